@@ -1,0 +1,247 @@
+use super::exactly;
+use crate::{ColumnId, ColumnSet, Comparison, ExprId, ExprKind, Node, Operator, Plan};
+
+/// Pairs the rows of two inputs. The right input may read columns of the left: a lateral join.
+///
+/// `a NOT IN (SELECT b ...)` is an anti join on `(a = b) IS NOT FALSE`, so no rule needs a special case for it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Join {
+    /// Which rows and columns come out.
+    pub kind: JoinKind,
+    /// Two rows match if this is true. For a cross join it is the literal `true`.
+    pub condition: ExprId,
+}
+
+/// Which rows and columns a join returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum JoinKind {
+    /// The matching pairs.
+    Inner,
+    /// Those, and each left row without a match, padded with NULLs.
+    Left,
+    /// Those, and each right row without a match, padded with NULLs.
+    Right,
+    /// Those, and the rows of both sides without a match.
+    Full,
+    /// Each left row with a match.
+    Semi,
+    /// Each left row without a match.
+    Anti,
+    /// Each left row, and in this new column, which is never NULL, whether it has a match.
+    Mark(ColumnId),
+}
+
+/// One of a join's two inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Side {
+    /// The first input.
+    Left,
+    /// The second input.
+    Right,
+}
+
+impl Side {
+    /// The position among the join's inputs.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self as usize
+    }
+
+    /// The opposite side.
+    #[must_use]
+    pub const fn other(self) -> Self {
+        match self {
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+        }
+    }
+}
+
+impl JoinKind {
+    /// Whether the right input's columns are part of the result.
+    #[inline]
+    pub const fn outputs_right(self) -> bool {
+        matches!(self, Self::Inner | Self::Left | Self::Right | Self::Full)
+    }
+
+    /// Whether every row of `side` is in the result, matched or not.
+    #[inline]
+    pub const fn preserves(self, side: Side) -> bool {
+        matches!((self, side), (Self::Full, _) | (Self::Left | Self::Mark(_), Side::Left) | (Self::Right, Side::Right))
+    }
+
+    /// Whether the columns of `side` may be padded with NULLs.
+    #[inline]
+    pub const fn pads(self, side: Side) -> bool {
+        matches!((self, side), (Self::Full, _) | (Self::Left, Side::Right) | (Self::Right, Side::Left))
+    }
+}
+
+/// A conjunct of a join's condition that equates an expression of each side, so that it can be hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EquiKey {
+    /// The operand over the left input.
+    pub left: ExprId,
+    /// The operand over the right input.
+    pub right: ExprId,
+    /// [`Comparison::Eq`], or [`Comparison::NotDistinct`] if NULL matches NULL.
+    pub comparison: Comparison,
+}
+
+impl EquiKey {
+    /// `conjunct` as a key between inputs with these columns, if it is one.
+    #[inline]
+    pub fn of(plan: &Plan, conjunct: ExprId, left: &ColumnSet, right: &ColumnSet) -> Option<Self> {
+        let expr = plan.expr(conjunct);
+        let (&ExprKind::Compare(comparison @ (Comparison::Eq | Comparison::NotDistinct)), &[a, b]) = expr.parts()
+        else {
+            return None;
+        };
+        let reads = |operand, side| {
+            let columns = plan.expr(operand).columns();
+            !columns.is_empty() && columns.is_subset(side)
+        };
+        if expr.is_volatile() {
+            None
+        } else if reads(a, left) && reads(b, right) {
+            Some(Self { left: a, right: b, comparison })
+        } else {
+            (reads(b, left) && reads(a, right)).then_some(Self { left: b, right: a, comparison })
+        }
+    }
+
+    /// The operand over `side`.
+    #[inline]
+    pub const fn operand(&self, side: Side) -> ExprId {
+        match side {
+            Side::Left => self.left,
+            Side::Right => self.right,
+        }
+    }
+}
+
+impl Join {
+    /// A join of this kind on `condition`.
+    pub fn new(kind: JoinKind, condition: ExprId) -> Self {
+        Self { kind, condition }
+    }
+
+    /// The conjuncts of the condition that are keys between inputs with these columns.
+    #[inline]
+    pub fn equi_keys<'a>(
+        &self,
+        plan: &'a Plan,
+        left: &'a ColumnSet,
+        right: &'a ColumnSet,
+    ) -> impl Iterator<Item = EquiKey> + Clone + use<'a> {
+        plan.conjuncts(self.condition).filter_map(|conjunct| EquiKey::of(plan, conjunct, left, right))
+    }
+
+    /// The key of a plain `NOT IN`: an anti join whose whole condition is `(a = b) IS NOT FALSE`.
+    pub fn null_aware_key(&self, plan: &Plan, left: &ColumnSet, right: &ColumnSet) -> Option<EquiKey> {
+        match (self.kind, plan.expr(self.condition).parts()) {
+            (JoinKind::Anti, (ExprKind::Is(crate::Test::NotFalse), &[equality])) => {
+                EquiKey::of(plan, equality, left, right).filter(|key| key.comparison == Comparison::Eq)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Operator for Join {
+    const NAME: &'static str = "Join";
+    child_of_any_node!();
+
+    fn output(&self, inputs: &[&Node]) -> Result<Vec<ColumnId>, String> {
+        let [left, right] = exactly(inputs)?;
+        if !left.column_set().is_disjoint(right.column_set()) {
+            return Err("its inputs share a column; each use of a table needs its own scan".into());
+        }
+        let appended = match &self.kind {
+            JoinKind::Mark(mark) => std::slice::from_ref(mark),
+            JoinKind::Semi | JoinKind::Anti => &[],
+            _ => right.columns(),
+        };
+        Ok([left.columns(), appended].concat())
+    }
+
+    fn expressions(&self, visit: &mut dyn FnMut(ExprId)) {
+        visit(self.condition);
+    }
+
+    fn describe(&self, plan: &Plan) -> String {
+        let kind = match self.kind {
+            JoinKind::Mark(_) => "mark".to_owned(),
+            kind => format!("{kind:?}").to_lowercase(),
+        };
+        format!("{kind} on {}", plan.show(self.condition))
+    }
+}
+
+/// A join that loads one input into a hash table and streams the other past it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct HashJoin {
+    /// What it computes.
+    pub join: Join,
+    /// The input that is loaded.
+    pub build: Side,
+}
+
+impl HashJoin {
+    /// Computes `join`, with `build` in the hash table.
+    pub fn new(join: Join, build: Side) -> Self {
+        Self { join, build }
+    }
+}
+
+impl Operator for HashJoin {
+    const NAME: &'static str = "HashJoin";
+    type Parent = Join;
+
+    fn parent(&self) -> &Join {
+        &self.join
+    }
+
+    fn describe(&self, plan: &Plan) -> String {
+        describe_with_build(&self.join, self.build, plan)
+    }
+}
+
+/// A join that loads one input and compares each of its rows with each row of the other.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct NestedLoopJoin {
+    /// What it computes.
+    pub join: Join,
+    /// The input that is loaded.
+    pub build: Side,
+}
+
+impl NestedLoopJoin {
+    /// Computes `join`, with `build` held in memory.
+    pub fn new(join: Join, build: Side) -> Self {
+        Self { join, build }
+    }
+}
+
+impl Operator for NestedLoopJoin {
+    const NAME: &'static str = "NestedLoopJoin";
+    type Parent = Join;
+
+    fn parent(&self) -> &Join {
+        &self.join
+    }
+
+    fn describe(&self, plan: &Plan) -> String {
+        describe_with_build(&self.join, self.build, plan)
+    }
+}
+
+fn describe_with_build(join: &Join, build: Side, plan: &Plan) -> String {
+    format!("{}, build {}", join.describe(plan), if build == Side::Left { "left" } else { "right" })
+}

@@ -1,0 +1,76 @@
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::exactly;
+use crate::{ColumnId, Node, Operator, Plan, Table};
+
+/// Reads some columns of a table. Each occurrence of a table has column ids of its own.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Scan {
+    /// The table.
+    pub table: Arc<Table>,
+    /// Each output column, with its position in the table.
+    pub columns: Vec<(ColumnId, usize)>,
+}
+
+impl Scan {
+    /// Reads `columns`, each given with its position in `table`.
+    pub fn new(table: Arc<Table>, columns: Vec<(ColumnId, usize)>) -> Self {
+        Self { table, columns }
+    }
+
+    /// A new occurrence of `table` that reads all its columns.
+    pub fn all(plan: &Plan, table: &Arc<Table>) -> Self {
+        let ids = table.columns.iter().map(|column| plan.new_column(column.name.clone(), column.data_type.clone()));
+        Self::new(table.clone(), ids.zip(0..).collect())
+    }
+
+    /// The position in the table of an output column.
+    #[inline]
+    pub fn position(&self, column: ColumnId) -> Option<usize> {
+        self.columns.iter().find(|(id, _)| *id == column).map(|&(_, position)| position)
+    }
+
+    /// The output column that reads the table's column at `position`.
+    #[inline]
+    pub fn column_at(&self, position: usize) -> Option<ColumnId> {
+        self.columns.iter().find(|(_, at)| *at == position).map(|&(id, _)| id)
+    }
+}
+
+impl PartialEq for Scan {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.table, &other.table) && self.columns == other.columns
+    }
+}
+
+impl Eq for Scan {}
+
+impl Hash for Scan {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.table.name, &self.columns).hash(state);
+    }
+}
+
+impl Operator for Scan {
+    const NAME: &'static str = "Scan";
+    const FIELDS: &'static [&'static str] = &["table_rows"];
+    child_of_any_node!();
+
+    fn output(&self, inputs: &[&Node]) -> Result<Vec<ColumnId>, String> {
+        let [] = exactly(inputs)?;
+        match self.columns.iter().find(|(_, position)| *position >= self.table.columns.len()) {
+            Some((_, position)) => Err(format!("table `{}` has no column {position}", self.table.name)),
+            None => Ok(self.columns.iter().map(|&(id, _)| id).collect()),
+        }
+    }
+
+    fn field(&self, name: &str) -> Option<f64> {
+        self.table.statistics.rows.filter(|_| name == "table_rows")
+    }
+
+    fn describe(&self, plan: &Plan) -> String {
+        format!("{} [{}]", self.table.name, plan.show_columns(self.columns.iter().map(|&(id, _)| id)))
+    }
+}

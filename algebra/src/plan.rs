@@ -1,0 +1,219 @@
+//! The arena of one planning run.
+
+use std::any::Any;
+use std::fmt;
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use foldhash::fast::FixedState;
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use crate::arena::Arena;
+use crate::operator::ErasedOperator;
+use crate::{ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKind, Node, NodeId, Operator, Result};
+
+/// Holds the nodes, expressions and columns of one planning run, each named by a dense id.
+///
+/// Nothing in it changes or goes away, except the members of a [`Group`](crate::Group). So it grows
+/// through a shared reference, while queries read it from any thread.
+///
+/// # Panics
+///
+/// Like indexing a slice, reading an id that another plan issued may panic.
+#[derive(Default)]
+pub struct Plan {
+    nodes: Arena<Node>,
+    pub(crate) exprs: Arena<Expr>,
+    columns: boxcar::Vec<Column>,
+    /// Held while a column and the expression that reads it, which name each other, are made.
+    making_column: Mutex<()>,
+    occurrences: AtomicU32,
+}
+
+/// A column's name and type.
+#[derive(Debug)]
+pub struct Column {
+    name: Arc<str>,
+    data_type: DataType,
+    pub(crate) reference: ExprId,
+}
+
+impl Column {
+    /// The name, for people. Several columns may share one.
+    #[inline]
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The type.
+    #[inline]
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+}
+
+impl Plan {
+    /// An empty plan.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The number of nodes. Their ids are the numbers below it.
+    #[inline]
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The node with this id.
+    #[inline]
+    pub fn node(&self, id: NodeId) -> &Node {
+        self.nodes.get(id.index()).expect("the node belongs to another plan")
+    }
+
+    /// The node with this id, or an error if there is none.
+    #[inline]
+    pub fn try_node(&self, id: NodeId) -> Result<&Node> {
+        self.nodes.get(id.index()).ok_or(Error::UnknownNode(id))
+    }
+
+    /// The expression with this id.
+    #[inline]
+    pub fn expr(&self, id: ExprId) -> &Expr {
+        self.exprs.get(id.index()).expect("the expression belongs to another plan")
+    }
+
+    /// The column with this id.
+    #[inline]
+    pub fn column(&self, id: ColumnId) -> &Column {
+        self.columns.get(id.index()).expect("the column belongs to another plan")
+    }
+
+    /// A column that differs from every other.
+    pub fn new_column(&self, name: impl Into<Arc<str>>, data_type: DataType) -> ColumnId {
+        let name = name.into();
+        let _alone = self.making_column.lock();
+        let id = ColumnId(self.columns.count() as u32);
+        let reference = ExprId(self.exprs.push(self.derive(ExprKind::Column(id), &[], data_type.clone())));
+        self.columns.push(Column { name, data_type, reference });
+        id
+    }
+
+    /// A new column with the name and type of `column`.
+    pub fn new_column_like(&self, column: ColumnId) -> ColumnId {
+        let column = self.column(column);
+        self.new_column(column.name.clone(), column.data_type.clone())
+    }
+
+    /// The node that applies `operator` to `inputs`. An equal node is not added twice.
+    pub fn add<C: Operator>(&self, operator: C, inputs: &[NodeId]) -> Result<NodeId> {
+        let operator_hash = self.hash(&(C::NAME, &operator));
+        self.intern(ClassId::of::<C>(), Arc::new(operator), operator_hash, inputs)
+    }
+
+    /// The node with the operator of `node` and other inputs.
+    pub fn with_inputs(&self, node: NodeId, inputs: &[NodeId]) -> Result<NodeId> {
+        let old = self.try_node(node)?;
+        if old.inputs() == inputs {
+            return Ok(node);
+        }
+        self.intern(old.class, old.operator.clone(), old.operator_hash, inputs)
+    }
+
+    fn intern(
+        &self,
+        class: ClassId,
+        operator: Arc<dyn ErasedOperator>,
+        operator_hash: u64,
+        inputs: &[NodeId],
+    ) -> Result<NodeId> {
+        let hash = self.hash(&(operator_hash, inputs));
+        let is_same = |known: &Node| {
+            known.inputs() == inputs
+                && (Arc::ptr_eq(&known.operator, &operator) || known.operator.erased_eq(&*operator as &dyn Any))
+        };
+        if let Some(index) = self.nodes.find(hash, is_same) {
+            return Ok(NodeId::new(index));
+        }
+        let node = self.assemble(class, operator.clone(), operator_hash, inputs)?;
+        Ok(NodeId::new(self.nodes.intern(hash, is_same, || node)))
+    }
+
+    fn assemble(
+        &self,
+        class: ClassId,
+        operator: Arc<dyn ErasedOperator>,
+        operator_hash: u64,
+        inputs: &[NodeId],
+    ) -> Result<Node> {
+        let invalid = |reason| Error::InvalidNode { class: class.to_string(), reason };
+        let below: SmallVec<[&Node; 2]> = inputs.iter().map(|&input| self.try_node(input)).collect::<Result<_>>()?;
+        let columns = operator.erased_output(&below).map_err(invalid)?;
+        let column_set = ColumnSet::from(&columns[..]);
+        if column_set.len() < columns.len() {
+            return Err(invalid("a column would occur twice; each use of a table needs its own scan".into()));
+        }
+
+        let mut free: Vec<ColumnId> = below.iter().flat_map(|input| input.outer_columns()).collect();
+        let mut volatile = below.iter().any(|input| input.is_volatile());
+        operator.erased_expressions(&mut |expr| {
+            let expr = self.expr(expr);
+            volatile |= expr.is_volatile();
+            free.extend(expr.columns());
+        });
+        // A lateral join's right input reads columns of the left, which are bound here.
+        free.retain(|&column| !below.iter().any(|input| input.column_set().contains(column)));
+        let outer_columns = ColumnSet::from(&free[..]);
+        let inputs = SmallVec::from_slice(inputs);
+        Ok(Node { class, operator, operator_hash, inputs, columns, column_set, outer_columns, volatile })
+    }
+
+    /// Adds a node without inputs that stands for `model`, and is never interned.
+    pub(crate) fn add_stand_in<C: Operator>(&self, operator: C, model: &Node) -> NodeId {
+        NodeId::new(self.nodes.push(Node {
+            class: ClassId::of::<C>(),
+            operator: Arc::new(operator),
+            operator_hash: 0,
+            inputs: SmallVec::new(),
+            columns: model.columns.clone(),
+            column_set: model.column_set.clone(),
+            outer_columns: model.outer_columns.clone(),
+            volatile: model.volatile,
+        }))
+    }
+
+    pub(crate) fn hash(&self, value: &impl Hash) -> u64 {
+        FixedState::default().hash_one(value)
+    }
+
+    pub(crate) fn next_occurrence(&self) -> u32 {
+        self.occurrences.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
+    /// The tree below `root` as indented text, a line for each node. Subqueries follow a node's inputs.
+    ///
+    /// The inputs of a node that is reached twice are shown the first time only.
+    pub fn show_tree(&self, root: NodeId) -> String {
+        let mut text = String::new();
+        let mut shown = hashbrown::HashSet::new();
+        let mut pending = vec![(root, 0)];
+        while let Some((id, depth)) = pending.pop() {
+            let node = self.node(id);
+            let line = format!("{}{} {}", "  ".repeat(depth), node.class(), node.describe(self));
+            text.push_str(line.trim_end());
+            text.push('\n');
+            if shown.insert(id) {
+                let children = node.inputs().iter().copied().chain(self.subqueries(id));
+                pending.extend(children.rev().map(|child| (child, depth + 1)));
+            }
+        }
+        text
+    }
+}
+
+impl fmt::Debug for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Plan").field("nodes", &self.node_count()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,29 @@
+//! What was measured about a table. Data changes, so none of it is ever a fact.
+
+use crate::Value;
+
+/// Measurements of a table. Anything may be missing.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct TableStatistics {
+    /// The number of rows.
+    pub rows: Option<f64>,
+    /// One entry for each column, by position; it may be shorter than the table is wide.
+    pub columns: Vec<ColumnStatistics>,
+}
+
+/// Measurements of a column. Anything may be missing.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ColumnStatistics {
+    /// The share of rows that hold NULL, from 0 to 1.
+    pub null_fraction: Option<f64>,
+    /// The number of distinct values, NULL not counted.
+    pub distinct: Option<f64>,
+    /// The least value.
+    pub min: Option<Value>,
+    /// The greatest value.
+    pub max: Option<Value>,
+    /// The mean bytes that a row spends on this column, uncompressed.
+    pub average_width: Option<f64>,
+}
