@@ -8,7 +8,7 @@ use crate::ColumnId;
 
 /// A set of columns, in the order of their ids. Small sets need no allocation.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ColumnSet(SmallVec<[ColumnId; 4]>);
+pub struct ColumnSet(SmallVec<[ColumnId; ColumnSet::INLINE]>);
 
 impl Clone for ColumnSet {
     #[inline]
@@ -18,6 +18,9 @@ impl Clone for ColumnSet {
 }
 
 impl ColumnSet {
+    /// The most members that a set holds without allocating.
+    pub const INLINE: usize = 4;
+
     /// The empty set.
     #[inline]
     pub const fn new() -> Self {

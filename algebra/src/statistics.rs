@@ -26,4 +26,8 @@ pub struct ColumnStatistics {
     pub max: Option<Value>,
     /// The mean bytes that a row spends on this column, uncompressed.
     pub average_width: Option<f64>,
+    /// The most common values, each with the share of all rows that hold it.
+    pub most_common: Vec<(Value, f64)>,
+    /// Ascending bounds that cut the remaining values into buckets with equally many rows.
+    pub histogram: Vec<Value>,
 }

@@ -1,1 +1,32 @@
-//! x
+//! Turns dispatch tables and scalar formulas into machine code with Cranelift, and owns that code.
+//!
+//! This crate is the engine room of `vaterite-metadata`, which is what most users want. It knows
+//! nothing of relational algebra: only a graph of numbered nodes, each of a numbered class.
+//!
+//! - A [`Machine`] holds the arrays that generated code reads and writes: the graph, and for each
+//!   *lane* (one kind of question) a memo of [`Slot`]s.
+//! - A [`Program`] says how one class answers in one lane: a list of [`Step`]s, tried in order.
+//! - [`Code::compile`] turns a lane's programs into one recursive function.
+//! - A [`Runtime`] is the Rust side, to which that function escapes for anything rare.
+//!
+//! The interface is safe: wrong ids, classes or lanes give wrong answers or errors, never undefined behaviour.
+
+#![allow(unsafe_code)]
+
+mod array;
+mod boundary;
+mod code;
+mod codegen;
+mod error;
+mod formula;
+mod machine;
+mod program;
+mod word;
+
+pub use boundary::{Callback, Escape, Runtime};
+pub use code::{Code, is_supported};
+pub use error::Error;
+pub use formula::{Binary, Formula, Operand, Term, Unary};
+pub use machine::{LaneId, MAX_FIELDS, Machine, NO_NODE, Question, Slot, SlotIndex};
+pub use program::{Bounds, Keying, Lane, Program, Step};
+pub use word::Word;

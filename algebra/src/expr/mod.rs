@@ -3,6 +3,7 @@
 mod build;
 mod display;
 mod function;
+mod nulls;
 mod rewrite;
 
 use smallvec::SmallVec;

@@ -2,7 +2,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::exactly;
-use crate::{ColumnId, Node, Operator, Plan, Table};
+use crate::{ColumnId, ColumnStatistics, Node, Operator, Plan, Table};
 
 /// Reads some columns of a table. Each occurrence of a table has column ids of its own.
 #[derive(Clone, Debug)]
@@ -32,6 +32,12 @@ impl Scan {
         self.columns.iter().find(|(id, _)| *id == column).map(|&(_, position)| position)
     }
 
+    /// The statistics of an output column, if there are any.
+    #[inline]
+    pub fn statistics(&self, column: ColumnId) -> Option<&ColumnStatistics> {
+        self.table.statistics.columns.get(self.position(column)?)
+    }
+
     /// The output column that reads the table's column at `position`.
     #[inline]
     pub fn column_at(&self, position: usize) -> Option<ColumnId> {
@@ -55,7 +61,7 @@ impl Hash for Scan {
 
 impl Operator for Scan {
     const NAME: &'static str = "Scan";
-    const FIELDS: &'static [&'static str] = &["table_rows"];
+    const FIELDS: &'static [&'static str] = &["table_rows", "fixed_rows"];
     child_of_any_node!();
 
     fn output(&self, inputs: &[&Node]) -> Result<Vec<ColumnId>, String> {
@@ -67,7 +73,11 @@ impl Operator for Scan {
     }
 
     fn field(&self, name: &str) -> Option<f64> {
-        self.table.statistics.rows.filter(|_| name == "table_rows")
+        match name {
+            "table_rows" => self.table.statistics.rows,
+            "fixed_rows" => self.table.fixed_rows.map(|rows| rows as f64),
+            _ => None,
+        }
     }
 
     fn describe(&self, plan: &Plan) -> String {

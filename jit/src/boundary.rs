@@ -1,0 +1,157 @@
+//! Where generated code calls back into Rust.
+//!
+//! Generated frames have no unwind tables. So each function here catches a panic, parks it in the
+//! machine and reports a failure, and [`Machine::run`] resumes the panic beyond those frames.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use crate::machine::Machine;
+use crate::{LaneId, Question, SlotIndex, Word};
+
+/// The Rust side of generated code.
+pub trait Runtime: Sized + 'static {
+    /// What callbacks are handed.
+    type Context<'a>;
+
+    /// The slot for a question in a lane that is keyed by argument. It must exist on return.
+    fn slot(context: &Self::Context<'_>, lane: LaneId, question: Question) -> SlotIndex;
+
+    /// Does what generated code leaves to Rust, and gives the answer that its caller sees.
+    fn escape(context: &Self::Context<'_>, lane: LaneId, reason: Escape) -> Word;
+}
+
+/// Why generated code hands a question to the [`Runtime`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Escape {
+    /// It could not start: the lane has no code, the node is not loaded, the code lacks the node's
+    /// class, or the recursion is deep. Mend that, and run the question again.
+    Retry(Question),
+    /// The question's slot is open, so it depends on itself.
+    Cycle(SlotIndex),
+    /// It has an answer for this open slot, but the answer is a failure or the machine is alert.
+    Finish(SlotIndex, Word),
+}
+
+/// A step written in Rust. It gets the question, and its own position among the program's steps.
+pub struct Callback<R: Runtime> {
+    function: Arc<Function<R>>,
+    /// Takes a pointer to `function`'s concrete type, which it calls without a further indirection.
+    pub(crate) thunk: Thunk<R>,
+}
+
+type Function<R> = dyn for<'a> Fn(&<R as Runtime>::Context<'a>, Question, u32) -> Word + Send + Sync;
+type Thunk<R> = unsafe extern "C" fn(&Machine<R>, u32, u32, u32, *const ()) -> u32;
+
+impl<R: Runtime> Callback<R> {
+    /// Wraps `function`.
+    pub fn new<F>(function: F) -> Self
+    where
+        F: for<'a> Fn(&R::Context<'a>, Question, u32) -> Word + Send + Sync + 'static,
+    {
+        Self { function: Arc::new(function), thunk: call_thunk::<R, F> }
+    }
+
+    /// Calls it from Rust.
+    #[inline]
+    pub fn call(&self, context: &R::Context<'_>, question: Question, step: u32) -> Word {
+        (self.function)(context, question, step)
+    }
+
+    pub(crate) fn data(&self) -> *const () {
+        Arc::as_ptr(&self.function).cast()
+    }
+}
+
+impl<R: Runtime> Clone for Callback<R> {
+    fn clone(&self) -> Self {
+        Self { function: self.function.clone(), thunk: self.thunk }
+    }
+}
+
+/// Runs `body` with the context of the running call, or parks its panic and returns `None`.
+///
+/// # Safety
+///
+/// A call of [`Machine::run`] on `machine` must be in progress.
+#[inline(always)]
+unsafe fn guarded<R: Runtime, T>(machine: &Machine<R>, body: impl for<'a> FnOnce(&R::Context<'a>) -> T) -> Option<T> {
+    // SAFETY: `run` points this at a context that it borrows until it returns. The lifetime inside
+    // the type is made up here, but `body` works for every lifetime and so cannot depend on it.
+    let context = unsafe { &*machine.context.get().cast::<R::Context<'_>>() };
+    catch_unwind(AssertUnwindSafe(|| body(context))).map_err(|payload| machine.park_panic(payload)).ok()
+}
+
+/// Generated code takes a tag as the result, and reads the value from the machine.
+#[inline(always)]
+fn deliver<R: Runtime>(machine: &Machine<R>, word: Option<Word>) -> u32 {
+    let word = word.unwrap_or(Word::FAILED);
+    machine.value.set(word.value);
+    word.tag
+}
+
+unsafe extern "C" fn call_thunk<R: Runtime, F>(
+    machine: &Machine<R>,
+    node: u32,
+    argument: u32,
+    step: u32,
+    data: *const (),
+) -> u32
+where
+    F: for<'a> Fn(&R::Context<'a>, Question, u32) -> Word,
+{
+    // SAFETY: generated code passes `Callback::data` of the callback that this thunk was made for,
+    // and its `Code` keeps that callback alive.
+    let function = unsafe { &*data.cast::<F>() };
+    // SAFETY: generated code runs only within `Machine::run`.
+    deliver(machine, unsafe { guarded(machine, |context| function(context, Question { node, argument }, step)) })
+}
+
+/// What `slot_thunk` returns if the runtime panicked or named a slot that does not exist.
+pub(crate) const NO_SLOT: u32 = u32::MAX;
+
+pub(crate) unsafe extern "C" fn slot_thunk<R: Runtime>(
+    machine: &Machine<R>,
+    node: u32,
+    argument: u32,
+    lane: u32,
+) -> u32 {
+    let lane = LaneId(lane);
+    // SAFETY: generated code runs only within `Machine::run`.
+    let slot = unsafe { guarded(machine, |context| R::slot(context, lane, Question { node, argument })) };
+    slot.filter(|&slot| machine.slot(lane, slot).is_some()).map_or(NO_SLOT, |slot| slot.0)
+}
+
+pub(crate) const RETRY: u32 = 0;
+pub(crate) const CYCLE: u32 = 1;
+pub(crate) const FINISH: u32 = 2;
+
+/// `first` and `second` are a node and an argument for a retry, and otherwise a slot and a tag.
+pub(crate) unsafe extern "C" fn escape_thunk<R: Runtime>(
+    machine: &Machine<R>,
+    first: u32,
+    second: u32,
+    reason: u32,
+    lane: u32,
+) -> u32 {
+    let reason = match reason {
+        RETRY => Escape::Retry(Question { node: first, argument: second }),
+        CYCLE => Escape::Cycle(SlotIndex(first)),
+        _ => Escape::Finish(SlotIndex(first), Word::new(machine.value.get(), second)),
+    };
+    // SAFETY: generated code runs only within `Machine::run`.
+    deliver(machine, unsafe { guarded(machine, |context| R::escape(context, LaneId(lane), reason)) })
+}
+
+/// The entry of a lane that has no code yet.
+pub(crate) unsafe extern "C" fn empty_entry<R: Runtime>(
+    machine: &Machine<R>,
+    node: u32,
+    argument: u32,
+    _depth: u32,
+    lane: u32,
+) -> u32 {
+    // SAFETY: an entry is called only within `Machine::run`.
+    unsafe { escape_thunk(machine, node, argument, RETRY, lane) }
+}

@@ -1,0 +1,119 @@
+//! Owns a lane's machine code.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use cranelift_codegen::Context;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{FuncId, Module, default_libcall_names};
+use once_cell::sync::OnceCell;
+
+use crate::machine::Entry;
+use crate::{Error, Lane, Program, Runtime, codegen};
+
+/// The compiled dispatcher of one lane. Dropping it frees its machine code.
+pub struct Code<R: Runtime> {
+    pub(crate) lane: Lane,
+    pub(crate) entry: Entry<R>,
+    pub(crate) lanes_needed: usize,
+    /// One for each class. They own the callbacks whose addresses are in the code.
+    programs: Vec<Arc<Program<R>>>,
+    _memory: Memory,
+}
+
+/// A module whose memory is freed with it, which `JITModule` alone does not do.
+struct Memory(ManuallyDrop<JITModule>);
+
+// SAFETY: a shared `Memory` gives no access to its module, which is only touched to drop it.
+unsafe impl Sync for Memory {}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        // SAFETY: the module is not used again. No function of it is running or can be called, since
+        // a machine holds on to a `Code` for as long as either is the case.
+        unsafe { ManuallyDrop::take(&mut self.0).free_memory() }
+    }
+}
+
+fn codegen_error(error: impl std::fmt::Display) -> Error {
+    Error::Codegen(error.to_string())
+}
+
+/// `JITBuilder::new` would panic on a host that Cranelift does not support.
+fn target() -> Result<&'static OwnedTargetIsa, Error> {
+    static TARGET: OnceCell<OwnedTargetIsa> = OnceCell::new();
+    TARGET.get_or_try_init(|| {
+        if !cfg!(target_pointer_width = "64") {
+            return Err(Error::Unsupported("its pointers are not 64 bits wide".into()));
+        }
+        let mut flags = settings::builder();
+        let verify = if cfg!(debug_assertions) { "true" } else { "false" };
+        let choices = [
+            // The code is emitted as it should run, and optimizing it would double the time to regenerate.
+            ("opt_level", "none"),
+            ("enable_verifier", verify),
+            ("is_pic", "false"),
+            ("use_colocated_libcalls", "false"),
+            ("unwind_info", "false"),
+            ("enable_probestack", "true"),
+            ("probestack_strategy", "inline"),
+        ];
+        choices.into_iter().try_for_each(|(name, value)| flags.set(name, value)).map_err(codegen_error)?;
+        let host = cranelift_native::builder().map_err(|reason| Error::Unsupported(reason.into()))?;
+        host.finish(settings::Flags::new(flags)).map_err(|error| Error::Unsupported(error.to_string()))
+    })
+}
+
+/// Whether Cranelift can generate code for this machine. The system may still deny executable memory.
+pub fn is_supported() -> bool {
+    target().is_ok()
+}
+
+/// A function in Cranelift's IR, declared in a module of its own.
+struct Draft {
+    memory: Memory,
+    function: FuncId,
+    context: Context,
+    lanes_needed: usize,
+}
+
+impl Draft {
+    fn new<R: Runtime>(lane: Lane, programs: &[Arc<Program<R>>]) -> Result<Self, Error> {
+        let builder = JITBuilder::with_isa(target()?.clone(), default_libcall_names());
+        let mut memory = Memory(ManuallyDrop::new(JITModule::new(builder)));
+        let module = &mut *memory.0;
+        let mut context = module.make_context();
+        context.func.signature = codegen::entry_signature(module.isa().default_call_conv());
+        let function = module.declare_anonymous_function(&context.func.signature).map_err(codegen_error)?;
+        let itself = module.declare_func_in_func(function, &mut context.func);
+        let lanes_needed = codegen::emit(&mut context.func, module.target_config(), itself, lane, programs)?;
+        Ok(Self { memory, function, context, lanes_needed })
+    }
+}
+
+impl<R: Runtime> Code<R> {
+    /// Compiles one function that answers for class `i` as `programs[i]` says.
+    ///
+    /// Classes that share a program, by pointer, share its code.
+    pub fn compile(lane: Lane, programs: Vec<Arc<Program<R>>>) -> Result<Self, Error> {
+        let Draft { mut memory, function, mut context, lanes_needed } = Draft::new(lane, &programs)?;
+        memory.0.define_function(function, &mut context).map_err(codegen_error)?;
+        memory.0.finalize_definitions().map_err(codegen_error)?;
+        let address = memory.0.get_finalized_function(function);
+        // SAFETY: the function was compiled with `entry_signature`, which is `Entry` in the host's C convention.
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry<R>>(address) };
+        Ok(Self { lane, entry, lanes_needed, programs, _memory: memory })
+    }
+
+    /// Whether it was compiled with a program for `class`.
+    pub fn covers(&self, class: u32) -> bool {
+        (class as usize) < self.programs.len()
+    }
+
+    /// The Cranelift IR that it was compiled from. It is generated again, so that compiling need not print it.
+    pub fn ir(&self) -> Result<String, Error> {
+        Ok(Draft::new(self.lane, &self.programs)?.context.func.display().to_string())
+    }
+}

@@ -1,0 +1,107 @@
+//! Emits a formula. It must agree with [`Formula::evaluate`] to the bit.
+
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::types::{F64, I32};
+use cranelift_codegen::ir::{InstBuilder, Value};
+
+use super::{Answer, Emitter};
+use crate::formula::{ln, pow};
+use crate::{Binary, Formula, LaneId, Operand, Runtime, Term, Unary};
+
+impl<R: Runtime> Emitter<'_, R> {
+    pub(super) fn formula(&mut self, formula: &Formula, least_tag: u32, rest: Option<Answer>) -> Answer {
+        let mut tag = self.int(least_tag);
+        let mut stack: Vec<Value> = Vec::new();
+        for &term in formula.terms() {
+            let mut pop = || stack.pop().expect("`Formula::new` checked the operands");
+            let result = match term {
+                Term::Constant(value) => self.builder.ins().f64const(value),
+                Term::Operand(operand) => self.operand(operand, rest, &mut tag),
+                Term::Unary(Unary::Negate) => self.builder.ins().fneg(pop()),
+                Term::Unary(Unary::Ln) => self.call_rust(ln as *const (), &[F64], F64, &[pop()]),
+                Term::Binary(op) => {
+                    let (b, a) = (pop(), pop());
+                    self.binary(op, a, b)
+                }
+                Term::Choose => {
+                    let (otherwise, then, condition) = (pop(), pop(), pop());
+                    let zero = self.builder.ins().f64const(0.0);
+                    let is_zero = self.builder.ins().fcmp(FloatCC::Equal, condition, zero);
+                    let chosen = self.builder.ins().select(is_zero, otherwise, then);
+                    self.unless_unknown(condition, condition, chosen)
+                }
+            };
+            stack.push(result);
+        }
+        Answer { value: stack[0], tag }
+    }
+
+    /// Raises `tag` to the operand's, if it has one.
+    fn operand(&mut self, operand: Operand, rest: Option<Answer>, tag: &mut Value) -> Value {
+        let answer = match operand {
+            Operand::Field(position) => return self.field(position),
+            Operand::InputCount => {
+                let count = self.input_count();
+                return self.builder.ins().fcvt_from_uint(F64, count);
+            }
+            Operand::Own(lane) => self.require(lane, self.node),
+            Operand::Input(lane, position) => {
+                let input = self.input(position);
+                self.require(lane, input)
+            }
+            Operand::Fold(lane, op, start) => self.fold(lane, op, start),
+            Operand::Rest => rest.expect("a formula that reads the rest is emitted after it"),
+        };
+        *tag = self.builder.ins().umax(*tag, answer.tag);
+        answer.value
+    }
+
+    fn fold(&mut self, lane: LaneId, op: Binary, start: f64) -> Answer {
+        let (head, body, end) = (self.answer_block(), self.builder.create_block(), self.builder.create_block());
+        let position = self.builder.append_block_param(head, I32);
+        let (start, zero) = (self.builder.ins().f64const(start), self.int(0));
+        self.builder.ins().jump(head, &[start.into(), zero.into(), zero.into()]);
+
+        let so_far = self.enter(head);
+        let count = self.input_count();
+        let more = self.builder.ins().icmp(IntCC::UnsignedLessThan, position, count);
+        self.builder.ins().brif(more, body, &[], end, &[]);
+
+        self.builder.switch_to_block(body);
+        let input = self.checked_input(position);
+        let answer = self.require(lane, input);
+        let value = self.binary(op, so_far.value, answer.value);
+        let tag = self.builder.ins().umax(so_far.tag, answer.tag);
+        let next = self.builder.ins().iadd_imm_u(position, 1);
+        self.builder.ins().jump(head, &[value.into(), tag.into(), next.into()]);
+
+        self.builder.switch_to_block(end);
+        so_far
+    }
+
+    fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        let comparison = match op {
+            Binary::Add => return self.builder.ins().fadd(a, b),
+            Binary::Subtract => return self.builder.ins().fsub(a, b),
+            Binary::Multiply => return self.builder.ins().fmul(a, b),
+            Binary::Divide => return self.builder.ins().fdiv(a, b),
+            Binary::Min => return self.builder.ins().fmin(a, b),
+            Binary::Max => return self.builder.ins().fmax(a, b),
+            Binary::Pow => return self.call_rust(pow as *const (), &[F64, F64], F64, &[a, b]),
+            Binary::Less => FloatCC::LessThan,
+            Binary::LessOrEqual => FloatCC::LessThanOrEqual,
+            Binary::Equal => FloatCC::Equal,
+        };
+        let holds = self.builder.ins().fcmp(comparison, a, b);
+        let [one, zero] = [1.0, 0.0].map(|x| self.builder.ins().f64const(x));
+        let truth = self.builder.ins().select(holds, one, zero);
+        self.unless_unknown(a, b, truth)
+    }
+
+    /// `result`, or NaN if `a` or `b` is.
+    fn unless_unknown(&mut self, a: Value, b: Value, result: Value) -> Value {
+        let is_unknown = self.builder.ins().fcmp(FloatCC::Unordered, a, b);
+        let unknown = self.builder.ins().f64const(f64::NAN);
+        self.builder.ins().select(is_unknown, unknown, result)
+    }
+}

@@ -1,0 +1,332 @@
+//! Emits a lane's dispatcher: one function that, in outline, does this.
+//!
+//! ```text
+//! entry(machine, node, argument, depth, lane) -> tag, with the value in machine.value
+//!     if the node is not loaded:            escape Retry
+//!     if its slot is done:                  return the answer
+//!     if its slot is open:                  escape Cycle
+//!     if deep, or its class is unknown:     escape Retry
+//!     open the slot
+//!     switch class:                         each program's steps, unrolled (steps.rs)
+//!     hold the answer within its bounds
+//!     if it failed or the machine is alert: escape Finish
+//!     commit the slot and return the answer
+//! ```
+//!
+//! Arrays may move during any call, so their addresses are loaded again afterwards.
+
+mod arithmetic;
+mod memory;
+mod steps;
+
+use std::collections::HashMap;
+use std::marker::PhantomData;
+use std::mem::offset_of;
+use std::sync::Arc;
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F64, I32, I64};
+use cranelift_codegen::ir::{
+    AbiParam, Block, BlockArg, FuncRef, Function, InstBuilder, JumpTableData, SigRef, Signature, Type, Value,
+};
+use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
+use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
+
+use crate::boundary::{CYCLE, FINISH, NO_SLOT, RETRY, escape_thunk, slot_thunk};
+use crate::machine::{RawNode, RawSlot};
+use crate::{Bounds, Error, Keying, Lane, Machine, Program, Runtime, Word};
+
+/// After so many generated frames in a row, the runtime gets to check the stack.
+const FRAMES_BETWEEN_STACK_CHECKS: i64 = 80;
+
+/// Those of a dispatcher, and of `escape_thunk`.
+const ENTRY_PARAMETERS: &[Type] = &[I64, I32, I32, I32, I32];
+
+fn signature(convention: CallConv, parameters: &[Type], result: Type) -> Signature {
+    let mut signature = Signature::new(convention);
+    signature.params.extend(parameters.iter().map(|&parameter| AbiParam::new(parameter)));
+    signature.returns.push(AbiParam::new(result));
+    signature
+}
+
+pub(crate) fn entry_signature(convention: CallConv) -> Signature {
+    signature(convention, ENTRY_PARAMETERS, I32)
+}
+
+/// An answer in two registers.
+#[derive(Clone, Copy)]
+struct Answer {
+    value: Value,
+    tag: Value,
+}
+
+struct Emitter<'a, R> {
+    builder: FunctionBuilder<'a>,
+    lane: Lane,
+    itself: FuncRef,
+    signatures: HashMap<(&'static [Type], Type), SigRef>,
+    machine: Value,
+    node: Value,
+    argument: Value,
+    depth: Value,
+    /// Takes the three operands of `escape_thunk`, and returns its result.
+    escape: Block,
+    /// Releases the open slot after a failure.
+    failed: Block,
+    /// Takes an answer, memoizes it and returns it.
+    commit: Block,
+    /// Each takes an answer, bounds it and commits it.
+    bounding: Vec<(Bounds, Block)>,
+    lanes_needed: usize,
+    runtime: PhantomData<R>,
+}
+
+/// Fills `function`, and returns how many lanes a machine needs to run it.
+pub(crate) fn emit<R: Runtime>(
+    function: &mut Function,
+    target: TargetFrontendConfig,
+    itself: FuncRef,
+    lane: Lane,
+    programs: &[Arc<Program<R>>],
+) -> Result<usize, Error> {
+    let mut scratch = FunctionBuilderContext::new();
+    let mut builder = FunctionBuilder::new(function, &mut scratch);
+    let entry = builder.create_block();
+    builder.append_block_params_for_function_params(entry);
+    builder.switch_to_block(entry);
+    let [machine, node, argument, depth] = [0, 1, 2, 3].map(|position| builder.block_params(entry)[position]);
+    let mut block_taking = |parameters: &[Type]| {
+        let block = builder.create_block();
+        parameters.iter().for_each(|&parameter| _ = builder.append_block_param(block, parameter));
+        block
+    };
+    let (escape, failed, commit) = (block_taking(&[I32, I32, I32]), block_taking(&[]), block_taking(&[F64, I32]));
+    let mut emitter = Emitter::<R> {
+        builder,
+        lane,
+        itself,
+        signatures: HashMap::new(),
+        machine,
+        node,
+        argument,
+        depth,
+        escape,
+        failed,
+        commit,
+        bounding: Vec::new(),
+        lanes_needed: 0,
+        runtime: PhantomData,
+    };
+    emitter.dispatcher(programs)?;
+    emitter.builder.seal_all_blocks();
+    emitter.builder.finalize(target);
+    Ok(emitter.lanes_needed)
+}
+
+impl<R: Runtime> Emitter<'_, R> {
+    fn dispatcher(&mut self, programs: &[Arc<Program<R>>]) -> Result<(), Error> {
+        let retry = self.cold_block();
+        let node_count = self.load(I64, self.machine, offset_of!(Machine<R>, nodes.len));
+        let node = self.builder.ins().uextend(I64, self.node);
+        let is_missing = self.builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, node, node_count);
+        self.leave_if(is_missing, retry);
+
+        let slot = self.find_slot();
+        let (address, epoch) = self.probe(slot);
+
+        let row = self.node_address();
+        let class = self.load(I32, row, offset_of!(RawNode, class));
+        let is_deep =
+            self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, self.depth, FRAMES_BETWEEN_STACK_CHECKS);
+        self.leave_if(is_deep, retry);
+        let class_count = u32::try_from(programs.len()).map_err(|_| Error::Malformed("there are too many classes"))?;
+        let is_unseen = self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, class, i64::from(class_count));
+        self.leave_if(is_unseen, retry);
+
+        let open = self.builder.ins().iadd_imm_u(epoch, 1);
+        self.store(open, address, offset_of!(RawSlot, stamp));
+        let ticket = self.increment(offset_of!(Machine<R>, tickets));
+        self.store(ticket, address, offset_of!(RawSlot, bits));
+
+        self.switch(class, programs);
+        for (bounds, block) in std::mem::take(&mut self.bounding) {
+            self.bound(bounds, block);
+        }
+        self.commit(slot);
+
+        self.builder.switch_to_block(retry);
+        self.escape_to(RETRY, self.node, self.argument);
+        self.builder.set_cold_block(self.failed);
+        self.builder.switch_to_block(self.failed);
+        let failure = self.int(Word::FAILED_TAG);
+        self.escape_to(FINISH, slot, failure);
+        self.escape();
+        Ok(())
+    }
+
+    fn find_slot(&mut self) -> Value {
+        if self.lane.keying == Keying::ByNode {
+            return self.node;
+        }
+        let lane = self.int(self.lane.id.0);
+        let arguments = [self.machine, self.node, self.argument, lane];
+        let slot = self.call_rust(slot_thunk::<R> as *const (), &[I64, I32, I32, I32], I32, &arguments);
+        let no_slot = self.int(NO_SLOT);
+        let is_missing = self.builder.ins().icmp(IntCC::Equal, slot, no_slot);
+        let (give_up, found) = (self.cold_block(), self.builder.create_block());
+        self.builder.ins().brif(is_missing, give_up, &[], found, &[]);
+        self.builder.switch_to_block(give_up);
+        let failure = self.int(Word::FAILED_TAG);
+        self.builder.ins().return_(&[failure]);
+        self.builder.switch_to_block(found);
+        slot
+    }
+
+    /// Returns from the function unless the slot is empty. Gives the slot's address and the epoch.
+    fn probe(&mut self, slot: Value) -> (Value, Value) {
+        let address = self.slot_address(slot);
+        let stamp = self.load(I32, address, offset_of!(RawSlot, stamp));
+        let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
+        let (taken, empty, cycle) = (self.builder.create_block(), self.builder.create_block(), self.cold_block());
+        let is_empty = self.builder.ins().icmp(IntCC::UnsignedLessThan, stamp, epoch);
+        self.builder.ins().brif(is_empty, empty, &[], taken, &[]);
+
+        self.builder.switch_to_block(taken);
+        let is_open = self.builder.ins().icmp(IntCC::NotEqual, stamp, epoch);
+        self.leave_if(is_open, cycle);
+        self.increment(offset_of!(Machine<R>, hits));
+        let value = self.load(F64, address, offset_of!(RawSlot, bits));
+        let tag = self.load(I32, address, offset_of!(RawSlot, tag));
+        self.store(value, self.machine, offset_of!(Machine<R>, value));
+        self.builder.ins().return_(&[tag]);
+
+        self.builder.switch_to_block(cycle);
+        self.escape_to(CYCLE, slot, slot);
+        self.builder.switch_to_block(empty);
+        (address, epoch)
+    }
+
+    fn switch(&mut self, class: Value, programs: &[Arc<Program<R>>]) {
+        let mut distinct = Vec::new();
+        let mut blocks = HashMap::new();
+        let mut cases = Vec::with_capacity(programs.len());
+        for program in programs {
+            let block = *blocks.entry(Arc::as_ptr(program)).or_insert_with(|| {
+                let block = self.builder.create_block();
+                distinct.push((block, program));
+                block
+            });
+            cases.push(self.builder.func.dfg.block_call(block, &[]));
+        }
+        let out_of_range = self.builder.func.dfg.block_call(self.failed, &[]);
+        let table = self.builder.create_jump_table(JumpTableData::new(out_of_range, &cases));
+        self.builder.ins().br_table(class, table);
+
+        for (block, program) in distinct {
+            self.builder.switch_to_block(block);
+            let done = self.bounding_block(program.bounds());
+            self.steps(program.steps(), done);
+        }
+    }
+
+    fn bounding_block(&mut self, bounds: Bounds) -> Block {
+        if bounds == Bounds::None {
+            return self.commit;
+        }
+        self.bounding.iter().find(|(known, _)| *known == bounds).map(|&(_, block)| block).unwrap_or_else(|| {
+            let block = self.answer_block();
+            self.bounding.push((bounds, block));
+            block
+        })
+    }
+
+    fn commit(&mut self, slot: Value) {
+        let answer = self.enter(self.commit);
+        self.store(answer.value, self.machine, offset_of!(Machine<R>, value));
+        let alert = self.load(I32, self.machine, offset_of!(Machine<R>, alert));
+        let failure = self.builder.ins().ushr_imm_u(answer.tag, i64::from(Word::FAILED_TAG.trailing_zeros()));
+        let is_rare = self.builder.ins().bor(alert, failure);
+        let finish = self.cold_block();
+        self.leave_if(is_rare, finish);
+
+        let address = self.slot_address(slot);
+        let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
+        self.store(epoch, address, offset_of!(RawSlot, stamp));
+        self.store(answer.tag, address, offset_of!(RawSlot, tag));
+        self.store(answer.value, address, offset_of!(RawSlot, bits));
+        self.builder.ins().return_(&[answer.tag]);
+
+        self.builder.switch_to_block(finish);
+        self.escape_to(FINISH, slot, answer.tag);
+    }
+
+    fn escape(&mut self) {
+        self.builder.set_cold_block(self.escape);
+        self.builder.switch_to_block(self.escape);
+        let [first, second, reason] = [0, 1, 2].map(|position| self.builder.block_params(self.escape)[position]);
+        let arguments = [self.machine, first, second, reason, self.int(self.lane.id.0)];
+        let tag = self.call_rust(escape_thunk::<R> as *const (), ENTRY_PARAMETERS, I32, &arguments);
+        self.builder.ins().return_(&[tag]);
+    }
+
+    fn escape_to(&mut self, reason: u32, first: Value, second: Value) {
+        let operands = [first, second, self.int(reason)].map(BlockArg::Value);
+        self.builder.ins().jump(self.escape, &operands);
+    }
+
+    fn cold_block(&mut self) -> Block {
+        let block = self.builder.create_block();
+        self.builder.set_cold_block(block);
+        block
+    }
+
+    /// A block that takes an answer.
+    fn answer_block(&mut self) -> Block {
+        let block = self.builder.create_block();
+        self.builder.append_block_param(block, F64);
+        self.builder.append_block_param(block, I32);
+        block
+    }
+
+    fn enter(&mut self, answer_block: Block) -> Answer {
+        self.builder.switch_to_block(answer_block);
+        let parameters = self.builder.block_params(answer_block);
+        Answer { value: parameters[0], tag: parameters[1] }
+    }
+
+    fn jump_with(&mut self, answer_block: Block, answer: Answer) {
+        self.builder.ins().jump(answer_block, &[answer.value.into(), answer.tag.into()]);
+    }
+
+    /// Branches to `target` if `condition` holds, and otherwise goes on in a new block.
+    fn leave_if(&mut self, condition: Value, target: Block) {
+        let next = self.builder.create_block();
+        self.builder.ins().brif(condition, target, &[], next, &[]);
+        self.builder.switch_to_block(next);
+    }
+
+    fn int(&mut self, value: u32) -> Value {
+        self.builder.ins().iconst(I32, i64::from(value))
+    }
+
+    fn call_rust(
+        &mut self,
+        function: *const (),
+        parameters: &'static [Type],
+        result: Type,
+        arguments: &[Value],
+    ) -> Value {
+        let address = self.builder.ins().iconst(I64, function.expose_provenance() as i64);
+        self.call_at(address, parameters, result, arguments)
+    }
+
+    fn call_at(&mut self, address: Value, parameters: &'static [Type], result: Type, arguments: &[Value]) -> Value {
+        let convention = self.builder.func.signature.call_conv;
+        let signature = *self
+            .signatures
+            .entry((parameters, result))
+            .or_insert_with(|| self.builder.import_signature(signature(convention, parameters, result)));
+        let call = self.builder.ins().call_indirect(signature, address, arguments);
+        self.builder.inst_results(call)[0]
+    }
+}

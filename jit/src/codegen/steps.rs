@@ -1,0 +1,146 @@
+//! Emits a program: its steps, unrolled, and its bounds.
+
+use std::mem::offset_of;
+
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::types::{F64, I32, I64};
+use cranelift_codegen::ir::{Block, InstBuilder, Value};
+
+use super::{Answer, ENTRY_PARAMETERS, Emitter};
+use crate::machine::RawLane;
+use crate::{Bounds, Callback, Formula, LaneId, Machine, Runtime, Step, Word};
+
+impl<R: Runtime> Emitter<'_, R> {
+    /// Emits `steps`, each of which jumps to `done` with its answer, or with a failure.
+    pub(super) fn steps(&mut self, steps: &[Step<R>], mut done: Block) {
+        // A formula that reads the rest of the chain runs after it, as its continuation.
+        let mut continuations = Vec::new();
+        let mut last = None;
+        for (position, step) in (0..).zip(steps) {
+            match step {
+                Step::Constant(word) => last = Some(self.constant(*word)),
+                Step::SameAsInput => {
+                    let input = self.input(0);
+                    last = Some(self.ask(self.lane.id, input, self.argument));
+                }
+                Step::Call(callback) => self.callback(callback, position, done),
+                Step::Formula(formula, tag) if formula.reads_rest() => {
+                    let continuation = self.answer_block();
+                    continuations.push((continuation, formula, *tag, done));
+                    done = continuation;
+                }
+                Step::Formula(formula, tag) => self.try_formula(formula, *tag, None, done),
+            }
+        }
+        let last = last.unwrap_or_else(|| self.constant(self.lane.unknown));
+        self.jump_with(done, last);
+
+        for (continuation, formula, tag, done) in continuations.into_iter().rev() {
+            let rest = self.enter(continuation);
+            self.stop_if_failed(rest);
+            self.try_formula(formula, tag, Some(rest), done);
+            self.jump_with(done, rest);
+        }
+    }
+
+    fn constant(&mut self, word: Word) -> Answer {
+        Answer { value: self.builder.ins().f64const(word.value), tag: self.int(word.tag) }
+    }
+
+    /// Jumps to `done` with `answer` if `condition` holds, and otherwise goes on in a new block.
+    fn answer_if(&mut self, condition: Value, answer: Answer, done: Block) {
+        let next = self.builder.create_block();
+        self.builder.ins().brif(condition, done, &[answer.value.into(), answer.tag.into()], next, &[]);
+        self.builder.switch_to_block(next);
+    }
+
+    fn delivered(&mut self, tag: Value) -> Answer {
+        Answer { value: self.load(F64, self.machine, offset_of!(Machine<R>, value)), tag }
+    }
+
+    fn callback(&mut self, callback: &Callback<R>, position: u32, done: Block) {
+        let data = self.builder.ins().iconst(I64, callback.data().expose_provenance() as i64);
+        let arguments = [self.machine, self.node, self.argument, self.int(position), data];
+        let tag = self.call_rust(callback.thunk as *const (), &[I64, I32, I32, I32, I64], I32, &arguments);
+        let answer = self.delivered(tag);
+        let answered = self.builder.ins().icmp_imm_u(IntCC::NotEqual, tag, i64::from(Word::DECLINED_TAG));
+        self.answer_if(answered, answer, done);
+    }
+
+    /// As [`Formula::accept`].
+    fn try_formula(&mut self, formula: &Formula, tag: u32, rest: Option<Answer>, done: Block) {
+        let result = self.formula(formula, tag, rest);
+        let [zero, infinity, ceiling] = [0.0, f64::INFINITY, self.lane.ceiling].map(|x| self.builder.ins().f64const(x));
+        let not_negative = self.builder.ins().fcmp(FloatCC::GreaterThanOrEqual, result.value, zero);
+        let finite = self.builder.ins().fcmp(FloatCC::LessThan, result.value, infinity);
+        let accepted = self.builder.ins().band(not_negative, finite);
+        // Adding 0 turns -0 into 0.
+        let value = self.builder.ins().fadd(result.value, zero);
+        let value = self.smaller(ceiling, value);
+        self.answer_if(accepted, Answer { value, tag: result.tag }, done);
+    }
+
+    /// `a` if it is less than `b`, else `b`: one instruction, where `fmin` takes several.
+    fn smaller(&mut self, a: Value, b: Value) -> Value {
+        let less = self.builder.ins().fcmp(FloatCC::LessThan, a, b);
+        self.builder.ins().select(less, a, b)
+    }
+
+    fn raised(&mut self, value: Value, lower: Value) -> Value {
+        let too_low = self.builder.ins().fcmp(FloatCC::LessThan, value, lower);
+        self.builder.ins().select(too_low, lower, value)
+    }
+
+    /// Calls the dispatcher of `lane`: directly if it is this one, and else through the machine.
+    pub(super) fn ask(&mut self, lane: LaneId, node: Value, argument: Value) -> Answer {
+        let deeper = self.builder.ins().iadd_imm_u(self.depth, 1);
+        let arguments = [self.machine, node, argument, deeper, self.int(lane.0)];
+        let tag = if lane == self.lane.id {
+            let call = self.builder.ins().call(self.itself, &arguments);
+            self.builder.inst_results(call)[0]
+        } else {
+            let entry = self.lane_pointer(lane, offset_of!(RawLane<R>, entry));
+            self.call_at(entry, ENTRY_PARAMETERS, I32, &arguments)
+        };
+        self.delivered(tag)
+    }
+
+    /// Asks a question without an argument, and stops if it fails.
+    pub(super) fn require(&mut self, lane: LaneId, node: Value) -> Answer {
+        let no_argument = self.int(0);
+        let answer = self.ask(lane, node, no_argument);
+        self.stop_if_failed(answer);
+        answer
+    }
+
+    fn stop_if_failed(&mut self, answer: Answer) {
+        let failed = self.builder.ins().icmp_imm_s(IntCC::SignedLessThan, answer.tag, 0);
+        self.leave_if(failed, self.failed);
+    }
+
+    /// Fills `block` as [`Bounds::apply`] says.
+    pub(super) fn bound(&mut self, bounds: Bounds, block: Block) {
+        let mut answer = self.enter(block);
+        self.stop_if_failed(answer);
+        match bounds {
+            Bounds::None => {}
+            Bounds::AtLeast(lower) => {
+                let lower = self.require(lower, self.node).value;
+                answer.value = self.raised(answer.value, lower);
+            }
+            Bounds::AtMost(upper) => {
+                let upper = self.require(upper, self.node).value;
+                answer.value = self.smaller(upper, answer.value);
+            }
+            Bounds::Between(lower, upper) => {
+                let [lower, upper] = [lower, upper].map(|lane| self.require(lane, self.node).value);
+                let meet = self.builder.ins().fcmp(FloatCC::Equal, lower, upper);
+                let exact = Answer { value: lower, tag: self.int(0) };
+                self.answer_if(meet, exact, self.commit);
+                let raised = self.raised(answer.value, lower);
+                answer.value = self.smaller(upper, raised);
+            }
+        }
+        self.jump_with(self.commit, answer);
+    }
+}

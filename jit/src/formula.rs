@@ -1,0 +1,204 @@
+//! Scalar formulas, and what they mean. `codegen` must agree with this file to the bit.
+
+use smallvec::SmallVec;
+
+use crate::{Error, LaneId, MAX_FIELDS};
+
+/// Arithmetic over a node's fields and other answers, in postfix order so that no depth needs recursion.
+///
+/// NaN stands for unknown, and spreads through every operator but the branch that is not chosen.
+#[derive(Clone, Debug)]
+pub struct Formula(Box<[Term]>);
+
+/// One item of a [`Formula`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Term {
+    /// Pushes a number.
+    Constant(f64),
+    /// Pushes something about the node.
+    Operand(Operand),
+    /// Replaces the top number.
+    Unary(Unary),
+    /// Replaces the top two numbers.
+    Binary(Binary),
+    /// Replaces a condition and two numbers with the first number, or the second if the condition is 0.
+    Choose,
+}
+
+/// Something about the node that a formula reads.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Operand {
+    /// The numeric field at this position.
+    Field(u32),
+    /// The number of inputs.
+    InputCount,
+    /// The node's own answer in another lane.
+    Own(LaneId),
+    /// The answer of the input at this position.
+    Input(LaneId, u32),
+    /// The answers of all inputs, combined from left to right, starting from the number given.
+    Fold(LaneId, Binary, f64),
+    /// What the steps after this one answer.
+    Rest,
+}
+
+/// A function of one number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unary {
+    /// The negative.
+    Negate,
+    /// The natural logarithm.
+    Ln,
+}
+
+/// A function of two numbers. A comparison gives 1 or 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Binary {
+    /// `a + b`
+    Add,
+    /// `a - b`
+    Subtract,
+    /// `a * b`
+    Multiply,
+    /// `a / b`
+    Divide,
+    /// The smaller.
+    Min,
+    /// The larger.
+    Max,
+    /// `a` to the power of `b`.
+    Pow,
+    /// `a < b`
+    Less,
+    /// `a <= b`
+    LessOrEqual,
+    /// `a == b`
+    Equal,
+}
+
+pub(crate) extern "C" fn ln(x: f64) -> f64 {
+    x.ln()
+}
+
+pub(crate) extern "C" fn pow(a: f64, b: f64) -> f64 {
+    if a.is_nan() || b.is_nan() { f64::NAN } else { a.powf(b) }
+}
+
+impl Unary {
+    #[inline]
+    fn apply(self, x: f64) -> f64 {
+        match self {
+            Self::Negate => -x,
+            Self::Ln => ln(x),
+        }
+    }
+}
+
+impl Binary {
+    /// The result for these operands.
+    #[inline]
+    pub fn apply(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add => a + b,
+            Self::Subtract => a - b,
+            Self::Multiply => a * b,
+            Self::Divide => a / b,
+            Self::Pow => pow(a, b),
+            _ if a.is_nan() || b.is_nan() => f64::NAN,
+            // Like Cranelift, and unlike `f64::min`, these put -0 below 0.
+            Self::Min => std::cmp::min_by(a, b, f64::total_cmp),
+            Self::Max => std::cmp::max_by(a, b, f64::total_cmp),
+            Self::Less => f64::from(a < b),
+            Self::LessOrEqual => f64::from(a <= b),
+            Self::Equal => f64::from(a == b),
+        }
+    }
+}
+
+impl Formula {
+    /// The most numbers that a formula may hold at once. It bounds a frame of generated code.
+    pub const MAX_DEPTH: usize = 64;
+
+    /// Checks that `terms` leave exactly one number.
+    pub fn new(terms: Vec<Term>) -> Result<Self, Error> {
+        let mut depth = 0usize;
+        for term in &terms {
+            let taken = match term {
+                Term::Operand(Operand::Field(field)) if *field as usize >= MAX_FIELDS => {
+                    return Err(Error::Malformed("a field is past the last that a node can have"));
+                }
+                Term::Constant(_) | Term::Operand(_) => 0,
+                Term::Unary(_) => 1,
+                Term::Binary(_) => 2,
+                Term::Choose => 3,
+            };
+            depth = depth.checked_sub(taken).ok_or(Error::Malformed("an operator lacks an operand"))? + 1;
+            if depth > Self::MAX_DEPTH {
+                return Err(Error::Malformed("a formula is nested more than 64 levels deep"));
+            }
+        }
+        if depth == 1 { Ok(Self(terms.into())) } else { Err(Error::Malformed("a formula must leave one number")) }
+    }
+
+    /// Whether it reads [`Operand::Rest`].
+    pub fn reads_rest(&self) -> bool {
+        self.operands().any(|operand| matches!(operand, Operand::Rest))
+    }
+
+    /// The same formula over other lanes.
+    #[must_use]
+    pub fn map_lanes(&self, mut map: impl FnMut(LaneId) -> LaneId) -> Self {
+        let mut terms = self.0.clone();
+        for term in &mut terms {
+            if let Term::Operand(Operand::Own(lane) | Operand::Input(lane, _) | Operand::Fold(lane, ..)) = term {
+                *lane = map(*lane);
+            }
+        }
+        Self(terms)
+    }
+
+    /// Interprets it, reading each operand from left to right. Stops at the first that fails.
+    #[inline]
+    pub fn evaluate(&self, mut read: impl FnMut(Operand) -> Option<f64>) -> Option<f64> {
+        let mut stack = SmallVec::<[f64; 8]>::new();
+        for &term in &self.0 {
+            let result = match term {
+                Term::Constant(value) => value,
+                Term::Operand(operand) => read(operand)?,
+                Term::Unary(op) => op.apply(stack.pop()?),
+                Term::Binary(op) => {
+                    let (b, a) = (stack.pop()?, stack.pop()?);
+                    op.apply(a, b)
+                }
+                Term::Choose => {
+                    let (otherwise, then, condition) = (stack.pop()?, stack.pop()?, stack.pop()?);
+                    match condition {
+                        0.0 => otherwise,
+                        _ if condition.is_nan() => condition,
+                        _ => then,
+                    }
+                }
+            };
+            stack.push(result);
+        }
+        stack.pop()
+    }
+
+    /// A formula's result as an answer: at most `ceiling`, or `None` unless it is finite and not negative.
+    #[inline]
+    pub fn accept(result: f64, ceiling: f64) -> Option<f64> {
+        (0.0..f64::INFINITY).contains(&result).then(|| Binary::Min.apply(result.abs(), ceiling))
+    }
+
+    pub(crate) fn terms(&self) -> &[Term] {
+        &self.0
+    }
+
+    fn operands(&self) -> impl Iterator<Item = Operand> {
+        self.0.iter().filter_map(|term| if let Term::Operand(operand) = term { Some(*operand) } else { None })
+    }
+}

@@ -1,0 +1,409 @@
+//! The memory that generated code works on.
+//!
+//! Generated code checks a node's number against `nodes`, and relies on these invariants for the rest:
+//! - each lane that has code and is keyed by node has a slot for every node;
+//! - a node's inputs lie within `inputs`, and `MAX_FIELDS` numbers from its first field lie within `fields`;
+//! - code names only lanes that exist, and lives until no call into it is running.
+
+use std::any::Any;
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+
+use crate::array::Array;
+use crate::boundary::empty_entry;
+use crate::{Code, Error, Keying, Runtime, Word};
+
+/// The most numeric fields that a node can have.
+pub const MAX_FIELDS: usize = 32;
+/// Stands for an input that a node does not have.
+pub const NO_NODE: u32 = u32::MAX;
+
+/// Names a lane: one kind of question, with its own memo and code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaneId(pub u32);
+
+/// Names a slot within a lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SlotIndex(pub u32);
+
+/// A question within a lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Question {
+    /// The node that it is about.
+    pub node: u32,
+    /// The handle of its argument, or 0.
+    pub argument: u32,
+}
+
+/// The state of one question in the memo.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Slot {
+    /// It has not been asked.
+    Empty,
+    /// It is being answered. The ticket tells the order in which slots were opened.
+    Open(u64),
+    /// It has this answer.
+    Done(Word),
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct RawSlot {
+    /// The machine's `epoch` if done, one more if open, and less if empty.
+    pub(crate) stamp: u32,
+    pub(crate) tag: u32,
+    /// The bits of the answer's value, or the ticket.
+    pub(crate) bits: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+pub(crate) struct RawNode {
+    pub(crate) class: u32,
+    /// The first two inputs again, to save a load.
+    pub(crate) leading_inputs: [u32; 2],
+    pub(crate) inputs_start: u32,
+    pub(crate) input_count: u32,
+    pub(crate) fields_start: u32,
+    field_count: u32,
+}
+
+pub(crate) type Entry<R> = unsafe extern "C" fn(&Machine<R>, u32, u32, u32, u32) -> u32;
+
+#[repr(C)]
+pub(crate) struct RawLane<R: Runtime> {
+    pub(crate) slots: Array<RawSlot>,
+    pub(crate) entry: Cell<Entry<R>>,
+    has_slot_per_node: Cell<bool>,
+    code: RefCell<Option<Arc<Code<R>>>>,
+}
+
+/// A graph of nodes, and a memo with its code for each lane. It belongs to one thread.
+#[repr(C)]
+pub struct Machine<R: Runtime> {
+    pub(crate) epoch: Cell<u32>,
+    pub(crate) alert: Cell<u32>,
+    pub(crate) value: Cell<f64>,
+    pub(crate) tickets: Cell<u64>,
+    pub(crate) hits: Cell<u64>,
+    /// Points into `lanes`, since the layout of a vector is not fixed.
+    pub(crate) first_lane: *const RawLane<R>,
+    pub(crate) nodes: Array<RawNode>,
+    pub(crate) inputs: Array<u32>,
+    pub(crate) fields: Array<f64>,
+    /// The context of the innermost running call, or null.
+    pub(crate) context: Cell<*const ()>,
+    fields_used: Cell<usize>,
+    lanes: Vec<RawLane<R>>,
+    /// Replaced code that may still have frames on the stack.
+    retired: RefCell<Vec<Arc<Code<R>>>>,
+    has_retired: Cell<bool>,
+    panic: Cell<Option<Box<dyn Any + Send>>>,
+}
+
+const FIRST_EPOCH: u32 = 2;
+
+impl<R: Runtime> Machine<R> {
+    /// A machine without nodes, and with so many lanes, none of which has code.
+    pub fn new(lane_count: usize) -> Self {
+        let empty_lane = || RawLane {
+            slots: Array::new(),
+            entry: Cell::new(empty_entry::<R> as Entry<R>),
+            has_slot_per_node: Cell::new(false),
+            code: RefCell::new(None),
+        };
+        let lanes: Vec<_> = std::iter::repeat_with(empty_lane).take(lane_count).collect();
+        Self {
+            epoch: Cell::new(FIRST_EPOCH),
+            alert: Cell::new(0),
+            value: Cell::new(0.0),
+            tickets: Cell::new(0),
+            hits: Cell::new(0),
+            first_lane: lanes.as_ptr(),
+            nodes: Array::new(),
+            inputs: Array::new(),
+            fields: Array::new(),
+            context: Cell::new(std::ptr::null()),
+            fields_used: Cell::new(0),
+            lanes,
+            retired: RefCell::default(),
+            has_retired: Cell::new(false),
+            panic: Cell::new(None),
+        }
+    }
+
+    #[inline]
+    fn lane(&self, lane: LaneId) -> Option<&RawLane<R>> {
+        self.lanes.get(lane.0 as usize)
+    }
+
+    /// Answers `question` with the lane's code. A panic in the runtime or a callback continues from here.
+    #[inline]
+    pub fn run(&self, context: &R::Context<'_>, lane: LaneId, question: Question) -> Word {
+        let Some(entry) = self.lane(lane).map(|lane| lane.entry.get()) else { return Word::FAILED };
+        let outer = self.context.replace(std::ptr::from_ref(context).cast());
+        // SAFETY: the entry is `empty_entry` or code that `install` checked and keeps alive, the
+        // context is set, and the invariants at the top of this file hold. Nothing unwinds out of it.
+        let tag = unsafe { entry(self, question.node, question.argument, 0, lane.0) };
+        self.context.set(outer);
+        let word = Word::new(self.value.get(), tag);
+        if word.is_failed() || self.has_retired.get() {
+            self.tidy_up();
+        }
+        word
+    }
+
+    #[cold]
+    fn tidy_up(&self) {
+        if self.context.get().is_null() {
+            self.has_retired.set(false);
+            drop(self.retired.take());
+        }
+        if let Some(payload) = self.panic.take() {
+            std::panic::resume_unwind(payload);
+        }
+    }
+
+    #[cold]
+    pub(crate) fn park_panic(&self, payload: Box<dyn Any + Send>) {
+        // Dropping an earlier payload could panic again, here, where nothing may unwind.
+        std::mem::forget(self.panic.replace(Some(payload)));
+    }
+
+    /// Makes `code` the code of its lane. The code that it replaces is released once it is not running.
+    pub fn install(&self, code: Arc<Code<R>>) -> Result<(), Error> {
+        let lane = self.lane(code.lane.id).filter(|_| code.lanes_needed <= self.lanes.len());
+        let lane = lane.ok_or(Error::Malformed("the code names a lane that the machine lacks"))?;
+        if code.lane.keying == Keying::ByNode {
+            self.give_slot_per_node(code.lane.id);
+        }
+        let entry = code.entry;
+        let replaced = lane.code.replace(Some(code));
+        lane.entry.set(entry);
+        if !self.context.get().is_null() {
+            self.retired.borrow_mut().extend(replaced);
+            self.has_retired.set(true);
+        }
+        Ok(())
+    }
+
+    /// Whether the lane has code for `class`.
+    pub fn covers(&self, lane: LaneId, class: u32) -> bool {
+        self.lane(lane).is_some_and(|lane| lane.code.borrow().as_ref().is_some_and(|code| code.covers(class)))
+    }
+
+    /// The number of nodes.
+    #[inline]
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// Describes an existing node anew, or adds the next one. Fields past [`MAX_FIELDS`] are dropped.
+    pub fn set_node(&self, node: u32, class: u32, inputs: &[u32], fields: &[f64]) -> Result<(), Error> {
+        let fields = &fields[..fields.len().min(MAX_FIELDS)];
+        let index = node as usize;
+        let fits = |used: usize, more: usize| u32::try_from(used + more).is_ok();
+        if index > self.nodes.len() || node == NO_NODE {
+            return Err(Error::Malformed("nodes must be added in order"));
+        }
+        if !fits(self.inputs.len(), inputs.len()) || !fits(self.fields_used.get(), MAX_FIELDS) {
+            return Err(Error::Malformed("the graph is too large"));
+        }
+
+        let mut raw = self.nodes.get(index).unwrap_or_default();
+        if inputs.len() > raw.input_count as usize {
+            raw.inputs_start = self.inputs.len() as u32;
+            self.inputs.grow(self.inputs.len() + inputs.len(), NO_NODE);
+        }
+        if fields.len() > raw.field_count as usize {
+            raw.fields_start = self.fields_used.replace(self.fields_used.get() + fields.len()) as u32;
+        }
+        self.fields.grow(raw.fields_start as usize + MAX_FIELDS, f64::NAN);
+        (raw.inputs_start as usize..).zip(inputs).for_each(|(at, &input)| self.inputs.set(at, input));
+        (raw.fields_start as usize..).zip(fields).for_each(|(at, &field)| self.fields.set(at, field));
+        raw.class = class;
+        raw.leading_inputs = [0, 1].map(|position| inputs.get(position).copied().unwrap_or(NO_NODE));
+        raw.input_count = inputs.len() as u32;
+        raw.field_count = fields.len() as u32;
+
+        // Slots come first and in blocks, so that no node is ever without them.
+        if index == self.nodes.len() && index.is_multiple_of(SLOT_BLOCK) {
+            for lane in self.lanes.iter().filter(|lane| lane.has_slot_per_node.get()) {
+                lane.slots.grow(index + SLOT_BLOCK, RawSlot::default());
+            }
+        }
+        self.nodes.grow(index + 1, raw);
+        self.nodes.set(index, raw);
+        Ok(())
+    }
+
+    /// The class of a node.
+    #[inline]
+    pub fn class(&self, node: u32) -> Option<u32> {
+        self.nodes.get(node as usize).map(|node| node.class)
+    }
+
+    /// The number of inputs of a node.
+    #[inline]
+    pub fn input_count(&self, node: u32) -> u32 {
+        self.nodes.get(node as usize).map_or(0, |node| node.input_count)
+    }
+
+    /// An input of a node, or [`NO_NODE`].
+    #[inline]
+    pub fn input(&self, node: u32, position: u32) -> u32 {
+        let Some(node) = self.nodes.get(node as usize) else { return NO_NODE };
+        match node.leading_inputs.get(position as usize) {
+            Some(&input) => input,
+            None if position < node.input_count => {
+                self.inputs.get((node.inputs_start + position) as usize).unwrap_or(NO_NODE)
+            }
+            None => NO_NODE,
+        }
+    }
+
+    /// A numeric field of a node. Past the node's own fields, the number means nothing.
+    #[inline]
+    pub fn field(&self, node: u32, position: u32) -> f64 {
+        let start = self.nodes.get(node as usize).map(|node| node.fields_start as usize);
+        start.and_then(|start| self.fields.get(start + position as usize)).unwrap_or(f64::NAN)
+    }
+
+    /// From now on, the lane has a slot for every node.
+    pub fn give_slot_per_node(&self, lane: LaneId) {
+        if let Some(lane) = self.lane(lane) {
+            lane.slots.grow(self.nodes.len().next_multiple_of(SLOT_BLOCK), RawSlot::default());
+            lane.has_slot_per_node.set(true);
+        }
+    }
+
+    /// Makes sure that the lane has this slot.
+    #[inline]
+    pub fn reserve_slot(&self, lane: LaneId, slot: SlotIndex) {
+        if let Some(lane) = self.lane(lane) {
+            lane.slots.grow((slot.0 as usize + 1).next_multiple_of(SLOT_BLOCK), RawSlot::default());
+        }
+    }
+
+    /// The state of a slot, if it exists.
+    #[inline]
+    pub fn slot(&self, lane: LaneId, slot: SlotIndex) -> Option<Slot> {
+        let raw = self.lane(lane)?.slots.get(slot.0 as usize)?;
+        Some(match raw.stamp.cmp(&self.epoch.get()) {
+            std::cmp::Ordering::Equal => Slot::Done(Word::new(f64::from_bits(raw.bits), raw.tag)),
+            std::cmp::Ordering::Greater => Slot::Open(raw.bits),
+            std::cmp::Ordering::Less => Slot::Empty,
+        })
+    }
+
+    /// The answer in a slot, if it has one. That counts as a hit.
+    #[inline]
+    pub fn probe(&self, lane: LaneId, slot: SlotIndex) -> Option<Word> {
+        let raw = self.lane(lane)?.slots.get(slot.0 as usize).filter(|raw| raw.stamp == self.epoch.get())?;
+        self.count_hit();
+        Some(Word::new(f64::from_bits(raw.bits), raw.tag))
+    }
+
+    /// Marks a slot as being answered, under the next ticket.
+    #[inline]
+    pub fn open(&self, lane: LaneId, slot: SlotIndex) {
+        let ticket = self.tickets.replace(self.tickets.get() + 1);
+        self.set_slot(lane, slot, RawSlot { stamp: self.epoch.get() + 1, tag: 0, bits: ticket });
+    }
+
+    /// Stores an answer.
+    #[inline]
+    pub fn commit(&self, lane: LaneId, slot: SlotIndex, word: Word) {
+        self.set_slot(lane, slot, RawSlot { stamp: self.epoch.get(), tag: word.tag, bits: word.value.to_bits() });
+    }
+
+    /// Empties a slot.
+    #[inline]
+    pub fn forget(&self, lane: LaneId, slot: SlotIndex) {
+        self.set_slot(lane, slot, RawSlot::default());
+    }
+
+    #[inline]
+    fn set_slot(&self, lane: LaneId, slot: SlotIndex, raw: RawSlot) {
+        if let Some(lane) = self.lane(lane) {
+            lane.slots.set(slot.0 as usize, raw);
+        }
+    }
+
+    /// Empties every slot, in constant time.
+    #[inline]
+    pub fn forget_all(&mut self) {
+        // Epochs are even, so the stamp of an open slot never overflows.
+        self.epoch.set(self.epoch.get().checked_add(2).unwrap_or_else(|| {
+            for lane in &self.lanes {
+                (0..lane.slots.len()).for_each(|slot| lane.slots.set(slot, RawSlot::default()));
+            }
+            FIRST_EPOCH
+        }));
+    }
+
+    /// While the machine is alert, generated code leaves every commit to [`Escape::Finish`](crate::Escape::Finish).
+    #[inline]
+    pub fn set_alert(&self, alert: bool) {
+        self.alert.set(alert.into());
+    }
+
+    /// Whether the machine is alert.
+    #[inline]
+    pub fn is_alert(&self) -> bool {
+        self.alert.get() != 0
+    }
+
+    /// How many slots were opened so far, which is also the next ticket.
+    #[inline]
+    pub fn tickets(&self) -> u64 {
+        self.tickets.get()
+    }
+
+    /// How many questions were answered from the memo.
+    pub fn hits(&self) -> u64 {
+        self.hits.get()
+    }
+
+    /// Counts a question that was answered without being computed.
+    #[inline]
+    pub fn count_hit(&self) {
+        self.hits.set(self.hits.get().wrapping_add(1));
+    }
+}
+
+/// Slots are added so many at a time.
+const SLOT_BLOCK: usize = 64;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Escape;
+
+    struct Idle;
+
+    impl Runtime for Idle {
+        type Context<'a> = ();
+
+        fn slot(_: &(), _: LaneId, _: Question) -> SlotIndex {
+            SlotIndex(0)
+        }
+
+        fn escape(_: &(), _: LaneId, _: Escape) -> Word {
+            Word::FAILED
+        }
+    }
+
+    #[test]
+    fn old_answers_do_not_return_when_the_epoch_wraps() {
+        let (lane, slot) = (LaneId(0), SlotIndex(3));
+        let mut machine = Machine::<Idle>::new(1);
+        machine.reserve_slot(lane, slot);
+        machine.commit(lane, slot, Word::new(1.0, 0));
+        machine.epoch.set(u32::MAX - 1);
+        machine.forget_all();
+        assert_eq!(machine.epoch.get(), FIRST_EPOCH);
+        assert!(matches!(machine.slot(lane, slot), Some(Slot::Empty)));
+    }
+}

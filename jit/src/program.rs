@@ -1,0 +1,134 @@
+//! What is compiled: for one lane, how each class answers.
+
+use crate::{Callback, Formula, LaneId, Runtime, Word};
+
+/// How one class answers in one lane.
+pub struct Program<R: Runtime> {
+    steps: Vec<Step<R>>,
+    bounds: Bounds,
+}
+
+/// One attempt at an answer.
+#[non_exhaustive]
+pub enum Step<R: Runtime> {
+    /// Answers with this.
+    Constant(Word),
+    /// Answers as the first input does, for the same argument.
+    SameAsInput,
+    /// Answers with the formula's result, of this rank or higher, unless [`Formula::accept`] rejects it.
+    Formula(Formula, u32),
+    /// Answers as the callback does, unless it declines.
+    Call(Callback<R>),
+}
+
+/// The lanes whose answers for the same node bound this lane's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Bounds {
+    /// None do.
+    #[default]
+    None,
+    /// A lower bound.
+    AtLeast(LaneId),
+    /// An upper bound.
+    AtMost(LaneId),
+    /// A lower and an upper bound. Where they meet, the answer is exact.
+    Between(LaneId, LaneId),
+}
+
+/// How a lane finds the memo slot of a question.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Keying {
+    /// The slot is the node's number.
+    ByNode,
+    /// [`Runtime::slot`] finds it from the node and the argument.
+    ByNodeAndArgument,
+}
+
+/// What holds for every class in a lane.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Lane {
+    /// The lane.
+    pub id: LaneId,
+    /// How it finds slots.
+    pub keying: Keying,
+    /// The answer when every step declines.
+    pub unknown: Word,
+    /// The most that a formula can answer.
+    pub ceiling: f64,
+}
+
+impl Lane {
+    /// Describes a lane.
+    pub fn new(id: LaneId, keying: Keying, unknown: Word, ceiling: f64) -> Self {
+        Self { id, keying, unknown, ceiling }
+    }
+}
+
+impl<R: Runtime> Program<R> {
+    /// Tries `steps` in order, and then holds the answer within `bounds`.
+    pub fn new(mut steps: Vec<Step<R>>, bounds: Bounds) -> Self {
+        if let Some(last) = steps.iter().position(Step::always_answers) {
+            steps.truncate(last + 1);
+        }
+        Self { steps, bounds }
+    }
+
+    /// The steps that can be reached.
+    #[inline]
+    pub fn steps(&self) -> &[Step<R>] {
+        &self.steps
+    }
+
+    /// What bounds the answer.
+    #[inline]
+    pub fn bounds(&self) -> Bounds {
+        self.bounds
+    }
+}
+
+impl<R: Runtime> Step<R> {
+    /// Whether it never declines.
+    pub fn always_answers(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::SameAsInput)
+    }
+}
+
+impl<R: Runtime> Clone for Step<R> {
+    fn clone(&self) -> Self {
+        match self {
+            Self::Constant(word) => Self::Constant(*word),
+            Self::SameAsInput => Self::SameAsInput,
+            Self::Formula(formula, tag) => Self::Formula(formula.clone(), *tag),
+            Self::Call(callback) => Self::Call(callback.clone()),
+        }
+    }
+}
+
+impl Bounds {
+    /// Holds `answer` within the bounds that `ask` gives, as generated code does.
+    #[inline]
+    pub fn apply(self, answer: Word, mut ask: impl FnMut(LaneId) -> Word) -> Word {
+        let mut bound = |lane| Some(ask(lane)).filter(|word| !word.is_failed()).map(|word| word.value);
+        let raised = |value: f64, lower: f64| if value < lower { lower } else { value };
+        let lowered = |value: f64, upper: f64| if upper < value { upper } else { value };
+        let holding = |value| Word::new(value, answer.tag);
+        let held = match self {
+            _ if answer.is_failed() => None,
+            Self::None => Some(answer),
+            Self::AtLeast(lower) => bound(lower).map(|lower| holding(raised(answer.value, lower))),
+            Self::AtMost(upper) => bound(upper).map(|upper| holding(lowered(answer.value, upper))),
+            Self::Between(lower, upper) => bound(lower).and_then(|lower| {
+                let upper = bound(upper)?;
+                Some(if lower == upper {
+                    Word::new(lower, 0)
+                } else {
+                    holding(lowered(raised(answer.value, lower), upper))
+                })
+            }),
+        };
+        held.unwrap_or(Word::FAILED)
+    }
+}

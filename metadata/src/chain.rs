@@ -1,0 +1,191 @@
+//! A chain of providers, with a dispatcher for each kind that it knows.
+
+use std::any::TypeId;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+use once_cell::sync::OnceCell;
+use vaterite_algebra::Plan;
+use vaterite_jit::{LaneId, Step};
+
+use crate::dispatcher::{Dispatcher, Link};
+use crate::erased::ErasedKind;
+use crate::provider::Action;
+use crate::{Host, Kind, MaxRows, MinRows, Provider, Range};
+
+/// An ordered chain of [`Provider`]s, and the machine code that dispatches to their handlers.
+///
+/// The first provider with a handler for a node's class or an ancestor is asked first, even if a later
+/// one has a handler for a nearer class. If it declines, the next is asked.
+///
+/// A chain never changes, and clones share its code. Make one and use it for every query, on any
+/// thread: a new chain compiles its dispatchers again. They are freed with its last clone and query.
+pub struct Providers<H: Host = Plan>(pub(crate) Arc<Chain<H>>);
+
+pub(crate) struct Chain<H: Host> {
+    providers: Vec<Arc<Provider<H>>>,
+    /// Indexed by lane.
+    pub(crate) dispatchers: Vec<Dispatcher<H>>,
+    lanes: HashMap<TypeId, LaneId>,
+    /// The lane that a kind most likely has, by its `bucket`. That saves hashing on each question.
+    pub(crate) likely_lanes: [u8; BUCKETS],
+    /// Why no code can be generated, once that has been found.
+    pub(crate) no_code: OnceCell<vaterite_jit::Error>,
+}
+
+pub(crate) const BUCKETS: usize = 256;
+
+/// A constant for each type, once optimized.
+#[inline(always)]
+pub(crate) fn bucket(type_id: TypeId) -> usize {
+    struct Bits(u64);
+
+    impl Hasher for Bits {
+        #[inline(always)]
+        fn write_u64(&mut self, bits: u64) {
+            self.0 ^= bits;
+        }
+
+        fn write(&mut self, bytes: &[u8]) {
+            self.0 = bytes.iter().fold(self.0, |bits, &byte| bits.rotate_left(5) ^ u64::from(byte));
+        }
+
+        #[inline(always)]
+        fn finish(&self) -> u64 {
+            self.0
+        }
+    }
+
+    let mut bits = Bits(0);
+    type_id.hash(&mut bits);
+    bits.finish() as usize % BUCKETS
+}
+
+impl<H: Host> Providers<H> {
+    /// A chain of `providers`, the first of which is asked first.
+    pub fn new(providers: impl IntoIterator<Item = Provider<H>>) -> Self {
+        Self::link(providers.into_iter().map(Arc::new).collect())
+    }
+
+    /// A new chain, with `provider` ahead of all in this one.
+    #[must_use]
+    pub fn with_first(&self, provider: Provider<H>) -> Self {
+        Self::link(std::iter::once(Arc::new(provider)).chain(self.0.providers.iter().cloned()).collect())
+    }
+
+    /// A new chain, with `provider` behind all in this one.
+    #[must_use]
+    pub fn with_last(&self, provider: Provider<H>) -> Self {
+        Self::link(self.0.providers.iter().cloned().chain([Arc::new(provider)]).collect())
+    }
+
+    /// The names of the providers, in order.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.providers.iter().map(|provider| provider.name())
+    }
+
+    /// The Cranelift IR of the kind's current dispatcher, or `None` if no query has needed one yet.
+    pub fn generated_ir<K: Kind>(&self, _kind: K) -> Option<String> {
+        self.0.dispatcher(self.0.lane(TypeId::of::<K>())?).published()?.ir().ok()
+    }
+
+    /// Why queries use the portable back end though they ask for compiled dispatch, if they do.
+    pub fn fallback_reason(&self) -> Option<String> {
+        self.0.no_code.get().map(ToString::to_string)
+    }
+
+    fn link(providers: Vec<Arc<Provider<H>>>) -> Self {
+        let mut kinds = Kinds::default();
+        let mut links: Vec<Vec<Link<H>>> = Vec::new();
+        // The last provider's kinds come first, so that adding a provider ahead moves no lane.
+        for (rank, provider) in providers.iter().enumerate().rev() {
+            for entry in &provider.entries {
+                let lane = kinds.lane(entry.kind);
+                let step = match &entry.action {
+                    Action::Constant(word) => Step::Constant(*word),
+                    Action::SameAsInput => Step::SameAsInput,
+                    Action::Rust(bind) => Step::Call(bind(lane)),
+                    Action::Formula(bound) => {
+                        let formula = bound.formula.map_lanes(|local| kinds.lane(bound.kinds[local.0 as usize]));
+                        Step::Formula(formula, bound.source as u32)
+                    }
+                };
+                links.resize_with(kinds.all.len(), Vec::new);
+                links[lane.0 as usize].push(Link { rank, class: entry.class, step });
+            }
+        }
+
+        let mut likely_lanes = [0; BUCKETS];
+        for (lane, kind) in (0..=u8::MAX).zip(&kinds.all).collect::<Vec<_>>().into_iter().rev() {
+            likely_lanes[bucket(kind.type_id)] = lane;
+        }
+        let lanes = (0..).map(LaneId);
+        let dispatchers =
+            lanes.zip(kinds.all).zip(links).map(|((lane, kind), links)| Dispatcher::new(lane, kind, links));
+        let dispatchers = dispatchers.collect();
+        Self(Arc::new(Chain { providers, dispatchers, lanes: kinds.lanes, likely_lanes, no_code: OnceCell::new() }))
+    }
+}
+
+impl Providers {
+    /// A new chain of the one built-in provider, which has every built-in kind for every class.
+    pub fn built_in() -> Self {
+        Self::new([Provider::built_in()])
+    }
+}
+
+impl Default for Providers {
+    fn default() -> Self {
+        Self::built_in()
+    }
+}
+
+/// Gives each kind a lane.
+#[derive(Default)]
+struct Kinds {
+    all: Vec<ErasedKind>,
+    lanes: HashMap<TypeId, LaneId>,
+}
+
+impl Kinds {
+    fn lane(&mut self, kind: ErasedKind) -> LaneId {
+        *self.lanes.entry(kind.type_id).or_insert_with(|| {
+            self.all.push(kind);
+            LaneId(self.all.len() as u32 - 1)
+        })
+    }
+}
+
+impl<H: Host> Chain<H> {
+    pub(crate) fn lane(&self, kind: TypeId) -> Option<LaneId> {
+        self.lanes.get(&kind).copied()
+    }
+
+    #[inline]
+    pub(crate) fn dispatcher(&self, lane: LaneId) -> &Dispatcher<H> {
+        &self.dispatchers[lane.0 as usize]
+    }
+
+    /// The dispatchers of the lower and the upper bound that hold estimates of this range, where the chain has them.
+    pub(crate) fn bounds_of(&self, range: Range) -> [Option<&Dispatcher<H>>; 2] {
+        let find = |kind: TypeId, applies: bool| self.lane(kind).filter(|_| applies).map(|lane| self.dispatcher(lane));
+        [
+            find(TypeId::of::<MinRows>(), range == Range::Rows),
+            find(TypeId::of::<MaxRows>(), matches!(range, Range::Rows | Range::UpToRows)),
+        ]
+    }
+}
+
+impl<H: Host> Clone for Providers<H> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<H: Host> fmt::Debug for Providers<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}

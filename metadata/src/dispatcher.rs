@@ -1,0 +1,165 @@
+//! One kind's dispatcher: which handlers serve each class, and the code compiled from that.
+//!
+//! It starts empty. On a miss, every class registered so far is resolved, and the code is regenerated
+//! and published. Only a thread that has missed can wait on the lock.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use vaterite_algebra::ClassId;
+use vaterite_jit::{Bounds, Callback, Code, Lane, LaneId, Program, Step};
+
+use crate::chain::Chain;
+use crate::erased::ErasedKind;
+use crate::query::Hosted;
+use crate::{Host, Query};
+
+/// A handler of this kind, from the provider at position `rank` in the chain.
+pub(crate) struct Link<H: Host> {
+    pub(crate) rank: usize,
+    pub(crate) class: ClassId,
+    pub(crate) step: Step<Hosted<H>>,
+}
+
+pub(crate) struct Dispatcher<H: Host> {
+    pub(crate) lane: Lane,
+    pub(crate) kind: ErasedKind,
+    links: Vec<Link<H>>,
+    /// Indexed by class. A class's ancestors never change, so neither does its program.
+    programs: boxcar::Vec<Arc<Program<Hosted<H>>>>,
+    code: ArcSwapOption<Code<Hosted<H>>>,
+    /// Held to resolve or regenerate. Classes with the same recipe share a program, and so its code.
+    shared_programs: Mutex<HashMap<Recipe, Arc<Program<Hosted<H>>>>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Recipe {
+    /// Positions in `links`, in the order in which they are tried.
+    links: Vec<usize>,
+    is_group: bool,
+    bounds: Bounds,
+}
+
+/// Code that covers the class asked for, and how long it took if this thread compiled it.
+pub(crate) struct Regenerated<H: Host> {
+    pub(crate) code: Arc<Code<Hosted<H>>>,
+    pub(crate) compile_time: Option<Duration>,
+}
+
+impl<H: Host> Dispatcher<H> {
+    pub(crate) fn new(id: LaneId, kind: ErasedKind, links: Vec<Link<H>>) -> Self {
+        Self {
+            lane: Lane::new(id, kind.keying, kind.unknown, kind.range.ceiling()),
+            kind,
+            links,
+            programs: boxcar::Vec::new(),
+            code: ArcSwapOption::empty(),
+            shared_programs: Mutex::default(),
+        }
+    }
+
+    /// The program of a class, if it has been resolved.
+    #[inline]
+    pub(crate) fn program(&self, class: u32) -> Option<&Program<Hosted<H>>> {
+        self.programs.get(class as usize).map(|program| &**program)
+    }
+
+    pub(crate) fn published(&self) -> Option<Arc<Code<Hosted<H>>>> {
+        self.code.load_full()
+    }
+
+    /// Resolves every class registered so far.
+    pub(crate) fn resolve(&self, chain: &Chain<H>) {
+        self.resolve_locked(chain, &mut self.shared_programs.lock());
+    }
+
+    pub(crate) fn code_for(&self, chain: &Chain<H>, class: u32) -> Result<Regenerated<H>, vaterite_jit::Error> {
+        let adopt =
+            || self.published().filter(|code| code.covers(class)).map(|code| Regenerated { code, compile_time: None });
+        if let Some(current) = adopt() {
+            return Ok(current);
+        }
+        let mut shared_programs = self.shared_programs.lock();
+        if let Some(made_meanwhile) = adopt() {
+            return Ok(made_meanwhile);
+        }
+        let start = Instant::now();
+        self.resolve_locked(chain, &mut shared_programs);
+        let code =
+            Arc::new(Code::compile(self.lane, self.programs.iter().map(|(_, program)| program.clone()).collect())?);
+        self.code.store(Some(code.clone()));
+        Ok(Regenerated { code, compile_time: Some(start.elapsed()) })
+    }
+
+    fn resolve_locked(&self, chain: &Chain<H>, shared: &mut HashMap<Recipe, Arc<Program<Hosted<H>>>>) {
+        for class in ClassId::all().skip(self.programs.count()) {
+            let ancestry: Vec<ClassId> = class.ancestry().collect();
+            let recipe = self.recipe(chain, &ancestry);
+            if let Some(program) = shared.get(&recipe) {
+                self.programs.push(program.clone());
+            } else {
+                let program = Arc::new(self.assemble(&recipe));
+                self.programs.push(program.clone());
+                shared.insert(recipe, program);
+            }
+        }
+    }
+
+    /// The handlers that serve a class, in the order in which they are tried, up to one that always answers.
+    fn serving(&self, ancestry: &[ClassId]) -> Vec<usize> {
+        // A catch-all is written for operators. A group must go on to its members.
+        let ancestry = if ancestry.contains(&ClassId::GROUP) { &ancestry[..ancestry.len() - 1] } else { ancestry };
+        let distance = |link: &Link<H>| ancestry.iter().position(|&class| class == link.class);
+        let mut found: Vec<_> =
+            self.links.iter().enumerate().filter_map(|(at, link)| Some((link.rank, distance(link)?, at))).collect();
+        found.sort_unstable();
+        let mut links: Vec<usize> = found.into_iter().map(|(_, _, at)| at).collect();
+        if let Some(last) = links.iter().position(|&at| self.links[at].step.always_answers()) {
+            links.truncate(last + 1);
+        }
+        links
+    }
+
+    fn repeats_input(&self, links: &[usize]) -> bool {
+        matches!(*links, [only] if matches!(self.links[only].step, Step::SameAsInput))
+    }
+
+    fn recipe(&self, chain: &Chain<H>, ancestry: &[ClassId]) -> Recipe {
+        let links = self.serving(ancestry);
+        let is_group = ancestry.contains(&ClassId::GROUP);
+        let bounding = chain.bounds_of(self.kind.range).map(|bound| {
+            let bound = bound.map(|bound| (bound, bound.serving(ancestry)));
+            bound.filter(|(_, links)| is_group || !links.is_empty())
+        });
+        // The input's answer is within the input's bounds, so it needs no second look if those are ours too.
+        let is_held =
+            self.repeats_input(&links) && bounding.iter().flatten().all(|(bound, links)| bound.repeats_input(links));
+        let bounds = match bounding.map(|bound| bound.map(|(bound, _)| bound.lane.id)) {
+            _ if is_held => Bounds::None,
+            [None, None] => Bounds::None,
+            [Some(lower), None] => Bounds::AtLeast(lower),
+            [None, Some(upper)] => Bounds::AtMost(upper),
+            [Some(lower), Some(upper)] => Bounds::Between(lower, upper),
+        };
+        Recipe { links, is_group, bounds }
+    }
+
+    fn assemble(&self, recipe: &Recipe) -> Program<Hosted<H>> {
+        let (lane, name) = (self.lane.id, self.kind.name);
+        let mut steps: Vec<_> = recipe.links.iter().map(|&at| self.links[at].step.clone()).collect();
+        if recipe.is_group {
+            steps.push(Step::Call(Callback::new(move |query: &Query<'_, H>, question, _| {
+                query.ask_members(lane, question)
+            })));
+        } else if steps.is_empty() {
+            // Compiled like any handler, so that the class never misses again.
+            steps.push(Step::Call(Callback::new(move |query: &Query<'_, H>, question, _| {
+                query.fail(query.no_handler(name, question.node))
+            })));
+        }
+        Program::new(steps, recipe.bounds)
+    }
+}

@@ -1,0 +1,175 @@
+//! Kinds, values and arguments without their types, as dispatchers see them.
+//!
+//! Estimates, bounds and booleans travel as numbers. Any other value, and any argument, stays in a
+//! [`Store`] and travels as its position there. The tests of types below cost nothing once optimized.
+
+use std::any::{Any, TypeId};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::hash::BuildHasher;
+
+use hashbrown::{DefaultHashBuilder, HashTable};
+use vaterite_jit::{Keying, Word};
+
+use crate::{AtLeast, Bound, Estimate, Kind, Nature, Range};
+
+/// What the framework needs to know about a kind.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ErasedKind {
+    pub(crate) type_id: TypeId,
+    pub(crate) name: &'static str,
+    pub(crate) nature: Nature,
+    pub(crate) range: Range,
+    pub(crate) keying: Keying,
+    pub(crate) unknown: Word,
+    pub(crate) in_cycle: Word,
+    pub(crate) merge: fn(&Store, Word, Word) -> Word,
+}
+
+/// Handles for the two values that a kind declares, which need no storage.
+const UNKNOWN_HANDLE: f64 = -1.0;
+const IN_CYCLE_HANDLE: f64 = -2.0;
+
+impl ErasedKind {
+    pub(crate) fn of<K: Kind>() -> Self {
+        Self {
+            type_id: TypeId::of::<K>(),
+            name: K::NAME,
+            nature: K::NATURE,
+            range: if is::<K::Value, Estimate>() { K::RANGE } else { Range::Any },
+            keying: if is::<K::Args, ()>() { Keying::ByNode } else { Keying::ByNodeAndArgument },
+            unknown: as_number::<K>(&K::unknown()).unwrap_or(Word::new(UNKNOWN_HANDLE, 0)),
+            in_cycle: as_number::<K>(&K::in_cycle()).unwrap_or(Word::new(IN_CYCLE_HANDLE, 0)),
+            merge: |store, older, newer| {
+                store.encode::<K>(K::merge(store.decode::<K>(older), store.decode::<K>(newer)))
+            },
+        }
+    }
+}
+
+#[inline(always)]
+pub(crate) fn is<A: 'static, B: 'static>() -> bool {
+    TypeId::of::<A>() == TypeId::of::<B>()
+}
+
+#[inline(always)]
+fn cast<A: 'static, B: Clone + 'static>(value: A) -> Option<B> {
+    (&value as &dyn Any).downcast_ref().cloned()
+}
+
+/// The value as a word of its own, if its type travels as a number.
+#[inline(always)]
+pub(crate) fn as_number<K: Kind>(value: &K::Value) -> Option<Word> {
+    let value = value as &dyn Any;
+    if let Some(estimate) = value.downcast_ref::<Estimate>() {
+        let held = if K::RANGE == Range::Fraction && estimate.raw() > 1.0 { 1.0 } else { estimate.raw() };
+        Some(Word::new(held, estimate.source() as u32))
+    } else if let Some(bound) = value.downcast_ref::<Bound>() {
+        Some(Word::new(bound.to_f64(), 0))
+    } else if let Some(bound) = value.downcast_ref::<AtLeast>() {
+        Some(Word::new(bound.to_f64(), 0))
+    } else {
+        value.downcast_ref::<bool>().map(|&truth| Word::new(f64::from(truth), 0))
+    }
+}
+
+#[inline(always)]
+fn from_number<V: Clone + 'static>(word: Word) -> Option<V> {
+    if is::<V, Estimate>() {
+        cast(Estimate::from_raw(word.value, word.tag))
+    } else if is::<V, Bound>() {
+        cast(Bound::from_f64(word.value))
+    } else if is::<V, AtLeast>() {
+        cast(AtLeast::from_f64(word.value))
+    } else {
+        cast(word.value != 0.0)
+    }
+}
+
+/// The values and arguments of one kind within one query.
+#[derive(Default)]
+pub(crate) struct Store {
+    typed: OnceCell<Box<dyn Clear>>,
+    is_used: Cell<bool>,
+}
+
+trait Clear: Any {
+    fn clear(&mut self);
+}
+
+struct TypedStore<K: Kind> {
+    values: RefCell<Vec<K::Value>>,
+    arguments: RefCell<Vec<K::Args>>,
+    positions: RefCell<HashTable<u32>>,
+    hasher: DefaultHashBuilder,
+}
+
+impl<K: Kind> Clear for TypedStore<K> {
+    fn clear(&mut self) {
+        self.values.get_mut().clear();
+        self.arguments.get_mut().clear();
+        self.positions.get_mut().clear();
+    }
+}
+
+impl Store {
+    #[inline]
+    fn typed<K: Kind>(&self) -> &TypedStore<K> {
+        let typed = self.typed.get_or_init(|| {
+            let (values, arguments, positions) = Default::default();
+            Box::new(TypedStore::<K> { values, arguments, positions, hasher: DefaultHashBuilder::default() })
+        });
+        (&**typed as &dyn Any).downcast_ref().expect("a lane is found by the type of its kind")
+    }
+
+    #[inline(always)]
+    pub(crate) fn encode<K: Kind>(&self, value: K::Value) -> Word {
+        as_number::<K>(&value).unwrap_or_else(|| {
+            self.is_used.set(true);
+            let mut values = self.typed::<K>().values.borrow_mut();
+            values.push(value);
+            Word::new((values.len() - 1) as u32 as f64, 0)
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn decode<K: Kind>(&self, word: Word) -> K::Value {
+        from_number(word).unwrap_or_else(|| match word.value {
+            UNKNOWN_HANDLE => K::unknown(),
+            IN_CYCLE_HANDLE => K::in_cycle(),
+            position => self.typed::<K>().values.borrow()[position as u32 as usize].clone(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn intern<K: Kind>(&self, args: K::Args) -> u32 {
+        if is::<K::Args, ()>() {
+            return 0;
+        }
+        self.is_used.set(true);
+        let store = self.typed::<K>();
+        let (mut arguments, mut positions) = (store.arguments.borrow_mut(), store.positions.borrow_mut());
+        let hash = store.hasher.hash_one(&args);
+        if let Some(&position) = positions.find(hash, |&position| arguments[position as usize] == args) {
+            return position;
+        }
+        let position = arguments.len() as u32;
+        arguments.push(args);
+        positions.insert_unique(hash, position, |&position| store.hasher.hash_one(&arguments[position as usize]));
+        position
+    }
+
+    #[inline]
+    pub(crate) fn argument<K: Kind>(&self, handle: u32) -> K::Args {
+        cast(()).unwrap_or_else(|| self.typed::<K>().arguments.borrow()[handle as usize].clone())
+    }
+
+    /// Says whether there was anything to clear.
+    #[inline]
+    pub(crate) fn clear(&mut self) -> bool {
+        let was_used = self.is_used.replace(false);
+        if was_used && let Some(typed) = self.typed.get_mut() {
+            typed.clear();
+        }
+        was_used
+    }
+}

@@ -1,0 +1,210 @@
+//! Handlers written as arithmetic, which are compiled into the dispatcher.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use vaterite_algebra::{ClassId, nearest_name};
+use vaterite_jit::{self as jit, Binary, LaneId, Operand, Term, Unary};
+
+use crate::erased::ErasedKind;
+use crate::{ErrorKind, Estimate, Kind, Result, Source};
+
+/// Arithmetic over a node's fields, its inputs' estimates and the rest of the chain.
+///
+/// A result that is unknown, infinite or negative declines. The result's source is the weakest among
+/// the estimates that it reads and the formula's own, which is [`Source::Hint`] unless stated.
+///
+/// ```
+/// use vaterite_algebra::Filter;
+/// use vaterite_metadata::{Formula, Provider, RowCount};
+///
+/// let fifth = (Formula::input(RowCount) * 0.2).max(1.0);
+/// let provider: Provider = Provider::new("fifth").formula::<RowCount, Filter>(fifth)?;
+/// # Ok::<(), vaterite_metadata::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Formula {
+    items: Vec<Item>,
+    source: Source,
+}
+
+#[derive(Clone, Debug)]
+enum Item {
+    Plain(Term),
+    Field(String),
+    Own(ErasedKind),
+    Input(ErasedKind, u32),
+    Fold(ErasedKind, Binary, f64),
+}
+
+/// A formula checked against its class. Its lanes are positions in `kinds`, until a chain assigns real ones.
+#[derive(Clone)]
+pub(crate) struct BoundFormula {
+    pub(crate) formula: jit::Formula,
+    pub(crate) kinds: Vec<ErasedKind>,
+    pub(crate) source: Source,
+}
+
+impl Formula {
+    fn of(item: Item) -> Self {
+        Self { items: vec![item], source: Source::Hint }
+    }
+
+    /// A numeric field that the class declares. It is unknown if the node has no value for it.
+    pub fn field(name: &str) -> Self {
+        Self::of(Item::Field(name.to_owned()))
+    }
+
+    /// The number of inputs.
+    pub fn input_count() -> Self {
+        Self::of(Item::Plain(Term::Operand(Operand::InputCount)))
+    }
+
+    /// What the rest of the chain answers.
+    pub fn rest() -> Self {
+        Self::of(Item::Plain(Term::Operand(Operand::Rest)))
+    }
+
+    /// The node's own estimate of another kind.
+    pub fn own<K: Kind<Args = (), Value = Estimate>>(_kind: K) -> Self {
+        Self::of(Item::Own(ErasedKind::of::<K>()))
+    }
+
+    /// The estimate of the first input.
+    pub fn input<K: Kind<Args = (), Value = Estimate>>(kind: K) -> Self {
+        Self::input_at(kind, 0)
+    }
+
+    /// The estimate of the input at `position`, counted from 0. It is unknown if there is no such input.
+    pub fn input_at<K: Kind<Args = (), Value = Estimate>>(_kind: K, position: u32) -> Self {
+        Self::of(Item::Input(ErasedKind::of::<K>(), position))
+    }
+
+    /// The sum of the estimates of all inputs.
+    pub fn sum_of_inputs<K: Kind<Args = (), Value = Estimate>>(_kind: K) -> Self {
+        Self::of(Item::Fold(ErasedKind::of::<K>(), Binary::Add, 0.0))
+    }
+
+    /// The largest estimate among the inputs, or 0 without any.
+    pub fn max_of_inputs<K: Kind<Args = (), Value = Estimate>>(_kind: K) -> Self {
+        Self::of(Item::Fold(ErasedKind::of::<K>(), Binary::Max, 0.0))
+    }
+
+    /// `then` unless `condition` is 0, and else `otherwise`. Both are evaluated.
+    pub fn choose(condition: Self, then: impl Into<Self>, otherwise: impl Into<Self>) -> Self {
+        condition.append(then.into()).append(otherwise.into()).then(Term::Choose)
+    }
+
+    /// The smaller of the two.
+    pub fn min(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::Min, other)
+    }
+
+    /// The larger of the two.
+    pub fn max(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::Max, other)
+    }
+
+    /// This, to the power of `exponent`.
+    pub fn pow(self, exponent: impl Into<Self>) -> Self {
+        self.binary(Binary::Pow, exponent)
+    }
+
+    /// The natural logarithm.
+    pub fn ln(self) -> Self {
+        self.then(Term::Unary(Unary::Ln))
+    }
+
+    /// 1 if this is less than `other`, else 0.
+    pub fn less(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::Less, other)
+    }
+
+    /// 1 if this is at most `other`, else 0.
+    pub fn less_or_equal(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::LessOrEqual, other)
+    }
+
+    /// 1 if this equals `other`, else 0.
+    pub fn equals(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::Equal, other)
+    }
+
+    /// States the source of the whole formula's constants and fields.
+    pub fn with_source(self, source: Source) -> Self {
+        Self { source, ..self }
+    }
+
+    fn append(mut self, other: Self) -> Self {
+        self.items.extend(other.items);
+        self.source = self.source.max(other.source);
+        self
+    }
+
+    fn then(mut self, term: Term) -> Self {
+        self.items.push(Item::Plain(term));
+        self
+    }
+
+    fn binary(self, op: Binary, other: impl Into<Self>) -> Self {
+        self.append(other.into()).then(Term::Binary(op))
+    }
+
+    pub(crate) fn bind(self, class: ClassId) -> Result<BoundFormula> {
+        let fields = class.fields();
+        let mut kinds = Vec::new();
+        let mut lane = |kind| {
+            kinds.push(kind);
+            LaneId(kinds.len() as u32 - 1)
+        };
+        let mut terms = Vec::with_capacity(self.items.len());
+        for item in self.items {
+            terms.push(match item {
+                Item::Plain(term) => term,
+                Item::Own(kind) => Term::Operand(Operand::Own(lane(kind))),
+                Item::Input(kind, position) => Term::Operand(Operand::Input(lane(kind), position)),
+                Item::Fold(kind, op, start) => Term::Operand(Operand::Fold(lane(kind), op, start)),
+                Item::Field(name) => match fields.iter().position(|field| **field == name) {
+                    Some(position) => Term::Operand(Operand::Field(position as u32)),
+                    None => {
+                        let nearest = nearest_name(&name, fields.iter().map(|field| &**field)).map(str::to_owned);
+                        return Err(ErrorKind::UnknownField { class, name, nearest }.into());
+                    }
+                },
+            });
+        }
+        let formula = jit::Formula::new(terms).map_err(ErrorKind::Dispatch)?;
+        Ok(BoundFormula { formula, kinds, source: self.source })
+    }
+}
+
+impl From<f64> for Formula {
+    fn from(value: f64) -> Self {
+        Self::of(Item::Plain(Term::Constant(value)))
+    }
+}
+
+impl Neg for Formula {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.then(Term::Unary(Unary::Negate))
+    }
+}
+
+macro_rules! binary_operator {
+    ($trait:ident, $method:ident, $op:ident) => {
+        impl<T: Into<Formula>> $trait<T> for Formula {
+            type Output = Self;
+
+            fn $method(self, other: T) -> Self {
+                self.binary(Binary::$op, other)
+            }
+        }
+    };
+}
+
+binary_operator!(Add, add, Add);
+binary_operator!(Sub, sub, Subtract);
+binary_operator!(Mul, mul, Multiply);
+binary_operator!(Div, div, Divide);

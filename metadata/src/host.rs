@@ -1,0 +1,88 @@
+//! What the framework needs to know about somebody's plan.
+
+use vaterite_algebra::{ClassId, Group, NodeId, Operator, Plan};
+
+/// A graph of nodes that metadata can be asked about. [`Plan`] is one; another optimizer's memo can be too.
+///
+/// Ids are dense, and the graph may have cycles. A node of class [`ClassId::GROUP`] stands for its
+/// inputs, which are equivalent, the oldest first. A query reads each node once: after a node changes,
+/// call [`Query::invalidate`](crate::Query::invalidate). Wrong ids or classes give errors, and nothing worse.
+///
+/// ```
+/// use vaterite_algebra::{ClassId, NodeId};
+/// use vaterite_metadata::{Formula, Host, Provider, Providers, Query, RowCount};
+///
+/// struct Steps(Vec<(ClassId, Option<NodeId>, f64)>);
+///
+/// impl Host for Steps {
+///     fn node_count(&self) -> usize {
+///         self.0.len()
+///     }
+///     fn class(&self, node: NodeId) -> ClassId {
+///         self.0[node.index()].0
+///     }
+///     fn inputs(&self, node: NodeId) -> impl IntoIterator<Item = NodeId> {
+///         self.0[node.index()].1
+///     }
+///     fn field(&self, node: NodeId, _name: &str) -> Option<f64> {
+///         Some(self.0[node.index()].2)
+///     }
+/// }
+///
+/// let read = ClassId::register("Read", ClassId::ANY, &["rows"]);
+/// let thin = ClassId::register("Thin", ClassId::ANY, &["share"]);
+/// let provider = Provider::new("steps")
+///     .class_formula::<RowCount>(read, Formula::field("rows"))?
+///     .class_formula::<RowCount>(thin, Formula::input(RowCount) * Formula::field("share"))?;
+/// let providers = Providers::new([provider]);
+///
+/// let steps = Steps(vec![(read, None, 800.0), (thin, Some(NodeId::new(0)), 0.25)]);
+/// let rows = Query::new(&steps, &providers).get(RowCount, NodeId::new(1))?;
+/// assert_eq!(rows.value(), Some(200.0));
+/// # Ok::<(), vaterite_metadata::Error>(())
+/// ```
+pub trait Host: 'static {
+    /// The number of nodes, whose ids are the numbers below it. It may grow at any time.
+    fn node_count(&self) -> usize;
+
+    /// The class of a node.
+    fn class(&self, node: NodeId) -> ClassId;
+
+    /// The inputs of a node.
+    fn inputs(&self, node: NodeId) -> impl IntoIterator<Item = NodeId>;
+
+    /// The value of a numeric field that the node's class declares, for formulas to read.
+    fn field(&self, _node: NodeId, _name: &str) -> Option<f64> {
+        None
+    }
+
+    /// The node's operator as a `C`, for handlers that are registered by type.
+    fn operator<C: Operator>(&self, _node: NodeId) -> Option<&C> {
+        None
+    }
+}
+
+impl Host for Plan {
+    fn node_count(&self) -> usize {
+        self.node_count()
+    }
+
+    fn class(&self, node: NodeId) -> ClassId {
+        self.node(node).class()
+    }
+
+    fn inputs(&self, node: NodeId) -> impl IntoIterator<Item = NodeId> {
+        let node = self.node(node);
+        let group = (node.class() == ClassId::GROUP).then(|| node.operator::<Group>()).flatten();
+        node.inputs().iter().copied().chain(group.into_iter().flat_map(Group::members))
+    }
+
+    fn field(&self, node: NodeId, name: &str) -> Option<f64> {
+        self.node(node).field(name)
+    }
+
+    #[inline]
+    fn operator<C: Operator>(&self, node: NodeId) -> Option<&C> {
+        self.try_node(node).ok()?.operator()
+    }
+}

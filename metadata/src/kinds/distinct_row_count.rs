@@ -1,0 +1,174 @@
+//! How many distinct combinations some columns hold.
+
+use vaterite_algebra::{
+    Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Project, Scan, SetKind, SetOperation, Sort, Values,
+};
+
+use super::support::{branch_columns, fixed_columns, underlying_columns};
+use crate::estimation::{defaults, distinct_after_draws, distinct_after_thinning};
+use crate::{
+    Answer, Call, Estimate, Kind, Nature, NullFraction, PopulationSize, Provider, Range, Result, RowCount, Selectivity,
+    Source,
+};
+
+/// The estimated number of groups that some columns form among a node's rows: NULL counts as a value.
+/// In a cycle it is unknown.
+///
+/// For the count among the rows that satisfy a predicate, ask about a filter on top of the node.
+#[derive(Clone, Copy, Debug)]
+pub struct DistinctRowCount;
+
+impl Kind for DistinctRowCount {
+    const NAME: &'static str = "distinct_row_count";
+    const NATURE: Nature = Nature::Estimate;
+    const RANGE: Range = Range::UpToRows;
+    type Args = ColumnSet;
+    type Value = Estimate;
+
+    fn unknown() -> Estimate {
+        Estimate::UNKNOWN
+    }
+}
+
+pub(super) fn register(provider: Provider) -> Provider {
+    provider
+        .on_class::<DistinctRowCount>(vaterite_algebra::ClassId::of::<AnyNode>(), any_node)
+        .on::<DistinctRowCount, Sort>(|_, call| within_rows(call, call.forward(call.input(0))?))
+        .on::<DistinctRowCount, Exchange>(|_, call| within_rows(call, call.forward(call.input(0))?))
+        .on::<DistinctRowCount, Scan>(scan)
+        .on::<DistinctRowCount, Values>(|_, call| {
+            within_rows(call, call.ask(PopulationSize, call.node(), call.args())?)
+        })
+        .on::<DistinctRowCount, Filter>(filter)
+        .on::<DistinctRowCount, Project>(project)
+        .on::<DistinctRowCount, Aggregate>(aggregate)
+        .on::<DistinctRowCount, SetOperation>(set_operation)
+}
+
+/// From one, if there is a row, up to the node's rows.
+#[inline]
+fn within_rows(call: &Call<'_, DistinctRowCount>, distinct: Estimate) -> Answer<DistinctRowCount> {
+    Ok(Some(distinct.zip(call.get(RowCount, call.node())?, |distinct, rows| distinct.max(1.0).min(rows))))
+}
+
+fn thinned(distinct: Estimate, rows: Estimate, kept: Estimate) -> Estimate {
+    distinct.zip(rows.zip(kept, |_, kept| kept), |distinct, kept| {
+        distinct_after_thinning(distinct, rows.value().unwrap_or(kept), kept)
+    })
+}
+
+/// Each input's values are thinned to the node's rows, and the inputs are taken as independent.
+fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
+    let (columns, rows) = (call.args(), call.get(RowCount, call.node())?);
+    let (mut product, mut largest, mut covered) = (Estimate::exact(1.0), Estimate::exact(1.0), 0);
+    for (position, input) in call.inputs().enumerate() {
+        let own = columns.intersection(call.input_columns(position));
+        if own.is_empty() {
+            continue;
+        }
+        covered += own.len();
+        let below =
+            if own.len() == columns.len() { call.forward(input)? } else { call.ask(DistinctRowCount, input, own)? };
+        let distinct = thinned(below, call.get(RowCount, input)?, rows);
+        product = product * distinct;
+        largest = largest.max(distinct);
+    }
+    if covered < columns.len() {
+        product = product * rows * Estimate::guess(defaults::DISTINCT);
+    }
+    if product.value() > largest.value() {
+        product = product.zip(rows, distinct_after_draws).zip(largest, f64::max);
+    }
+    within_rows(call, product)
+}
+
+fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
+    let (node, columns) = (call.node(), call.args());
+    let rows = call.get(RowCount, node)?;
+    let of_column = |column| -> Result<Estimate> {
+        let population = call.ask(PopulationSize, node, ColumnSet::from(column))?;
+        if !population.is_known() {
+            return Ok(rows * Estimate::guess(defaults::DISTINCT));
+        }
+        let has_nulls = call.ask(NullFraction, node, column)?.value().is_some_and(|nulls| nulls > 0.0);
+        Ok(population.map(|population| population + f64::from(has_nulls)))
+    };
+    if let [column] = *columns.as_slice() {
+        return within_rows(call, of_column(column)?);
+    }
+    let together = call.ask(PopulationSize, node, columns.clone())?;
+    if together.source() < Source::Default {
+        return within_rows(call, together);
+    }
+    let (mut product, mut largest) = (Estimate::exact(1.0), Estimate::exact(1.0));
+    for column in &columns {
+        let distinct = of_column(column)?;
+        product = product * distinct;
+        largest = largest.max(distinct);
+    }
+    within_rows(call, product.zip(rows, distinct_after_draws).zip(largest, f64::max))
+}
+
+fn filter(filter: &Filter, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
+    let (plan, input) = (call.plan(), call.input(0));
+    let mut columns = call.args();
+    let asked = columns.len();
+    fixed_columns(plan, filter.predicate, call.input_columns(0)).for_each(|(column, _)| _ = columns.remove(column));
+    let mut rows = call.get(RowCount, input)?;
+    let mut distinct =
+        if columns.len() == asked { call.forward(input)? } else { call.ask(DistinctRowCount, input, columns.clone())? };
+
+    // A predicate on the columns themselves removes whole groups. Any other only thins them.
+    let mut own = plan
+        .conjuncts(filter.predicate)
+        .filter(|&conjunct| plan.expr(conjunct).columns().is_subset(&columns))
+        .peekable();
+    if own.peek().is_some() {
+        let share = call.ask(Selectivity, input, plan.and(own))?;
+        (rows, distinct) = (rows * share, distinct * share);
+    }
+    within_rows(call, thinned(distinct, rows, call.get(RowCount, call.node())?))
+}
+
+fn project(project: &Project, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
+    if project.computed().is_empty() {
+        return within_rows(call, call.forward(call.input(0))?);
+    }
+    let (plan, columns) = (call.plan(), call.args());
+    if columns
+        .iter()
+        .filter_map(|column| project.definition(column))
+        .any(|definition| plan.expr(definition).is_volatile())
+    {
+        return Ok(None);
+    }
+    let (underlying, source) = underlying_columns(project, call, &columns);
+    within_rows(call, call.ask(DistinctRowCount, call.input(0), underlying)? * Estimate::new(1.0, source))
+}
+
+fn aggregate(aggregate: &Aggregate, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
+    let columns = call.args();
+    let keys = match &aggregate.grouping {
+        Grouping::Sets(sets) => {
+            columns.iter().map(|column| sets.keys.iter().find(|(key, _)| *key == column).map(|&(_, key)| key)).collect()
+        }
+        _ => columns.is_subset(call.input_columns(0)).then_some(columns),
+    };
+    match keys {
+        Some(keys) => within_rows(call, call.ask(DistinctRowCount, call.input(0), keys)?),
+        // A sum may differ in every group, however few values went into it.
+        None => call.get(RowCount, call.node()).map(Some),
+    }
+}
+
+fn set_operation(operation: &SetOperation, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
+    let in_branch =
+        |position| call.ask(DistinctRowCount, call.input(position), branch_columns(operation, position, &call.args()));
+    let mut distinct = in_branch(0)?;
+    if operation.kind == SetKind::Union {
+        for position in 1..call.inputs().len() {
+            distinct = distinct + in_branch(position)?;
+        }
+    }
+    within_rows(call, distinct)
+}

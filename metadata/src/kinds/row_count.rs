@@ -1,0 +1,125 @@
+//! How many rows a node returns.
+
+use vaterite_algebra::{
+    Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Join, JoinKind, Limit, Project, Quantifier, Scan,
+    SetKind, SetOperation, Side, Sort, Values, Window,
+};
+
+use super::support::join_estimate::{MatchFraction, matching_pairs};
+use crate::estimation::defaults;
+use crate::{
+    Answer, Call, DistinctRowCount, Estimate, Formula, Kind, Nature, Provider, Range, Result, Selectivity, Source,
+};
+
+/// The estimated number of rows that a node returns. In a cycle it is unknown.
+///
+/// Whichever handler gives it, it is held between [`MinRows`](crate::MinRows) and [`MaxRows`](crate::MaxRows).
+#[derive(Clone, Copy, Debug)]
+pub struct RowCount;
+
+impl Kind for RowCount {
+    const NAME: &'static str = "row_count";
+    const NATURE: Nature = Nature::Estimate;
+    const RANGE: Range = Range::Rows;
+    type Args = ();
+    type Value = Estimate;
+
+    fn unknown() -> Estimate {
+        Estimate::UNKNOWN
+    }
+}
+
+pub(super) fn register(provider: Provider) -> Provider {
+    let unknown_table = Estimate::guess(defaults::TABLE_ROWS);
+    provider
+        .on::<RowCount, AnyNode>(any_node)
+        .built_in_formula::<RowCount, Scan>(Formula::field("table_rows"), Source::Statistics)
+        .constant::<RowCount, Scan>(unknown_table)
+        // The bounds meet, and so make it exact.
+        .constant::<RowCount, Values>(unknown_table)
+        .same_as_input::<RowCount, Project>()
+        .same_as_input::<RowCount, Window>()
+        .same_as_input::<RowCount, Sort>()
+        .same_as_input::<RowCount, Exchange>()
+        .on::<RowCount, Filter>(filter)
+        .on::<RowCount, Limit>(limit)
+        .on::<RowCount, Join>(join)
+        .on::<RowCount, Aggregate>(aggregate)
+        .on::<RowCount, SetOperation>(set_operation)
+}
+
+/// As many as the largest input.
+fn any_node(_: &AnyNode, call: &Call<'_, RowCount>) -> Answer<RowCount> {
+    let largest = call
+        .inputs()
+        .try_fold(Estimate::UNKNOWN, |largest, input| call.forward(input).map(|rows| largest.max(rows)))?;
+    Ok(Some(Estimate::guess(largest.value().unwrap_or(defaults::TABLE_ROWS))))
+}
+
+/// Statistics age, so an estimate of no rows would be believed too readily by everything above it.
+fn at_least_one(rows: Estimate, available: Estimate) -> Estimate {
+    rows.zip(available, |rows, available| rows.max(available.min(1.0)))
+}
+
+fn filter(filter: &Filter, call: &Call<'_, RowCount>) -> Answer<RowCount> {
+    let rows = call.forward(call.input(0))?;
+    Ok(Some(at_least_one(rows * call.ask(Selectivity, call.input(0), filter.predicate)?, rows)))
+}
+
+fn limit(limit: &Limit, call: &Call<'_, RowCount>) -> Answer<RowCount> {
+    let fetch = limit.fetch.map_or(f64::INFINITY, |fetch| fetch as f64);
+    Ok(Some(call.forward(call.input(0))?.map(|rows| (rows - limit.offset as f64).min(fetch))))
+}
+
+fn join(join: &Join, call: &Call<'_, RowCount>) -> Answer<RowCount> {
+    let rows = |side: Side| call.forward(call.input(side.index()));
+    let matched = |side| call.ask(MatchFraction, call.node(), side);
+    let left = rows(Side::Left)?;
+    Ok(Some(match join.kind {
+        JoinKind::Semi => at_least_one(left * matched(Side::Left)?, left),
+        JoinKind::Anti => at_least_one(left * matched(Side::Left)?.complement(), left),
+        JoinKind::Mark(_) => left,
+        kind => {
+            let mut total = at_least_one(matching_pairs(join, call)?, left * rows(Side::Right)?);
+            for side in [Side::Left, Side::Right].into_iter().filter(|&side| kind.preserves(side)) {
+                total = (total + rows(side)? * matched(side)?.complement()).zip(rows(side)?, f64::max);
+            }
+            total
+        }
+    }))
+}
+
+fn aggregate(aggregate: &Aggregate, call: &Call<'_, RowCount>) -> Answer<RowCount> {
+    let groups = |keys: ColumnSet| match keys.len() {
+        0 => Ok(Estimate::exact(1.0)),
+        _ => call.ask(DistinctRowCount, call.input(0), keys),
+    };
+    Ok(Some(match &aggregate.grouping {
+        Grouping::Keys(keys) => groups(keys[..].into())?,
+        Grouping::Sets(sets) => sets.sets.iter().try_fold(Estimate::exact(0.0), |total, set| -> Result<Estimate> {
+            Ok(total + groups(set.iter().map(|&key| sets.keys[key].1).collect())?)
+        })?,
+        _ => Estimate::exact(1.0),
+    }))
+}
+
+fn set_operation(operation: &SetOperation, call: &Call<'_, RowCount>) -> Answer<RowCount> {
+    let rows = |position: usize| match operation.quantifier {
+        Quantifier::All => call.forward(call.input(position)),
+        _ => call.ask(DistinctRowCount, call.input(position), operation.input_columns[position][..].into()),
+    };
+    // Nothing says how far the inputs overlap, so half of the smaller one is taken to.
+    let overlap = |a: Estimate, b: Estimate| a.zip(b, f64::min) * Estimate::guess(defaults::PREDICATE);
+    let mut total = rows(0)?;
+    for position in 1..operation.input_columns.len() {
+        let next = rows(position)?;
+        let less_overlap = |sum: Estimate| sum.zip(overlap(total, next), |sum, overlap| sum - overlap);
+        total = match (operation.kind, operation.quantifier) {
+            (SetKind::Union, Quantifier::All) => total + next,
+            (SetKind::Union, _) => less_overlap(total + next),
+            (SetKind::Intersect, _) => overlap(total, next),
+            _ => less_overlap(total),
+        };
+    }
+    Ok(Some(at_least_one(total, rows(0)?)))
+}

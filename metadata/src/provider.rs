@@ -1,0 +1,131 @@
+//! A named set of handlers.
+
+use std::fmt;
+use std::sync::Arc;
+
+use vaterite_algebra::{ClassId, Operator, Plan};
+use vaterite_jit::Word;
+
+use crate::erased::{ErasedKind, as_number};
+use crate::formula::BoundFormula;
+use crate::handler::{Binder, binder};
+use crate::{Answer, Call, ErrorKind, Estimate, Formula, Handler, Host, Kind, Result};
+
+/// A named set of handlers, for any kinds and classes. Put it in a chain of [`Providers`](crate::Providers).
+///
+/// A handler for a class serves its sub-classes too. The handlers of the nearest class are tried
+/// first, in the order in which they were added, until one does not decline.
+///
+/// Prefer the declarative methods where they can say it: those handlers become part of the dispatcher's
+/// machine code, while a Rust handler is a call out of it.
+#[must_use]
+pub struct Provider<H: Host = Plan> {
+    name: Arc<str>,
+    pub(crate) entries: Vec<Entry<H>>,
+}
+
+pub(crate) struct Entry<H: Host> {
+    pub(crate) kind: ErasedKind,
+    pub(crate) class: ClassId,
+    pub(crate) action: Action<H>,
+}
+
+pub(crate) enum Action<H: Host> {
+    Constant(Word),
+    SameAsInput,
+    Formula(BoundFormula),
+    Rust(Box<Binder<H>>),
+}
+
+impl<H: Host> Provider<H> {
+    /// A provider without handlers.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), entries: Vec::new() }
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn with<K: Kind>(mut self, class: ClassId, action: Action<H>) -> Self {
+        self.entries.push(Entry { kind: ErasedKind::of::<K>(), class, action });
+        self
+    }
+
+    /// Adds a [`Handler`] of the kind `K` for the class `C`.
+    pub fn handler<K: Kind, C: Operator>(self, handler: impl Handler<K, C, H>) -> Self {
+        self.on::<K, C>(move |operator, call| handler.answer(operator, call))
+    }
+
+    /// Adds a closure as the handler of the kind `K` for the class `C`.
+    pub fn on<K: Kind, C: Operator>(
+        self,
+        handler: impl Fn(&C, &Call<'_, K, H>) -> Answer<K> + Send + Sync + 'static,
+    ) -> Self {
+        self.on_class::<K>(ClassId::of::<C>(), move |call| match call.plan().operator::<C>(call.node()) {
+            Some(operator) => handler(operator, call),
+            None => Err(ErrorKind::WrongClass { node: call.node(), class: C::NAME }.into()),
+        })
+    }
+
+    /// Declares that, for the class `C`, the answer is that of the first input.
+    pub fn same_as_input<K: Kind, C: Operator>(self) -> Self {
+        self.class_same_as_input::<K>(ClassId::of::<C>())
+    }
+
+    /// Declares that, for the class `C`, the answer is `value`.
+    pub fn constant<K: Kind<Value: Send + Sync>, C: Operator>(self, value: K::Value) -> Self {
+        self.class_constant::<K>(ClassId::of::<C>(), value)
+    }
+
+    /// Declares that, for the class `C`, the answer is [`Kind::unknown`], whatever the rest of the chain knows.
+    pub fn unknown<K: Kind, C: Operator>(self) -> Self {
+        self.with::<K>(ClassId::of::<C>(), Action::Constant(ErasedKind::of::<K>().unknown))
+    }
+
+    /// Declares a formula for the class `C`. It fails if the formula reads a field that the class lacks.
+    pub fn formula<K: Kind<Value = Estimate>, C: Operator>(self, formula: Formula) -> Result<Self> {
+        self.class_formula::<K>(ClassId::of::<C>(), formula)
+    }
+
+    /// As [`Provider::on`], for a class given by its id. The handler finds the node through its call.
+    pub fn on_class<K: Kind>(
+        self,
+        class: ClassId,
+        handler: impl Fn(&Call<'_, K, H>) -> Answer<K> + Send + Sync + 'static,
+    ) -> Self {
+        self.with::<K>(class, Action::Rust(binder(handler)))
+    }
+
+    /// As [`Provider::same_as_input`], for a class given by its id.
+    pub fn class_same_as_input<K: Kind>(self, class: ClassId) -> Self {
+        self.with::<K>(class, Action::SameAsInput)
+    }
+
+    /// As [`Provider::constant`], for a class given by its id.
+    pub fn class_constant<K: Kind<Value: Send + Sync>>(self, class: ClassId, value: K::Value) -> Self {
+        match as_number::<K>(&value) {
+            Some(word) => self.with::<K>(class, Action::Constant(word)),
+            None => self.on_class::<K>(class, move |_| Ok(Some(value.clone()))),
+        }
+    }
+
+    /// As [`Provider::formula`], for a class given by its id.
+    pub fn class_formula<K: Kind<Value = Estimate>>(self, class: ClassId, formula: Formula) -> Result<Self> {
+        Ok(self.with::<K>(class, Action::Formula(formula.bind(class)?)))
+    }
+
+    /// A formula of ours, which may also state a bound. The tests build every one of them.
+    pub(crate) fn built_in_formula<K: Kind, C: Operator>(self, formula: Formula, source: crate::Source) -> Self {
+        let class = ClassId::of::<C>();
+        let formula = formula.with_source(source).bind(class).expect("a built-in formula reads declared fields");
+        self.with::<K>(class, Action::Formula(formula))
+    }
+}
+
+impl<H: Host> fmt::Debug for Provider<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Provider").field("name", &self.name).field("handlers", &self.entries.len()).finish()
+    }
+}

@@ -1,0 +1,158 @@
+//! What a query remembers, apart from its host.
+
+use std::any::TypeId;
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hashbrown::HashMap;
+use vaterite_algebra::Plan;
+use vaterite_jit::{LaneId, Machine, Question, SlotIndex};
+
+use super::Hosted;
+use super::cycles::Cycles;
+use super::graph::Graph;
+use crate::chain::{BUCKETS, Chain};
+use crate::erased::Store;
+use crate::{Error, Host, Providers};
+
+/// How a question finds its handlers. Both give the same answers, to the bit.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// Machine code that Cranelift generates.
+    #[default]
+    Jit,
+    /// An interpreter, for machines where code cannot be generated, and as an oracle in tests.
+    Portable,
+}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Jit => "jit",
+            Self::Portable => "portable",
+        })
+    }
+}
+
+/// What a query has done.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Questions, from the user and from handlers: `hits` plus `computations`.
+    pub calls: u64,
+    /// Questions that the memo answered, or that closed a cycle.
+    pub hits: u64,
+    /// Questions that the memo lacked, so that handlers ran.
+    pub computations: u64,
+    /// Times that the chain's dispatcher lacked a node's class.
+    pub misses: u64,
+    /// Dispatchers that this query compiled. Another thread may have mended a miss first.
+    pub regenerations: u64,
+    /// The time that those took.
+    pub compile_time: Duration,
+}
+
+/// A query's answers, detached from its plan. See [`Query::detach`](crate::Query::detach).
+pub struct Memo<H: Host = Plan> {
+    pub(super) machine: Machine<Hosted<H>>,
+    pub(super) lanes: Box<[Lane]>,
+    pub(super) likely_lanes: [u8; BUCKETS],
+    pub(super) engine: Cell<Engine>,
+    pub(super) chain: Arc<Chain<H>>,
+    pub(super) cycles: RefCell<Cycles>,
+    pub(super) graph: RefCell<Graph>,
+    /// The cause of the failure that is on its way up.
+    pub(super) error: Cell<Option<Error>>,
+    /// Only misses, regenerations and compile time: the machine counts the rest.
+    pub(super) counters: Cell<Counters>,
+    #[cfg(feature = "baseline")]
+    pub(super) tables: Vec<super::baseline::Table<H>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Engine {
+    Compiled,
+    Interpreted,
+    #[cfg(feature = "baseline")]
+    Table,
+}
+
+/// One kind's share of the memo, beyond its slots in the machine.
+pub(super) struct Lane {
+    pub(super) type_id: TypeId,
+    pub(super) store: Store,
+    /// For a kind with arguments, the slot of each node and argument.
+    pub(super) slots: RefCell<HashMap<u64, SlotIndex>>,
+}
+
+impl Lane {
+    pub(super) fn node_of(key: u64) -> u32 {
+        key as u32
+    }
+}
+
+impl<H: Host> Memo<H> {
+    pub(super) fn new(providers: &Providers<H>, backend: Backend) -> Self {
+        let chain = providers.0.clone();
+        let lane = |type_id| Lane { type_id, store: Store::default(), slots: RefCell::default() };
+        let is_compiled = backend == Backend::Jit && chain.no_code.get().is_none();
+        Self {
+            machine: Machine::new(chain.dispatchers.len()),
+            lanes: chain.dispatchers.iter().map(|dispatcher| lane(dispatcher.kind.type_id)).collect(),
+            likely_lanes: chain.likely_lanes,
+            engine: Cell::new(if is_compiled { Engine::Compiled } else { Engine::Interpreted }),
+            chain,
+            cycles: RefCell::default(),
+            graph: RefCell::default(),
+            error: Cell::new(None),
+            counters: Cell::default(),
+            #[cfg(feature = "baseline")]
+            tables: Vec::new(),
+        }
+    }
+
+    pub(super) fn backend(&self) -> Backend {
+        if self.engine.get() == Engine::Compiled { Backend::Jit } else { Backend::Portable }
+    }
+
+    pub(super) fn counters(&self) -> Counters {
+        let (hits, computations) = (self.machine.hits(), self.machine.tickets());
+        Counters { calls: hits + computations, hits, computations, ..self.counters.get() }
+    }
+
+    pub(super) fn count(&self, change: impl FnOnce(&mut Counters)) {
+        let mut counters = self.counters.get();
+        change(&mut counters);
+        self.counters.set(counters);
+    }
+
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        self.machine.forget_all();
+        for lane in &mut self.lanes {
+            if lane.store.clear() {
+                lane.slots.get_mut().clear();
+            }
+        }
+    }
+
+    /// The slot of a question with an argument, made on first use.
+    #[inline]
+    pub(super) fn keyed_slot(&self, lane: LaneId, question: Question) -> SlotIndex {
+        let mut slots = self.lanes[lane.0 as usize].slots.borrow_mut();
+        let next = SlotIndex(slots.len() as u32);
+        *slots.entry(u64::from(question.argument) << 32 | u64::from(question.node)).or_insert_with(|| {
+            self.machine.reserve_slot(lane, next);
+            next
+        })
+    }
+}
+
+impl<H: Host> fmt::Debug for Memo<H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memo").field("backend", &self.backend()).field("counters", &self.counters()).finish()
+    }
+}

@@ -1,0 +1,141 @@
+//! The portable back end. It interprets the programs that the other one compiles, question for question.
+
+use vaterite_jit::{Formula, Keying, LaneId, Operand, Program, Question, Slot, SlotIndex, Step, Word};
+
+use super::Hosted;
+use crate::{Host, Query};
+
+/// Releases an open slot if a handler panics.
+struct OpenSlot<'a, 'p, H: Host> {
+    query: &'a Query<'p, H>,
+    lane: LaneId,
+    slot: SlotIndex,
+}
+
+impl<H: Host> Drop for OpenSlot<'_, '_, H> {
+    fn drop(&mut self) {
+        self.query.finish(self.lane, self.slot, Word::FAILED);
+    }
+}
+
+impl<H: Host> Query<'_, H> {
+    #[inline]
+    pub(super) fn interpret(&self, lane: LaneId, question: Question) -> Word {
+        let dispatcher = self.memo.chain.dispatcher(lane);
+        self.memoized(lane, dispatcher.kind.keying, question, |class| {
+            let program = self.program(lane, class);
+            let answer = self.run_steps(lane, question, program.steps(), 0);
+            program.bounds().apply(answer, |bound| self.number(bound, question.node))
+        })
+    }
+
+    /// Answers from the memo, or else with `compute`, which gets the node's class.
+    #[inline(always)]
+    pub(super) fn memoized(
+        &self,
+        lane: LaneId,
+        keying: Keying,
+        question: Question,
+        compute: impl FnOnce(u32) -> Word,
+    ) -> Word {
+        let machine = self.machine();
+        let class = match self.class_or_answer(lane, question.node) {
+            Ok(class) => class,
+            Err(answer) => return answer,
+        };
+        let slot =
+            if keying == Keying::ByNode { SlotIndex(question.node) } else { self.memo.keyed_slot(lane, question) };
+        match machine.slot(lane, slot) {
+            Some(Slot::Done(word)) => {
+                machine.count_hit();
+                return word;
+            }
+            Some(Slot::Open(_)) => return self.meet_cycle(lane, slot),
+            Some(_) => {}
+            None => machine.give_slot_per_node(lane),
+        }
+
+        machine.open(lane, slot);
+        let guard = OpenSlot { query: self, lane, slot };
+        let word = compute(class);
+        std::mem::forget(guard);
+        if word.is_failed() || machine.is_alert() {
+            return self.finish(lane, slot, word);
+        }
+        machine.commit(lane, slot, word);
+        word
+    }
+
+    #[inline]
+    fn program(&self, lane: LaneId, class: u32) -> &Program<Hosted<H>> {
+        let dispatcher = self.memo.chain.dispatcher(lane);
+        dispatcher.program(class).unwrap_or_else(|| {
+            self.memo.count(|counters| counters.misses += 1);
+            dispatcher.resolve(&self.memo.chain);
+            dispatcher.program(class).expect("a class is registered before a node can have it")
+        })
+    }
+
+    /// What the steps after `step` answer. Both back ends use this for a Rust handler that asks.
+    pub(crate) fn interpret_after(&self, lane: LaneId, question: Question, step: u32) -> Word {
+        match self.class_or_answer(lane, question.node) {
+            Ok(class) => self.run_steps(lane, question, self.program(lane, class).steps(), step as usize + 1),
+            Err(answer) => answer,
+        }
+    }
+
+    #[inline]
+    pub(super) fn run_steps(&self, lane: LaneId, question: Question, steps: &[Step<Hosted<H>>], first: usize) -> Word {
+        for (position, step) in steps.iter().enumerate().skip(first) {
+            let word = match step {
+                Step::Constant(word) => *word,
+                Step::SameAsInput => {
+                    self.dispatch(lane, Question { node: self.machine().input(question.node, 0), ..question })
+                }
+                Step::Call(callback) => callback.call(self, question, position as u32),
+                Step::Formula(formula, tag) if formula.reads_rest() => {
+                    let rest = vaterite_algebra::with_stack(|| self.run_steps(lane, question, steps, position + 1));
+                    let word =
+                        if rest.is_failed() { rest } else { self.evaluate(lane, question.node, formula, *tag, rest) };
+                    return if word.is_declined() { rest } else { word };
+                }
+                Step::Formula(formula, tag) => self.evaluate(lane, question.node, formula, *tag, Word::DECLINED),
+                _ => unreachable!("`vaterite-jit` is pinned to this version"),
+            };
+            if !word.is_declined() {
+                return word;
+            }
+        }
+        self.memo.chain.dispatcher(lane).kind.unknown
+    }
+
+    /// Asks a question without an argument.
+    #[inline]
+    pub(super) fn number(&self, lane: LaneId, node: u32) -> Word {
+        self.machine()
+            .probe(lane, SlotIndex(node))
+            .unwrap_or_else(|| self.dispatch(lane, Question { node, argument: 0 }))
+    }
+
+    fn evaluate(&self, lane: LaneId, node: u32, formula: &Formula, mut tag: u32, rest: Word) -> Word {
+        let machine = self.machine();
+        let mut take = |word: Word| {
+            tag = tag.max(word.tag);
+            (!word.is_failed()).then_some(word.value)
+        };
+        let result = formula.evaluate(|operand| match operand {
+            Operand::Field(position) => Some(machine.field(node, position)),
+            Operand::InputCount => Some(machine.input_count(node).into()),
+            Operand::Own(lane) => take(self.number(lane, node)),
+            Operand::Input(lane, position) => take(self.number(lane, machine.input(node, position))),
+            Operand::Fold(lane, op, start) => (0..machine.input_count(node)).try_fold(start, |so_far, at| {
+                Some(op.apply(so_far, take(self.number(lane, machine.input(node, at)))?))
+            }),
+            Operand::Rest => take(rest),
+            _ => unreachable!("`vaterite-jit` is pinned to this version"),
+        });
+        let Some(result) = result else { return Word::FAILED };
+        let ceiling = self.memo.chain.dispatcher(lane).lane.ceiling;
+        Formula::accept(result, ceiling).map_or(Word::DECLINED, |value| Word::new(value, tag))
+    }
+}
