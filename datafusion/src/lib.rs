@@ -1,1 +1,46 @@
-//! x
+//! SQL in, execution out: Vaterite's planner between DataFusion's binder and its operators.
+//!
+//! ```
+//! use vaterite_datafusion::{Options, TableEnvironment};
+//!
+//! # tokio::runtime::Runtime::new().unwrap().block_on(async {
+//! let environment = TableEnvironment::new(Options::default());
+//! let setup = "CREATE TABLE rides (id INT PRIMARY KEY, minutes INT); INSERT INTO rides VALUES (1, 5), (2, 45)";
+//! environment.run_script(setup).await?;
+//!
+//! // The key makes the DISTINCT needless.
+//! let explained = environment.explain_script("SELECT DISTINCT id FROM rides").await?;
+//! assert_eq!(explained[0].plan.op, "Scan");
+//! assert_eq!(explained[0].plan.rows, Some(2.0));
+//!
+//! let results = environment.run_script("SELECT id FROM rides WHERE minutes > 30").await?;
+//! assert_eq!(results[0].row_count(), 1);
+//! # Ok::<(), vaterite_datafusion::Error>(())
+//! # }).unwrap();
+//! ```
+//!
+//! A query is parsed, bound and analyzed by DataFusion, rewritten by its logical optimizer, imported into the
+//! algebra, planned by `vaterite-planner`, and exported to DataFusion's physical planner. What the algebra cannot
+//! hold is left to stock planning, and the result says why.
+
+mod catalog;
+mod environment;
+mod error;
+mod explain;
+mod export;
+mod functions;
+mod import;
+mod literals;
+mod options;
+mod pipeline;
+mod run;
+mod script;
+mod statements;
+mod types;
+
+pub use environment::TableEnvironment;
+pub use error::{Error, Result};
+pub use explain::{Explanation, PlanNode, Role};
+pub use options::{Optimizer, Options};
+pub use run::{QueryResult, Run};
+pub use script::{Place, Statement};

@@ -1,0 +1,189 @@
+//! A table as DataFusion reads it and as the algebra describes it.
+
+use std::any::Any;
+use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{MemTable, ScanArgs, ScanResult, Session, TableProvider};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Constraint, Statistics};
+use datafusion::datasource::source_as_provider;
+use datafusion::error::Result as EngineResult;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use parking_lot::Mutex;
+use vaterite_algebra::{Enforcement, Handle, KeyKind, Nullability, Table, TableKey, TableStatistics};
+
+use super::statistics;
+use crate::{Result, types};
+
+/// What [`Table::source`] holds. Two are equal if they are the same provider.
+#[derive(Debug)]
+pub(crate) struct Source(pub(crate) Arc<dyn TableProvider>);
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Source {}
+
+impl Hash for Source {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).cast::<()>().hash(state);
+    }
+}
+
+/// Where a table's rows are.
+#[derive(Debug)]
+pub(crate) enum Storage {
+    /// In one partition that the environment owns.
+    Memory(Arc<MemTable>),
+    /// In the file or folder at this path, which is only read.
+    Files(PathBuf, Arc<dyn TableProvider>),
+    /// With a provider that someone else made.
+    Foreign(Arc<dyn TableProvider>),
+}
+
+#[derive(Debug)]
+pub(crate) struct CatalogTable {
+    storage: Storage,
+    provider: Arc<dyn TableProvider>,
+    known: Mutex<Known>,
+}
+
+#[derive(Debug)]
+struct Known {
+    description: Arc<Table>,
+    /// Whether the statistics of the description are as good as they will get.
+    is_measured: bool,
+}
+
+impl CatalogTable {
+    pub(crate) fn new(name: &str, storage: Storage) -> Self {
+        let provider = match &storage {
+            Storage::Memory(memory) => memory.clone() as Arc<dyn TableProvider>,
+            Storage::Files(_, provider) | Storage::Foreign(provider) => provider.clone(),
+        };
+        let known = Mutex::new(Known { description: describe(name, &provider), is_measured: false });
+        Self { storage, provider, known }
+    }
+
+    /// The tables of a catalog that `plan` and its subqueries read.
+    pub(crate) fn read_by(plan: &LogicalPlan) -> Result<Vec<Arc<Self>>> {
+        let mut tables: Vec<Arc<Self>> = Vec::new();
+        plan.apply_with_subqueries(|node| {
+            if let LogicalPlan::TableScan(scan) = node
+                && let Ok(provider) = source_as_provider(&scan.source)
+                && let Ok(table) = (provider as Arc<dyn Any + Send + Sync>).downcast::<Self>()
+                && !tables.iter().any(|known| Arc::ptr_eq(known, &table))
+            {
+                tables.push(table);
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        Ok(tables)
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    pub(crate) fn path(&self) -> Option<&Path> {
+        match &self.storage {
+            Storage::Files(path, _) => Some(path),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn description(&self) -> Arc<Table> {
+        self.known.lock().description.clone()
+    }
+
+    pub(crate) fn update(&self, change: impl FnOnce(&mut Table)) {
+        change(Arc::make_mut(&mut self.known.lock().description));
+    }
+
+    /// Collects statistics, the first time and after each write.
+    pub(crate) async fn measure(&self, state: &SessionState) -> Result<()> {
+        if !self.known.lock().is_measured {
+            self.set_statistics(statistics::measure(&self.provider, state).await?);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_statistics(&self, statistics: TableStatistics) {
+        let mut known = self.known.lock();
+        Arc::make_mut(&mut known.description).statistics = Arc::new(statistics);
+        known.is_measured = true;
+    }
+
+    pub(crate) fn note_write(&self) {
+        self.known.lock().is_measured = false;
+    }
+}
+
+/// What the algebra knows of `provider`, which need not belong to a catalog.
+pub(crate) fn describe(name: &str, provider: &Arc<dyn TableProvider>) -> Arc<Table> {
+    if let Some(table) = provider.downcast_ref::<CatalogTable>() {
+        return table.description();
+    }
+    let mut table = Table::new(name);
+    for field in provider.schema().fields() {
+        let nullability = if field.is_nullable() { Nullability::Nullable } else { Nullability::NotNull };
+        table = table.with_column(field.name(), types::from_arrow(field.data_type()), nullability);
+    }
+    for constraint in provider.constraints().iter().flat_map(|constraints| constraints.iter()) {
+        let (columns, kind) = match constraint {
+            Constraint::PrimaryKey(columns) => (columns, KeyKind::Primary),
+            Constraint::Unique(columns) => (columns, KeyKind::Unique),
+        };
+        table.keys.push(TableKey::new(columns.clone(), kind, Enforcement::Enforced));
+    }
+    table.statistics = Arc::new(provider.statistics().as_ref().map(statistics::convert).unwrap_or_default());
+    table.source = Some(Handle::new(Source(provider.clone())));
+    Arc::new(table)
+}
+
+/// Reading only, and no constraints. Writes go through the environment, which checks them.
+#[async_trait]
+impl TableProvider for CatalogTable {
+    fn schema(&self) -> SchemaRef {
+        self.provider.schema()
+    }
+
+    fn table_type(&self) -> TableType {
+        self.provider.table_type()
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.provider.get_column_default(column)
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        self.provider.scan(state, projection, filters, limit).await
+    }
+
+    async fn scan_with_args<'a>(&self, state: &dyn Session, args: ScanArgs<'a>) -> EngineResult<ScanResult> {
+        self.provider.scan_with_args(state, args).await
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        self.provider.supports_filters_pushdown(filters)
+    }
+
+    fn statistics(&self) -> Option<Statistics> {
+        self.provider.statistics()
+    }
+}

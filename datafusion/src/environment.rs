@@ -1,0 +1,189 @@
+//! The entry point: tables, and statements over them.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::catalog::MemoryCatalogProviderList;
+use datafusion::catalog::{CatalogProvider, CatalogProviderList, MemTable, MemoryCatalogProvider, TableProvider};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionContext;
+use vaterite_algebra::{NodeId, Plan, Table};
+use vaterite_metadata::Providers;
+
+use crate::catalog::{Catalog, CatalogTable, Entry, FileTable, Storage};
+use crate::import::import;
+use crate::pipeline::Pipeline;
+use crate::statements::{Interpreter, Purpose};
+use crate::{Error, Explanation, Options, QueryResult, Result, Run, Statement};
+
+/// A catalog of tables and views, and the means to plan and run SQL over them.
+///
+/// Each statement is planned afresh. Only the catalog, its statistics and the compiled dispatchers carry over.
+/// The `async` methods need a Tokio runtime.
+pub struct TableEnvironment {
+    options: Options,
+    context: SessionContext,
+    catalog: Arc<Catalog>,
+    /// Held from checking a change against the constraints until it is made.
+    changing: tokio::sync::Mutex<()>,
+}
+
+impl TableEnvironment {
+    /// An environment without tables.
+    pub fn new(options: Options) -> Self {
+        let mut config = options.session.clone().with_create_default_catalog_and_schema(false);
+        config.options_mut().sql_parser.collect_spans = true;
+        let names = &config.options().catalog;
+        let (catalog, schemas) = (Arc::new(Catalog::default()), MemoryCatalogProvider::new());
+        schemas.register_schema(&names.default_schema, catalog.clone()).expect("a catalog in memory takes any schema");
+        let catalogs = MemoryCatalogProviderList::new();
+        catalogs.register_catalog(names.default_catalog.clone(), Arc::new(schemas));
+        let state = SessionStateBuilder::new_with_default_features().with_config(config);
+        let context = SessionContext::new_with_state(state.with_catalog_list(Arc::new(catalogs)).build());
+        Self { options, context, catalog, changing: tokio::sync::Mutex::new(()) }
+    }
+
+    /// The chain of metadata providers.
+    pub fn providers(&self) -> &Providers {
+        &self.options.providers
+    }
+
+    /// Plans all further statements with `providers`.
+    pub fn set_providers(&mut self, providers: Providers) {
+        self.options.providers = providers;
+    }
+
+    /// Makes a table of each Parquet or CSV file in `folder`, and of each folder of them, named after it in lower case.
+    ///
+    /// No file is read before a statement names its table.
+    pub fn register_folder(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let mut tables = FileTable::all_in(folder.as_ref())?.into_iter();
+        tables.try_for_each(|(name, files)| self.catalog.insert(&name, Entry::Unopened(Arc::new(files))))
+    }
+
+    /// Makes a table of a Parquet or CSV file, or of a folder of them.
+    pub fn register_file(&self, name: &str, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        path.metadata().map_err(|cause| Error::file(path, cause))?;
+        let files = FileTable::at(path)?.ok_or_else(|| Error::file(path, "expected .parquet or .csv files"))?;
+        self.catalog.insert(name, Entry::Unopened(Arc::new(files)))
+    }
+
+    /// Makes an in-memory table of `batches`.
+    pub fn register_batches(&self, name: &str, schema: SchemaRef, batches: Vec<RecordBatch>) -> Result<()> {
+        let storage = Storage::Memory(Arc::new(MemTable::try_new(schema, vec![batches])?));
+        self.catalog.insert(name, Entry::Table(Arc::new(CatalogTable::new(name, storage))))
+    }
+
+    /// Makes a table or a view of any provider. Its constraints count as enforced keys.
+    pub fn register_provider(&self, name: &str, provider: Arc<dyn TableProvider>) -> Result<()> {
+        self.catalog.insert(name, Entry::of(name, provider))
+    }
+
+    /// The table as the algebra describes it, with its constraints and statistics, to build plans on.
+    pub async fn table(&self, name: &str) -> Result<Arc<Table>> {
+        let state = self.context.state();
+        let table = self.catalog.open_table(name, &state).await?;
+        table.measure(&state).await?;
+        Ok(table.description())
+    }
+
+    /// Takes a statement of a schema, which describes tables rather than making them.
+    ///
+    /// `CREATE TABLE` gives its constraints to the registered files of that name. Without any, the table is of
+    /// unknown size until rows are inserted. A query is an error.
+    pub async fn declare(&self, statement: &Statement) -> Result<()> {
+        match self.interpreter(&self.pipeline(), Purpose::Declare).interpret(statement).await? {
+            Some(_) => Err(Error::sql("a schema holds declarations, not queries")),
+            None => Ok(()),
+        }
+    }
+
+    /// Plans a query, or the query of a `COPY`, without running it. Other statements return nothing.
+    ///
+    /// Those take effect, except that they read no table and write no file. An in-memory table that would have been
+    /// filled from another is of unknown size instead.
+    pub async fn explain(&self, statement: &Statement) -> Result<Option<Explanation>> {
+        let pipeline = self.pipeline();
+        match self.interpreter(&pipeline, Purpose::Explain).interpret(statement).await? {
+            Some(query) => Ok(Some(pipeline.explain(query).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Plans a query, ready to run. Any other statement takes effect at once, and returns nothing.
+    pub async fn run(&self, statement: &Statement) -> Result<Option<Run>> {
+        let pipeline = self.pipeline();
+        match self.interpreter(&pipeline, Purpose::Run).interpret(statement).await? {
+            Some(query) => Ok(Some(pipeline.prepare(query).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// [`declare`](Self::declare) for each statement of `script`, up to the first error.
+    pub async fn declare_script(&self, script: &str) -> Result<()> {
+        for statement in Statement::split(script) {
+            self.declare(&statement).await?;
+        }
+        Ok(())
+    }
+
+    /// [`explain`](Self::explain) for each statement of `script`, up to the first error.
+    pub async fn explain_script(&self, script: &str) -> Result<Vec<Explanation>> {
+        let mut explanations = Vec::new();
+        for statement in Statement::split(script) {
+            explanations.extend(self.explain(&statement).await?);
+        }
+        Ok(explanations)
+    }
+
+    /// Runs each statement of `script` to its end, up to the first error, and returns the rows of each query.
+    pub async fn run_script(&self, script: &str) -> Result<Vec<QueryResult>> {
+        let mut results = Vec::new();
+        for statement in Statement::split(script) {
+            if let Some(run) = self.run(&statement).await? {
+                results.push(run.collect().await?);
+            }
+        }
+        Ok(results)
+    }
+
+    /// Adds a query to `plan` as it was written: bound and coerced, but not rewritten, with its subqueries in place.
+    pub async fn import(&self, plan: &Plan, statement: &Statement) -> Result<NodeId> {
+        let pipeline = self.pipeline();
+        let parsed = statement.parse(pipeline.state.config_options())?;
+        let bound = self.interpreter(&pipeline, Purpose::Explain).bind(parsed).await?;
+        if let LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) = bound {
+            return Err(Error::sql("only a query can be imported"));
+        }
+        pipeline.measure(&bound).await?;
+        import(plan, &pipeline.analyze(bound)?)
+    }
+
+    /// Hands the plan below `root` to DataFusion as it stands, without planning it.
+    ///
+    /// It must hold no correlated subquery, lateral join or group. A join without an algorithm loads its left input.
+    pub async fn run_plan(&self, plan: &Plan, root: NodeId) -> Result<Run> {
+        self.pipeline().prepare_plan(plan, root).await
+    }
+
+    fn pipeline(&self) -> Pipeline<'_> {
+        let start = Instant::now();
+        Pipeline::new(self.context.state(), &self.options, start)
+    }
+
+    fn interpreter<'a>(&'a self, pipeline: &'a Pipeline<'a>, purpose: Purpose) -> Interpreter<'a> {
+        Interpreter { context: &self.context, catalog: &self.catalog, changing: &self.changing, pipeline, purpose }
+    }
+}
+
+impl fmt::Debug for TableEnvironment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TableEnvironment").field("optimizer", &self.options.optimizer).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,130 @@
+//! What can go wrong between SQL text and rows.
+
+use std::path::{Path, PathBuf};
+
+use datafusion::arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
+
+use crate::Place;
+
+/// Why a statement failed, or a table could not be registered.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The statement does not parse, or names something that is not there.
+    #[error("{message}")]
+    Sql {
+        /// Where in the script, if that is known more precisely than by the statement.
+        place: Option<Place>,
+        /// What is wrong.
+        message: String,
+    },
+    /// A file or folder is missing, unreadable or corrupt.
+    #[error("cannot read {}: {cause}", .path.display())]
+    File {
+        /// Which one.
+        path: PathBuf,
+        /// What is wrong.
+        cause: String,
+    },
+    /// Rows would violate a constraint. The table is unchanged.
+    #[error("{constraint} of table `{table}` is violated: {cause}")]
+    Constraint {
+        /// The table's name.
+        table: String,
+        /// The constraint, as SQL states it.
+        constraint: String,
+        /// One offending value.
+        cause: String,
+    },
+    /// Valid, but beyond what Vaterite does.
+    #[error("not supported: {0}")]
+    Unsupported(String),
+    /// DataFusion failed to plan or to run a query.
+    #[error("{}", cause_of(.0))]
+    Engine(Box<DataFusionError>),
+    /// A plan is not well formed.
+    #[error(transparent)]
+    Algebra(#[from] vaterite_algebra::Error),
+    /// A metadata handler is missing, or failed.
+    #[error(transparent)]
+    Metadata(#[from] vaterite_metadata::Error),
+    /// The planner failed.
+    #[error(transparent)]
+    Planner(#[from] vaterite_planner::Error),
+}
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// Where in its script the fault lies, if that is known more precisely than by the statement.
+    pub fn place(&self) -> Option<Place> {
+        match self {
+            Self::Sql { place, .. } => *place,
+            _ => None,
+        }
+    }
+
+    pub(crate) fn sql(message: impl Into<String>) -> Self {
+        Self::Sql { place: None, message: message.into() }
+    }
+
+    pub(crate) fn unsupported(what: impl Into<String>) -> Self {
+        Self::Unsupported(what.into())
+    }
+
+    pub(crate) fn file(path: &Path, cause: impl ToString) -> Self {
+        Self::File { path: path.to_owned(), cause: cause.to_string() }
+    }
+
+    /// A complaint of the parser, which ends in its place if it has one.
+    fn syntax(complaint: &str) -> Self {
+        let located = complaint.rsplit_once(" at Line: ").and_then(|(message, place)| {
+            let (line, column) = place.split_once(", Column: ")?;
+            Some((message, Some(Place { line: line.parse().ok()?, column: column.parse().ok()? })))
+        });
+        let (message, place) = located.unwrap_or((complaint, None));
+        Self::Sql { place, message: format!("syntax error: {message}") }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        let error = match error {
+            DataFusionError::External(cause) => match cause.downcast::<Self>() {
+                Ok(ours) => return *ours,
+                Err(cause) => DataFusionError::External(cause),
+            },
+            other => other,
+        };
+        let first = error.iter().next().unwrap_or(&error);
+        match first.find_root() {
+            DataFusionError::SQL(parser, _) => match &**parser {
+                ParserError::TokenizerError(complaint) | ParserError::ParserError(complaint) => Self::syntax(complaint),
+                ParserError::RecursionLimitExceeded => Self::sql("the statement is nested too deeply"),
+            },
+            DataFusionError::Plan(_) | DataFusionError::SchemaError(..) => {
+                let start = first.diagnostic().and_then(|diagnostic| diagnostic.span).map(|span| span.start);
+                let place = start.map(|start| Place { line: start.line, column: start.column });
+                Self::Sql { place, message: cause_of(first) }
+            }
+            _ => Self::Engine(Box::new(error)),
+        }
+    }
+}
+
+impl From<ArrowError> for Error {
+    fn from(error: ArrowError) -> Self {
+        DataFusionError::from(error).into()
+    }
+}
+
+/// The cause alone, without the names of the rules that passed it on.
+fn cause_of(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
+        root => root.message().into_owned(),
+    }
+}

@@ -1,0 +1,147 @@
+//! A plan and its metadata, as plain data.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{ExecutionPlan, displayable};
+use hashbrown::HashSet;
+use vaterite_algebra::{ColumnSet, NodeId, with_stack};
+use vaterite_metadata::{Backend, Counters, OutputBytes, Query, RowCount, Source, UniqueKeys};
+
+use crate::Result;
+
+/// How a query would run.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Vaterite's physical plan, or DataFusion's if it planned the query.
+    pub plan: PlanNode,
+    /// The time from SQL text to that plan.
+    pub planning: Duration,
+    /// Why the query was left to stock planning, if it was.
+    pub fallback: Option<String>,
+    /// The back end that dispatched metadata calls.
+    pub backend: Backend,
+    /// The metadata calls of this statement, those that annotated the plan included.
+    pub counters: Counters,
+}
+
+/// An operator, with what is known of its result.
+#[non_exhaustive]
+pub struct PlanNode {
+    /// The same for each occurrence of a node that several others read.
+    pub id: u32,
+    /// The name of its class.
+    pub op: String,
+    /// Its arguments, as text for people.
+    pub detail: String,
+    /// What it is to the node above it.
+    pub role: Role,
+    /// The estimated number of rows.
+    pub rows: Option<f64>,
+    /// What that estimate rests on. DataFusion's plans do not say.
+    pub source: Option<Source>,
+    /// The estimated size of all rows.
+    pub bytes: Option<f64>,
+    /// Sets of columns, by name, on which no two rows agree.
+    pub unique_keys: Vec<Vec<String>>,
+    /// Its inputs, then the subqueries of its expressions. A repeated node has them the first time only.
+    pub inputs: Vec<PlanNode>,
+}
+
+/// What a node is to the node above it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// An input, or the root.
+    Input,
+    /// A query inside one of its expressions.
+    Subquery,
+}
+
+impl PlanNode {
+    /// This node and all below it, each ahead of its inputs, with its depth below this one.
+    pub fn walk(&self) -> impl Iterator<Item = (usize, &PlanNode)> {
+        let mut pending = vec![(0, self)];
+        std::iter::from_fn(move || {
+            let (depth, node) = pending.pop()?;
+            pending.extend(node.inputs.iter().rev().map(|input| (depth + 1, input)));
+            Some((depth, node))
+        })
+    }
+
+    pub(crate) fn annotated(query: &Query<'_>, root: NodeId) -> Result<Self> {
+        Self::of_node(query, root, Role::Input, &mut HashSet::new())
+    }
+
+    fn of_node(query: &Query<'_>, id: NodeId, role: Role, seen: &mut HashSet<NodeId>) -> Result<Self> {
+        let plan = query.plan();
+        let node = plan.node(id);
+        let mut inputs = Vec::new();
+        if seen.insert(id) {
+            let subqueries = plan.subqueries(id).into_iter().map(|root| (root, Role::Subquery));
+            for (input, role) in node.inputs().iter().map(|&input| (input, Role::Input)).chain(subqueries) {
+                inputs.push(with_stack(|| Self::of_node(query, input, role, seen))?);
+            }
+        }
+        let names = |key: &ColumnSet| {
+            let in_order = node.columns().iter().filter(|&&column| key.contains(column));
+            in_order.map(|&column| plan.column(column).name().to_owned()).collect()
+        };
+        let rows = query.get(RowCount, id)?;
+        Ok(Self {
+            id: id.get(),
+            op: node.class().to_string(),
+            detail: node.describe(plan),
+            role,
+            rows: rows.value(),
+            source: Some(rows.source()),
+            bytes: query.get(OutputBytes, id)?.value(),
+            unique_keys: query.get(UniqueKeys, id)?.strict().map(names).collect(),
+            inputs,
+        })
+    }
+
+    pub(crate) fn stock(root: &Arc<dyn ExecutionPlan>) -> Self {
+        Self::of_operator(root, &StatisticsContext::new(), &mut 0)
+    }
+
+    fn of_operator(operator: &Arc<dyn ExecutionPlan>, context: &StatisticsContext, next_id: &mut u32) -> Self {
+        let children = operator.children().into_iter();
+        let inputs = children.map(|child| with_stack(|| Self::of_operator(child, context, next_id))).collect();
+        let statistics = context.compute(&**operator, &StatisticsArgs::new()).ok();
+        let line = displayable(&**operator).one_line().to_string();
+        let detail = line.strip_prefix(operator.name()).unwrap_or(&line).trim_start_matches(':').trim();
+        *next_id += 1;
+        Self {
+            id: *next_id - 1,
+            op: operator.name().to_owned(),
+            detail: detail.to_owned(),
+            role: Role::Input,
+            rows: statistics.as_ref().and_then(|it| it.num_rows.get_value()).map(|&rows| rows as f64),
+            source: None,
+            bytes: statistics.as_ref().and_then(|it| it.total_byte_size.get_value()).map(|&bytes| bytes as f64),
+            unique_keys: Vec::new(),
+            inputs,
+        }
+    }
+}
+
+/// Without recursion, so that depth is no error.
+impl Drop for PlanNode {
+    fn drop(&mut self) {
+        let mut pending = std::mem::take(&mut self.inputs);
+        while let Some(mut node) = pending.pop() {
+            pending.append(&mut node.inputs);
+        }
+    }
+}
+
+/// A line for each node.
+impl fmt::Debug for PlanNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.walk().try_for_each(|(depth, node)| writeln!(f, "{}{} {}", "  ".repeat(depth), node.op, node.detail))
+    }
+}

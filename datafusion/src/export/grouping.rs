@@ -1,0 +1,94 @@
+//! Aggregates and windows.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, FieldRef};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, GroupingSet, LogicalPlan, lit};
+use vaterite_algebra::{Aggregate, ColumnId, Grouping, GroupingSets, Node, NodeId, Window};
+
+use super::{Exporter, convert, no_rows, one_row, projected, schema_of};
+use crate::{Error, Result};
+
+impl Exporter<'_, '_> {
+    pub(super) fn aggregate(&mut self, node: &Node, aggregate: &Aggregate) -> Result<Arc<LogicalPlan>> {
+        let keys = match &aggregate.grouping {
+            Grouping::Global if aggregate.calls.is_empty() => return Ok(one_row()),
+            Grouping::Global => &[][..],
+            Grouping::Keys(keys) => keys,
+            Grouping::Sets(sets) if sets.sets.is_empty() => return Ok(no_rows(self.schema(node.columns())?)),
+            Grouping::Sets(sets) => return self.grouping_sets(node, aggregate, sets),
+            other => return Err(Error::unsupported(format!("the grouping {other:?}"))),
+        };
+        let input = self.node(node.inputs()[0])?;
+        let (calls, results) = self.calls(aggregate, &input)?;
+        let schema = schema_of([self.fields(keys)?, results].concat())?;
+        let exported = logical::Aggregate::try_new_with_schema(input, self.columns(keys)?, calls, schema)?;
+        self.adopt(Arc::new(LogicalPlan::Aggregate(exported)), node.columns())
+    }
+
+    fn calls(&mut self, aggregate: &Aggregate, input: &LogicalPlan) -> Result<(Vec<Expr>, Vec<FieldRef>)> {
+        let calls = aggregate.calls.iter().map(|(column, call)| {
+            let call = self.aggregate_call(call, input.schema())?;
+            self.named(call, *column, input.schema())
+        });
+        calls.collect()
+    }
+
+    /// `call` under the name of `column`, and its field, with the type that DataFusion gives it.
+    fn named(&mut self, call: Expr, column: ColumnId, input: &DFSchema) -> Result<(Expr, FieldRef)> {
+        let field = Field::clone(&*self.field(column)?).with_data_type(call.get_type(input)?);
+        Ok((call.alias(field.name()), Arc::new(field)))
+    }
+
+    fn grouping_sets(&mut self, node: &Node, aggregate: &Aggregate, sets: &GroupingSets) -> Result<Arc<LogicalPlan>> {
+        // Each key gets a column of its own first, since two of them may read the same input.
+        let mut columns = self.plan.node(node.inputs()[0]).columns().to_vec();
+        let mut exprs = self.columns(&columns)?;
+        for &(output, input) in &sets.keys {
+            exprs.push(convert(self.column(input)?, self.field(input)?.data_type(), self.field(output)?.data_type()));
+            columns.push(output);
+        }
+        let input = projected(self.node(node.inputs()[0])?, exprs, self.schema(&columns)?)?;
+
+        let keys = self.columns(&sets.keys.iter().map(|&(output, _)| output).collect::<Vec<_>>())?;
+        let lists = sets.sets.iter().map(|set| set.iter().map(|&key| keys[key].clone()).collect()).collect();
+        let (calls, _) = self.calls(aggregate, &input)?;
+        let grouping = vec![Expr::GroupingSet(GroupingSet::GroupingSets(lists))];
+        let grouped = Arc::new(LogicalPlan::Aggregate(logical::Aggregate::try_new(input, grouping, calls)?));
+
+        let mut outputs = Vec::with_capacity(node.columns().len());
+        for &column in node.columns() {
+            let target = self.field(column)?;
+            let name = if column == sets.set_id { logical::Aggregate::INTERNAL_GROUPING_ID } else { target.name() };
+            outputs.push(match grouped.schema().qualified_field_with_unqualified_name(name) {
+                Ok(source) => convert(Expr::from(source), source.1.data_type(), target.data_type()),
+                // A key that no set uses.
+                Err(_) => lit(ScalarValue::try_new_null(target.data_type())?),
+            });
+        }
+        projected(grouped, outputs, self.schema(node.columns())?)
+    }
+
+    pub(super) fn window(&mut self, window: &Window, input: NodeId) -> Result<Arc<LogicalPlan>> {
+        let exported = self.node(input)?;
+        if window.calls.is_empty() {
+            return Ok(exported);
+        }
+        // `adopt` goes by position, so the input's columns have to be in the node's order.
+        let mut columns = self.plan.node(input).columns().to_vec();
+        let schema = self.schema(&columns)?;
+        let input = if exported.schema() == &schema { exported } else { self.deliver(input, &columns, schema)? };
+        let mut fields = input.schema().fields().to_vec();
+        let mut calls = Vec::with_capacity(window.calls.len());
+        for (column, call) in &window.calls {
+            let call = self.window_call(window, call, input.schema())?;
+            let (call, field) = self.named(call, *column, input.schema())?;
+            calls.push(call);
+            fields.push(field);
+            columns.push(*column);
+        }
+        let exported = logical::Window::try_new_with_schema(calls, input, schema_of(fields)?)?;
+        self.adopt(Arc::new(LogicalPlan::Window(exported)), &columns)
+    }
+}

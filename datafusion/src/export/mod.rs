@@ -1,0 +1,274 @@
+//! From the algebra to a logical plan that DataFusion's physical planner takes as it is.
+//!
+//! A column's field depends on its id alone, so schemas are put together rather than inferred. An exported operator
+//! has the columns of its node in any order, and is read by name.
+//!
+//! | File | Exports |
+//! |---|---|
+//! | `mod` | projections, sorts, limits, unions, exchanges and opaque operators |
+//! | `expr`, `call` | expressions; calls of functions |
+//! | `grouping` | aggregates and windows |
+//! | `join`, `join_node` | joins, as extension nodes; their physical operators |
+//! | `leaf` | scans with their filters, and `VALUES` |
+//! | `lower` | what DataFusion lacks, restated in the algebra |
+
+mod call;
+mod expr;
+mod grouping;
+mod join;
+mod join_node;
+mod leaf;
+mod lower;
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Field, FieldRef};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Column, DFSchema, DFSchemaRef};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, Partitioning, Projection, SortExpr, lit};
+use hashbrown::HashMap;
+use vaterite_algebra::{
+    Aggregate, ColumnId, Direction, Distribution, Exchange, Filter, Join, Limit, NodeId, NullOrder, Opaque, Plan,
+    Project, Quantifier, Scan, SetKind, SetOperation, Sort, SortKey, Values, Window, with_stack,
+};
+use vaterite_metadata::Query;
+
+use self::expr::convert;
+pub(crate) use self::join_node::JoinPlanner;
+use crate::{Error, Result, types};
+
+/// Column names in DataFusion's plans are for reading, and the id makes them unique.
+const LONGEST_NAME: usize = 32;
+
+/// The plan below `root`, with its columns called `names`.
+pub(crate) fn export(
+    plan: &Plan,
+    query: &Query<'_>,
+    root: NodeId,
+    names: &[Column],
+    state: &SessionState,
+) -> Result<LogicalPlan> {
+    if !plan.try_node(root)?.outer_columns().is_empty() {
+        return Err(Error::unsupported("a plan that reads columns of an enclosing query"));
+    }
+    let mut exporter = Exporter { plan, query, state, fields: HashMap::new(), done: HashMap::new() };
+    let columns = plan.node(root).columns();
+    let mut fields = Vec::with_capacity(columns.len());
+    for (&column, name) in columns.iter().zip(names) {
+        let field = Field::clone(&*exporter.field(column)?).with_name(&name.name);
+        fields.push((name.relation.clone(), Arc::new(field)));
+    }
+    let schema = Arc::new(DFSchema::new_with_metadata(fields, Default::default())?);
+    Ok(Arc::unwrap_or_clone(exporter.deliver(root, columns, schema)?))
+}
+
+struct Exporter<'a, 'q> {
+    plan: &'a Plan,
+    query: &'a Query<'q>,
+    state: &'a SessionState,
+    fields: HashMap<ColumnId, FieldRef>,
+    done: HashMap<NodeId, Arc<LogicalPlan>>,
+}
+
+impl Exporter<'_, '_> {
+    fn node(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
+        if let Some(known) = self.done.get(&id) {
+            return Ok(known.clone());
+        }
+        let exported = with_stack(|| self.operator(id))?;
+        self.done.insert(id, exported.clone());
+        Ok(exported)
+    }
+
+    fn operator(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
+        let plan = self.plan;
+        let node = plan.node(id);
+        let input = || node.inputs()[0];
+        if let Some(project) = node.operator::<Project>() {
+            self.project(project, input())
+        } else if let Some(scan) = node.operator::<Scan>() {
+            self.scan(scan, None, None)
+        } else if let Some(filter) = node.operator::<Filter>() {
+            match plan.node(input()).operator::<Scan>() {
+                Some(scan) => self.scan(scan, Some(filter.predicate), None),
+                None => Ok(filtered(self.node(input())?, self.predicate(filter.predicate)?)),
+            }
+        } else if let Some(join) = node.operator::<Join>() {
+            self.join(node, join)
+        } else if let Some(aggregate) = node.operator::<Aggregate>() {
+            self.aggregate(node, aggregate)
+        } else if let Some(window) = node.operator::<Window>() {
+            self.window(window, input())
+        } else if let Some(sort) = node.operator::<Sort>() {
+            self.sort(sort, input(), None)
+        } else if let Some(limit) = node.operator::<Limit>() {
+            self.limit(limit, input())
+        } else if let Some(values) = node.operator::<Values>() {
+            self.values(values)
+        } else if let Some(operation) = node.operator::<SetOperation>() {
+            self.set_operation(operation, node.inputs())
+        } else if let Some(exchange) = node.operator::<Exchange>() {
+            self.exchange(exchange, input())
+        } else if let Some(opaque) = node.operator::<Opaque>() {
+            self.opaque(opaque, node.inputs())
+        } else {
+            Err(Error::unsupported(format!("running a node of class {}", node.class())))
+        }
+    }
+
+    /// Every field is nullable here. Physical operators work out their own nullability.
+    fn field(&mut self, id: ColumnId) -> Result<FieldRef> {
+        if let Some(field) = self.fields.get(&id) {
+            return Ok(field.clone());
+        }
+        let column = self.plan.column(id);
+        let name = &column.name()[..column.name().floor_char_boundary(LONGEST_NAME)];
+        let field = Arc::new(Field::new(format!("{name}#{}", id.index()), types::to_arrow(column.data_type())?, true));
+        self.fields.insert(id, field.clone());
+        Ok(field)
+    }
+
+    fn fields(&mut self, columns: &[ColumnId]) -> Result<Vec<FieldRef>> {
+        columns.iter().map(|&column| self.field(column)).collect()
+    }
+
+    fn schema(&mut self, columns: &[ColumnId]) -> Result<DFSchemaRef> {
+        schema_of(self.fields(columns)?)
+    }
+
+    fn column(&mut self, id: ColumnId) -> Result<Expr> {
+        Ok(Expr::Column(Column::new_unqualified(self.field(id)?.name())))
+    }
+
+    fn columns(&mut self, ids: &[ColumnId]) -> Result<Vec<Expr>> {
+        ids.iter().map(|&id| self.column(id)).collect()
+    }
+
+    fn sort_keys(&mut self, keys: &[SortKey]) -> Result<Vec<SortExpr>> {
+        let mut export = |key: &SortKey| {
+            Ok(self.column(key.column)?.sort(key.direction == Direction::Ascending, key.nulls == NullOrder::First))
+        };
+        keys.iter().map(&mut export).collect()
+    }
+
+    /// `columns` of `node`, under the names and types of `schema`.
+    fn deliver(&mut self, node: NodeId, columns: &[ColumnId], schema: DFSchemaRef) -> Result<Arc<LogicalPlan>> {
+        let mut exprs = Vec::with_capacity(columns.len());
+        for (&column, target) in columns.iter().zip(schema.fields()) {
+            exprs.push(convert(self.column(column)?, self.field(column)?.data_type(), target.data_type()));
+        }
+        projected(self.node(node)?, exprs, schema)
+    }
+
+    /// Turns the fields of `input` into `columns`, by position.
+    fn adopt(&mut self, input: Arc<LogicalPlan>, columns: &[ColumnId]) -> Result<Arc<LogicalPlan>> {
+        let schema = self.schema(columns)?;
+        if input.schema().fields() == schema.fields() {
+            return Ok(input);
+        }
+        let exprs = (input.schema().iter().zip(schema.fields()))
+            .map(|(source, target)| convert(Expr::from(source), source.1.data_type(), target.data_type()))
+            .collect();
+        projected(input, exprs, schema)
+    }
+
+    fn project(&mut self, project: &Project, input: NodeId) -> Result<Arc<LogicalPlan>> {
+        let mut exprs = Vec::with_capacity(project.columns().len());
+        for &column in project.columns() {
+            let definition = project.definition(column).unwrap_or(self.plan.reference(column));
+            let field = self.field(column)?;
+            exprs.push(self.expr_as(definition, field.data_type())?);
+        }
+        projected(self.node(input)?, exprs, self.schema(project.columns())?)
+    }
+
+    fn sort(&mut self, sort: &Sort, input: NodeId, fetch: Option<usize>) -> Result<Arc<LogicalPlan>> {
+        let input = self.node(input)?;
+        if sort.keys.is_empty() {
+            return Ok(input);
+        }
+        Ok(Arc::new(LogicalPlan::Sort(logical::Sort { expr: self.sort_keys(&sort.keys)?, input, fetch })))
+    }
+
+    fn limit(&mut self, limit: &Limit, input: NodeId) -> Result<Arc<LogicalPlan>> {
+        let below = self.plan.node(input);
+        if limit.fetch == Some(0) {
+            return Ok(no_rows(self.schema(below.columns())?));
+        }
+        // DataFusion counts rows in signed numbers, and no input is longer than those reach.
+        let offset = i64::try_from(limit.offset).unwrap_or(i64::MAX);
+        let fetch = limit.fetch.and_then(|fetch| i64::try_from(fetch).ok());
+        let needed = fetch.and_then(|fetch| usize::try_from(fetch.checked_add(offset)?).ok());
+        let input = if let Some(sort) = below.operator::<Sort>() {
+            self.sort(sort, below.inputs()[0], needed)?
+        } else if let Some(scan) = below.operator::<Scan>() {
+            self.scan(scan, None, needed)?
+        } else {
+            self.node(input)?
+        };
+        let (skip, fetch) = (Some(Box::new(lit(offset))), fetch.map(|fetch| Box::new(lit(fetch))));
+        Ok(Arc::new(LogicalPlan::Limit(logical::Limit { skip, fetch, input })))
+    }
+
+    fn set_operation(&mut self, operation: &SetOperation, inputs: &[NodeId]) -> Result<Arc<LogicalPlan>> {
+        if (operation.kind, operation.quantifier) != (SetKind::Union, Quantifier::All) {
+            return self.node(lower::set_operation(self.plan, operation, inputs)?);
+        }
+        let schema = self.schema(&operation.columns)?;
+        let inputs = (inputs.iter().zip(&operation.input_columns))
+            .map(|(&input, columns)| self.deliver(input, columns, schema.clone()))
+            .collect::<Result<_>>()?;
+        Ok(Arc::new(LogicalPlan::Union(logical::Union { inputs, schema })))
+    }
+
+    /// DataFusion gathers and broadcasts where an operator needs it, and has no operator to ask for either.
+    fn exchange(&mut self, exchange: &Exchange, input: NodeId) -> Result<Arc<LogicalPlan>> {
+        let (input, partitions) = (self.node(input)?, self.state.config().target_partitions());
+        let partitioning_scheme = match &exchange.distribution {
+            Distribution::Hash(keys) if !keys.is_empty() => Partitioning::Hash(self.columns(keys)?, partitions),
+            Distribution::RoundRobin => Partitioning::RoundRobinBatch(partitions),
+            _ => return Ok(input),
+        };
+        Ok(Arc::new(LogicalPlan::Repartition(logical::Repartition { input, partitioning_scheme })))
+    }
+
+    fn opaque(&mut self, opaque: &Opaque, inputs: &[NodeId]) -> Result<Arc<LogicalPlan>> {
+        let operator = (opaque.implementation.get::<LogicalPlan>())
+            .filter(|operator| operator.inputs().len() == inputs.len())
+            .ok_or_else(|| Error::unsupported(format!("running {}, which is not DataFusion's", opaque.name)))?;
+        let mut delivered = Vec::with_capacity(inputs.len());
+        for ((&input, columns), stand_in) in inputs.iter().zip(&opaque.input_columns).zip(operator.inputs()) {
+            delivered.push(Arc::unwrap_or_clone(self.deliver(input, columns, stand_in.schema().clone())?));
+        }
+        let mut delivered = delivered.into_iter();
+        let rebuilt = operator.clone().map_children(|old| Ok(Transformed::yes(delivered.next().unwrap_or(old))))?;
+        self.adopt(Arc::new(rebuilt.data), &opaque.columns)
+    }
+}
+
+fn schema_of(fields: Vec<FieldRef>) -> Result<DFSchemaRef> {
+    Ok(Arc::new(DFSchema::from_unqualified_fields(fields.into(), Default::default())?))
+}
+
+fn no_rows(schema: DFSchemaRef) -> Arc<LogicalPlan> {
+    Arc::new(LogicalPlan::EmptyRelation(logical::EmptyRelation { produce_one_row: false, schema }))
+}
+
+fn one_row() -> Arc<LogicalPlan> {
+    let schema = Arc::new(DFSchema::empty());
+    Arc::new(LogicalPlan::EmptyRelation(logical::EmptyRelation { produce_one_row: true, schema }))
+}
+
+fn filtered(input: Arc<LogicalPlan>, predicate: Expr) -> Arc<LogicalPlan> {
+    Arc::new(LogicalPlan::Filter(logical::Filter::new(predicate, input)))
+}
+
+/// Outputs `exprs`, under the names of `schema`.
+fn projected(input: Arc<LogicalPlan>, exprs: Vec<Expr>, schema: DFSchemaRef) -> Result<Arc<LogicalPlan>> {
+    let named = exprs.into_iter().zip(schema.iter()).map(|(expr, (qualifier, field))| match &expr {
+        Expr::Column(column) if column.name == *field.name() && column.relation.as_ref() == qualifier => expr,
+        _ => expr.alias_qualified(qualifier.cloned(), field.name()),
+    });
+    Ok(Arc::new(LogicalPlan::Projection(Projection::try_new_with_schema(named.collect(), input, schema.clone())?)))
+}

@@ -1,0 +1,102 @@
+//! Running a planned query.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::error::DataFusionError;
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::{Stream, TryStreamExt};
+
+use crate::{Error, Result};
+
+/// A query that is planned, and runs when its rows are asked for.
+#[derive(Debug)]
+pub struct Run {
+    pub(crate) plan: Arc<dyn ExecutionPlan>,
+    pub(crate) task: Arc<TaskContext>,
+    pub(crate) planning: Duration,
+    pub(crate) fallback: Option<String>,
+    /// The files and folders that it reads.
+    pub(crate) paths: Vec<PathBuf>,
+}
+
+/// The rows of a query.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct QueryResult {
+    /// The columns.
+    pub schema: SchemaRef,
+    /// The rows.
+    pub batches: Vec<RecordBatch>,
+    /// The time from SQL text to DataFusion's executable plan.
+    pub planning: Duration,
+    /// The time from there to the last row.
+    pub execution: Duration,
+    /// Why the query was left to stock planning, if it was.
+    pub fallback: Option<String>,
+}
+
+impl QueryResult {
+    /// The number of rows.
+    pub fn row_count(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+}
+
+impl Run {
+    /// The columns of the result.
+    pub fn schema(&self) -> SchemaRef {
+        self.plan.schema()
+    }
+
+    /// The plan that DataFusion runs, after all its physical rules.
+    pub fn physical_plan(&self) -> &Arc<dyn ExecutionPlan> {
+        &self.plan
+    }
+
+    /// Why the query was left to stock planning, if it was.
+    pub fn fallback(&self) -> Option<&str> {
+        self.fallback.as_deref()
+    }
+
+    /// Runs the query, and yields its rows as they come.
+    pub fn stream(self) -> Result<impl Stream<Item = Result<RecordBatch>> + Send + Unpin> {
+        let batches = execute_stream(self.plan, self.task)?;
+        Ok(batches.map_err(move |error| blame_files(error, &self.paths)))
+    }
+
+    /// Runs the query to its end.
+    pub async fn collect(self) -> Result<QueryResult> {
+        let start = Instant::now();
+        let (schema, planning, fallback) = (self.schema(), self.planning, self.fallback.clone());
+        let batches = self.stream()?.try_collect().await?;
+        Ok(QueryResult { schema, batches, planning, execution: start.elapsed(), fallback })
+    }
+}
+
+/// DataFusion's readers do not say which file they failed on.
+fn blame_files(error: DataFusionError, paths: &[PathBuf]) -> Error {
+    let is_from_a_reader = match error.find_root() {
+        DataFusionError::ParquetError(_) => true,
+        DataFusionError::ArrowError(cause, _) => match &**cause {
+            ArrowError::CsvError(_) | ArrowError::ParquetError(_) => true,
+            ArrowError::ParseError(message) => message.contains(" at line "),
+            _ => false,
+        },
+        _ => false,
+    };
+    match paths {
+        [only] if is_from_a_reader => Error::file(only, Error::from(error)),
+        [_, ..] if is_from_a_reader => {
+            let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+            let message = format!("cannot read one of {}: {}", paths.join(", "), Error::from(error));
+            DataFusionError::Execution(message).into()
+        }
+        _ => error.into(),
+    }
+}

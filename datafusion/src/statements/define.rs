@@ -1,0 +1,177 @@
+//! `CREATE TABLE` and `ALTER TABLE`.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::catalog::MemTable;
+use datafusion::logical_expr::{CreateExternalTable, CreateMemoryTable, DdlStatement, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{AlterTable, AlterTableOperation, Ident};
+use vaterite_algebra::{Enforcement, ForeignKey, KeyKind, Nullability, Table, TableKey, TableStatistics};
+
+use super::constraints::{Declared, Promise};
+use super::insert::with_schema;
+use super::{Interpreter, Purpose};
+use crate::catalog::{CatalogTable, Entry, FileTable, Storage};
+use crate::{Error, Place, Result};
+
+impl Interpreter<'_> {
+    pub(super) async fn create_table(&self, create: CreateMemoryTable, declared: &[Declared]) -> Result<()> {
+        let name = self.own_name(&create.name)?;
+        let is_bare = matches!(&*create.input, LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
+        match self.catalog.get(&name) {
+            Some(Entry::Unopened(files)) if self.purpose == Purpose::Declare && is_bare => {
+                return self.describe_files(&name, &files, create.input.schema().inner(), declared).await;
+            }
+            Some(_) if create.if_not_exists => return Ok(()),
+            Some(_) if !create.or_replace => return Err(Error::sql(format!("table `{name}` already exists"))),
+            _ => {}
+        }
+
+        let is_skipped = self.must_not_run(&create.input)?;
+        let source = Arc::unwrap_or_clone(create.input);
+        let (schema, batches) = if is_bare {
+            (source.schema().inner().clone(), Vec::new())
+        } else if is_skipped {
+            (nullable(self.pipeline.analyze(source)?.schema().inner()), Vec::new())
+        } else {
+            let result = self.pipeline.prepare(source).await?.collect().await?;
+            (nullable(&result.schema), result.batches)
+        };
+        let mut names = hashbrown::HashSet::new();
+        if let Some(repeated) = schema.fields().iter().find(|field| !names.insert(field.name().clone())) {
+            return Err(Error::sql(format!("table `{name}` would have two columns named `{}`", repeated.name())));
+        }
+        let batches = batches.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<_>>()?;
+        let defaults = create.column_defaults.into_iter().collect();
+        let memory = MemTable::try_new(schema, vec![batches])?.with_column_defaults(defaults);
+        let table = CatalogTable::new(&name, Storage::Memory(Arc::new(memory)));
+        self.constrain(&table, declared).await?;
+        if is_skipped || (is_bare && self.purpose == Purpose::Declare) {
+            table.set_statistics(TableStatistics::default());
+        }
+        self.catalog.remove(&name)?;
+        self.catalog.insert(&name, Entry::Table(Arc::new(table)))
+    }
+
+    /// Gives registered files the columns and constraints that a schema declares. Parquet keeps its own types.
+    async fn describe_files(
+        &self,
+        name: &str,
+        files: &FileTable,
+        schema: &SchemaRef,
+        declared: &[Declared],
+    ) -> Result<()> {
+        let table = CatalogTable::new(name, files.open(self.state(), Some(schema.clone())).await?);
+        for field in schema.fields() {
+            let position = table.description().position(field.name());
+            let position = position.map_err(|cause| Error::sql(format!("in the files of table `{name}`, {cause}")))?;
+            if !field.is_nullable() {
+                table.update(|table| table.columns[position].nullability = Nullability::NotNull);
+            }
+        }
+        self.constrain(&table, declared).await?;
+        self.catalog.supersede(Arc::new(table));
+        Ok(())
+    }
+
+    pub(super) async fn create_external_table(
+        &self,
+        create: Box<CreateExternalTable>,
+        declared: &[Declared],
+    ) -> Result<()> {
+        let name = self.own_name(&create.name)?;
+        if create.if_not_exists && self.catalog.get(&name).is_some() {
+            return Ok(());
+        }
+        self.context.execute_logical_plan(LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create))).await?;
+        let table = self.catalog.open_table(&name, self.state()).await?;
+        let outcome = self.constrain(&table, declared).await;
+        if outcome.is_err() {
+            self.catalog.remove(&name)?;
+        }
+        outcome
+    }
+
+    pub(super) async fn alter_table(&self, alter: &AlterTable) -> Result<()> {
+        let name = self.name_of(&alter.name)?;
+        if alter.if_exists && self.catalog.get(&name).is_none() {
+            return Ok(());
+        }
+        let declare = |operation: &AlterTableOperation| match operation {
+            AlterTableOperation::AddConstraint { constraint, not_valid: false } => Declared::of(constraint),
+            // The rows that are there already may violate it.
+            AlterTableOperation::AddConstraint { constraint, not_valid: true } => {
+                Ok(Declared { enforcement: Enforcement::NotEnforced, ..Declared::of(constraint)? })
+            }
+            other => Err(Error::unsupported(format!("ALTER TABLE ... {other}"))),
+        };
+        let declared = alter.operations.iter().map(declare).collect::<Result<Vec<_>>>()?;
+        self.constrain(&*self.catalog.open_table(&name, self.state()).await?, &declared).await
+    }
+
+    /// Adds all of `declared`, or nothing. Rows in memory are checked, and for others it is the user's promise.
+    async fn constrain(&self, table: &CatalogTable, declared: &[Declared]) -> Result<()> {
+        let mut description = Table::clone(&table.description());
+        // Keys come first, since a foreign key may refer to one of its own table.
+        for constraint in declared {
+            let Promise::Key(kind) = constraint.promise else { continue };
+            if kind == KeyKind::Primary && primary_key(&description).is_some() {
+                return Err(Error::sql(format!("table `{}` has a primary key already", description.name)));
+            }
+            let columns = self.positions(&description, &constraint.columns)?;
+            description.keys.push(TableKey::new(columns, kind, constraint.enforcement));
+        }
+        for constraint in declared {
+            let Promise::Reference { parent, columns } = &constraint.promise else { continue };
+            let parent = match self.name_of(parent)? {
+                name if *name == *description.name => Arc::new(description.clone()),
+                name => self.catalog.open_table(&name, self.state()).await?.description(),
+            };
+            let referred = match (&columns[..], primary_key(&parent)) {
+                ([], Some(key)) => key.columns.clone(),
+                ([], None) => {
+                    return Err(Error::sql(format!("table `{}` has no primary key to refer to", parent.name)));
+                }
+                (columns, _) => self.positions(&parent, columns)?,
+            };
+            let columns = self.positions(&description, &constraint.columns)?;
+            if columns.len() != referred.len() {
+                let (own, other) = (columns.len(), referred.len());
+                return Err(Error::sql(format!("a foreign key of {own} columns cannot refer to {other}")));
+            }
+            description.foreign_keys.push(ForeignKey::new(columns, &parent.name, referred, constraint.enforcement));
+        }
+        if let Storage::Memory(memory) = table.storage() {
+            let rows = memory.batches[0].read().await.clone();
+            self.check(&description, None, &rows).await?;
+        }
+        table.update(|table| (table.keys, table.foreign_keys) = (description.keys, description.foreign_keys));
+        Ok(())
+    }
+
+    fn positions(&self, table: &Table, names: &[Ident]) -> Result<Vec<usize>> {
+        let mut positions = Vec::with_capacity(names.len());
+        for name in names {
+            let place = Some(Place { line: name.span.start.line, column: name.span.start.column });
+            let fault = |cause: String| Error::Sql { place, message: format!("in table `{}`, {cause}", table.name) };
+            let is_folded = name.quote_style.is_none() && self.normalizes_names();
+            let name = if is_folded { name.value.to_ascii_lowercase() } else { name.value.clone() };
+            let position = table.position(&name).map_err(|cause| fault(cause.to_string()))?;
+            if positions.contains(&position) {
+                return Err(fault(format!("a constraint names `{name}` twice")));
+            }
+            positions.push(position);
+        }
+        Ok(positions)
+    }
+}
+
+fn primary_key(table: &Table) -> Option<&TableKey> {
+    table.keys.iter().find(|key| key.kind == KeyKind::Primary)
+}
+
+/// That a query returned no NULL is no reason to refuse one later.
+fn nullable(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}

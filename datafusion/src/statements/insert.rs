@@ -1,0 +1,75 @@
+//! `INSERT`: all rows are computed and checked before any is stored.
+
+use std::sync::Arc;
+
+use datafusion::arrow::compute::{cast, concat_batches};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::{RecordBatch, RecordBatchOptions};
+use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{DmlStatement, WriteOp};
+use datafusion::physical_plan::collect;
+use vaterite_algebra::TableStatistics;
+
+use super::{Interpreter, Purpose};
+use crate::catalog::Storage;
+use crate::{Error, Result};
+
+/// Batches are joined up to this size, so that single-row inserts do not leave a batch each.
+const SMALL_BATCH_ROWS: usize = 1024;
+
+impl Interpreter<'_> {
+    pub(super) async fn insert(&self, change: DmlStatement) -> Result<()> {
+        if change.op != WriteOp::Insert(InsertOp::Append) {
+            return Err(Error::unsupported(format!("the statement {}", change.op.name().to_uppercase())));
+        }
+        let name = self.own_name(&change.table_name)?;
+        let table = self.catalog.open_table(&name, self.state()).await?;
+        match table.storage() {
+            Storage::Files(path, _) => {
+                return Err(Error::unsupported(format!("inserting into `{name}`, which reads {}", path.display())));
+            }
+            Storage::Foreign(_) if self.purpose == Purpose::Explain => return Ok(()),
+            Storage::Memory(_) if self.must_not_run(&change.input)? => {
+                table.set_statistics(TableStatistics::default());
+                return Ok(());
+            }
+            _ => {}
+        }
+
+        let rows = self.pipeline.prepare(Arc::unwrap_or_clone(change.input)).await?.collect().await?.batches;
+        self.check(&table.description(), Some(&table), &rows).await?;
+        let schema = table.schema();
+        let rows = rows.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<Vec<_>>>()?;
+        match table.storage() {
+            Storage::Memory(memory) => append(memory, rows).await?,
+            Storage::Files(_, provider) | Storage::Foreign(provider) => {
+                let source = MemorySourceConfig::try_new_exec(&[rows], schema, None)?;
+                let sink = provider.insert_into(self.state(), source, InsertOp::Append).await?;
+                collect(sink, self.state().task_ctx()).await?;
+            }
+        }
+        table.note_write();
+        Ok(())
+    }
+}
+
+async fn append(memory: &MemTable, mut rows: Vec<RecordBatch>) -> Result<()> {
+    let mut stored = memory.batches[0].write().await;
+    if let (Some(last), [only]) = (stored.last_mut(), &rows[..])
+        && last.num_rows() + only.num_rows() <= SMALL_BATCH_ROWS
+    {
+        *last = concat_batches(&memory.schema(), [&*last, only])?;
+        return Ok(());
+    }
+    stored.append(&mut rows);
+    Ok(())
+}
+
+/// The columns of `batch`, under the fields of `schema`.
+pub(super) fn with_schema(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch.columns().iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
+}

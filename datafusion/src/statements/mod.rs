@@ -1,0 +1,158 @@
+//! Binding statements, and carrying out those that are not queries.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `constraints` | constraints as SQL declares them |
+//! | `define` | `CREATE TABLE` and `ALTER TABLE` |
+//! | `insert` | `INSERT` |
+//! | `check` | whether rows keep the constraints |
+
+mod check;
+mod constraints;
+mod define;
+mod insert;
+
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::Statement::{ResetVariable, SetVariable};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::prelude::SessionContext;
+use datafusion::sql::parser;
+use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::sqlparser::ast;
+
+use crate::catalog::{Catalog, CatalogTable};
+use crate::pipeline::Pipeline;
+use crate::{Error, Result, Statement};
+
+/// Why a statement is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// It is part of a schema.
+    Declare,
+    /// No table may be read, and no file written.
+    Explain,
+    Run,
+}
+
+pub(crate) struct Interpreter<'a> {
+    pub(crate) context: &'a SessionContext,
+    pub(crate) catalog: &'a Catalog,
+    pub(crate) changing: &'a tokio::sync::Mutex<()>,
+    pub(crate) pipeline: &'a Pipeline<'a>,
+    pub(crate) purpose: Purpose,
+}
+
+impl Interpreter<'_> {
+    /// Carries out `statement`, or returns its bound query for the caller to plan.
+    pub(crate) async fn interpret(&self, statement: &Statement) -> Result<Option<LogicalPlan>> {
+        let mut parsed = statement.parse(self.state().config_options())?;
+        if let parser::Statement::Statement(inner) = &parsed
+            && let ast::Statement::AlterTable(alter) = &**inner
+        {
+            let _alone = self.changing.lock().await;
+            return self.alter_table(alter).await.map(|()| None);
+        }
+        let declared = constraints::take(&mut parsed)?;
+        match self.bind(parsed).await? {
+            LogicalPlan::Ddl(definition) => {
+                let _alone = self.changing.lock().await;
+                self.define(definition, &declared).await?;
+            }
+            LogicalPlan::Dml(change) => {
+                let _alone = self.changing.lock().await;
+                self.insert(change).await?;
+            }
+            LogicalPlan::Copy(copy) if self.purpose != Purpose::Run => {
+                return Ok(Some(Arc::unwrap_or_clone(copy.input)));
+            }
+            copy @ LogicalPlan::Copy(_) => drop(self.pipeline.prepare(copy).await?.collect().await?),
+            LogicalPlan::Statement(setting) => {
+                if !matches!(setting, SetVariable(_) | ResetVariable(_)) {
+                    return Err(Error::unsupported(format!("the statement {}", setting.name())));
+                }
+                self.context.execute_logical_plan(LogicalPlan::Statement(setting)).await?;
+            }
+            query => return Ok(Some(query)),
+        }
+        Ok(None)
+    }
+
+    pub(crate) async fn bind(&self, parsed: parser::Statement) -> Result<LogicalPlan> {
+        let mut missing = Vec::new();
+        for reference in self.state().resolve_table_references(&parsed)? {
+            if let Ok(name) = self.own_name(&reference)
+                && self.opens_on_binding(&parsed, &name)
+                && self.catalog.open(&name, self.state()).await?.is_none()
+            {
+                missing.push(name);
+            }
+        }
+        self.state().statement_to_plan(parsed).await.map_err(|error| match Error::from(error) {
+            Error::Sql { place, message } => {
+                let name = missing.iter().find(|name| message.ends_with(&format!(".{name}' not found")));
+                Error::Sql { place, message: name.map_or(message, |name| self.catalog.not_found(name)) }
+            }
+            other => other,
+        })
+    }
+
+    /// Files that a `CREATE TABLE` describes are opened later, with the columns it declares.
+    fn opens_on_binding(&self, parsed: &parser::Statement, name: &str) -> bool {
+        let parser::Statement::Statement(inner) = parsed else { return true };
+        !matches!(&**inner, ast::Statement::CreateTable(create) if self.name_of(&create.name).is_ok_and(|it| it == name))
+    }
+
+    async fn define(&self, definition: DdlStatement, declared: &[constraints::Declared]) -> Result<()> {
+        let definition = match definition {
+            DdlStatement::CreateMemoryTable(create) => return self.create_table(create, declared).await,
+            DdlStatement::CreateExternalTable(create) => return self.create_external_table(create, declared).await,
+            DdlStatement::CreateView(mut view) => {
+                view.input = Arc::new(self.pipeline.analyze(Arc::unwrap_or_clone(view.input))?);
+                DdlStatement::CreateView(view)
+            }
+            DdlStatement::DropTable(drop) => {
+                let name = self.own_name(&drop.name)?;
+                if drop.if_exists && self.catalog.get(&name).is_none() {
+                    return Ok(());
+                }
+                self.catalog.open_table(&name, self.state()).await?;
+                return self.catalog.remove(&name).map(|_| ());
+            }
+            view @ DdlStatement::DropView(_) => view,
+            other => return Err(Error::unsupported(format!("the statement {}", other.name()))),
+        };
+        self.context.execute_logical_plan(LogicalPlan::Ddl(definition)).await?;
+        Ok(())
+    }
+
+    /// Whether computing the rows of `source` would run a query where none may run.
+    fn must_not_run(&self, source: &LogicalPlan) -> Result<bool> {
+        Ok(self.purpose == Purpose::Explain && !CatalogTable::read_by(source)?.is_empty())
+    }
+
+    fn state(&self) -> &SessionState {
+        &self.pipeline.state
+    }
+
+    fn normalizes_names(&self) -> bool {
+        self.state().config().options().sql_parser.enable_ident_normalization
+    }
+
+    fn name_of(&self, name: &ast::ObjectName) -> Result<String> {
+        self.own_name(&object_name_to_table_reference(name.clone(), self.normalizes_names())?)
+    }
+
+    /// The name within the one schema that the catalog is.
+    fn own_name(&self, reference: &TableReference) -> Result<String> {
+        let defaults = &self.state().config().options().catalog;
+        if reference.catalog().is_some_and(|catalog| catalog != defaults.default_catalog)
+            || reference.schema().is_some_and(|schema| schema != defaults.default_schema)
+        {
+            return Err(Error::unsupported(format!("`{reference}`, a table outside the default schema")));
+        }
+        Ok(reference.table().to_owned())
+    }
+}

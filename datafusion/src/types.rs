@@ -1,0 +1,119 @@
+//! Types and constants, between Arrow and the algebra. Both directions lose nothing.
+
+use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit as ArrowUnit};
+use datafusion::common::ScalarValue;
+use vaterite_algebra::{DataType, Handle, TextLayout, TimeUnit, Value};
+
+use crate::{Error, Result};
+
+pub(crate) fn from_arrow(data_type: &ArrowType) -> DataType {
+    match data_type {
+        ArrowType::Null => DataType::Null,
+        ArrowType::Boolean => DataType::Boolean,
+        ArrowType::Int8 => DataType::Int8,
+        ArrowType::Int16 => DataType::Int16,
+        ArrowType::Int32 => DataType::Int32,
+        ArrowType::Int64 => DataType::Int64,
+        ArrowType::UInt8 => DataType::UInt8,
+        ArrowType::UInt16 => DataType::UInt16,
+        ArrowType::UInt32 => DataType::UInt32,
+        ArrowType::UInt64 => DataType::UInt64,
+        ArrowType::Float32 => DataType::Float32,
+        ArrowType::Float64 => DataType::Float64,
+        &ArrowType::Decimal128(precision, scale) => DataType::Decimal { precision, scale },
+        ArrowType::Utf8 => DataType::Text(TextLayout::Plain),
+        ArrowType::LargeUtf8 => DataType::Text(TextLayout::Large),
+        ArrowType::Utf8View => DataType::Text(TextLayout::View),
+        ArrowType::Date32 => DataType::Date,
+        ArrowType::Timestamp(unit, zone) => {
+            let unit = match unit {
+                ArrowUnit::Second => TimeUnit::Second,
+                ArrowUnit::Millisecond => TimeUnit::Millisecond,
+                ArrowUnit::Microsecond => TimeUnit::Microsecond,
+                ArrowUnit::Nanosecond => TimeUnit::Nanosecond,
+            };
+            DataType::Timestamp(unit, zone.clone())
+        }
+        other => DataType::Other(Handle::new(other.clone())),
+    }
+}
+
+pub(crate) fn to_arrow(data_type: &DataType) -> Result<ArrowType> {
+    let unsupported = || Error::unsupported(format!("the type {data_type}"));
+    Ok(match data_type {
+        DataType::Null => ArrowType::Null,
+        DataType::Boolean => ArrowType::Boolean,
+        DataType::Int8 => ArrowType::Int8,
+        DataType::Int16 => ArrowType::Int16,
+        DataType::Int32 => ArrowType::Int32,
+        DataType::Int64 => ArrowType::Int64,
+        DataType::UInt8 => ArrowType::UInt8,
+        DataType::UInt16 => ArrowType::UInt16,
+        DataType::UInt32 => ArrowType::UInt32,
+        DataType::UInt64 => ArrowType::UInt64,
+        DataType::Float32 => ArrowType::Float32,
+        DataType::Float64 => ArrowType::Float64,
+        &DataType::Decimal { precision, scale } => ArrowType::Decimal128(precision, scale),
+        DataType::Text(TextLayout::Plain) => ArrowType::Utf8,
+        DataType::Text(TextLayout::Large) => ArrowType::LargeUtf8,
+        DataType::Text(TextLayout::View) => ArrowType::Utf8View,
+        DataType::Date => ArrowType::Date32,
+        DataType::Timestamp(TimeUnit::Second, zone) => ArrowType::Timestamp(ArrowUnit::Second, zone.clone()),
+        DataType::Timestamp(TimeUnit::Millisecond, zone) => ArrowType::Timestamp(ArrowUnit::Millisecond, zone.clone()),
+        DataType::Timestamp(TimeUnit::Microsecond, zone) => ArrowType::Timestamp(ArrowUnit::Microsecond, zone.clone()),
+        DataType::Timestamp(TimeUnit::Nanosecond, zone) => ArrowType::Timestamp(ArrowUnit::Nanosecond, zone.clone()),
+        DataType::Other(handle) => handle.get::<ArrowType>().ok_or_else(unsupported)?.clone(),
+        _ => return Err(unsupported()),
+    })
+}
+
+pub(crate) fn from_scalar(scalar: &ScalarValue) -> Value {
+    use ScalarValue as S;
+    match *scalar {
+        _ if scalar.is_null() => Value::Null,
+        S::Boolean(Some(value)) => Value::Boolean(value),
+        S::Int8(Some(value)) => Value::Integer(value.into()),
+        S::Int16(Some(value)) => Value::Integer(value.into()),
+        S::Int32(Some(value)) => Value::Integer(value.into()),
+        S::Int64(Some(value)) => Value::Integer(value.into()),
+        S::UInt8(Some(value)) => Value::Integer(value.into()),
+        S::UInt16(Some(value)) => Value::Integer(value.into()),
+        S::UInt32(Some(value)) => Value::Integer(value.into()),
+        S::UInt64(Some(value)) => Value::Integer(value.into()),
+        S::Float32(Some(value)) => Value::Float(value.into()),
+        S::Float64(Some(value)) => Value::Float(value),
+        S::Decimal128(Some(unscaled), _, scale) => Value::Decimal { unscaled, scale },
+        S::Utf8(Some(ref text)) | S::LargeUtf8(Some(ref text)) | S::Utf8View(Some(ref text)) => text.as_str().into(),
+        S::Date32(Some(days)) => Value::Date(days),
+        S::TimestampSecond(Some(count), _) => Value::Timestamp(count, TimeUnit::Second),
+        S::TimestampMillisecond(Some(count), _) => Value::Timestamp(count, TimeUnit::Millisecond),
+        S::TimestampMicrosecond(Some(count), _) => Value::Timestamp(count, TimeUnit::Microsecond),
+        S::TimestampNanosecond(Some(count), _) => Value::Timestamp(count, TimeUnit::Nanosecond),
+        _ => Value::Other(Handle::new(scalar.clone())),
+    }
+}
+
+pub(crate) fn to_scalar(value: &Value, data_type: &DataType) -> Result<ScalarValue> {
+    use ScalarValue as S;
+    let target = to_arrow(data_type)?;
+    let unsupported = || Error::unsupported(format!("the constant {value}"));
+    let precision = if let DataType::Decimal { precision, .. } = data_type { *precision } else { 38 };
+    let zone = || if let DataType::Timestamp(_, zone) = data_type { zone.clone() } else { None };
+    let scalar = match *value {
+        Value::Null => S::try_new_null(&target)?,
+        Value::Boolean(value) => S::Boolean(Some(value)),
+        Value::Integer(value) => i64::try_from(value).map_or(S::Decimal128(Some(value), 38, 0), S::from),
+        Value::Float(value) => S::Float64(Some(value)),
+        Value::Decimal { unscaled, scale } => S::Decimal128(Some(unscaled), precision, scale),
+        Value::Text(ref text) if target == ArrowType::Utf8View => S::Utf8View(Some(text.to_string())),
+        Value::Text(ref text) => S::Utf8(Some(text.to_string())),
+        Value::Date(days) => S::Date32(Some(days)),
+        Value::Timestamp(count, TimeUnit::Second) => S::TimestampSecond(Some(count), zone()),
+        Value::Timestamp(count, TimeUnit::Millisecond) => S::TimestampMillisecond(Some(count), zone()),
+        Value::Timestamp(count, TimeUnit::Microsecond) => S::TimestampMicrosecond(Some(count), zone()),
+        Value::Timestamp(count, TimeUnit::Nanosecond) => S::TimestampNanosecond(Some(count), zone()),
+        Value::Other(ref handle) => handle.get::<S>().ok_or_else(unsupported)?.clone(),
+        _ => return Err(unsupported()),
+    };
+    Ok(if scalar.data_type() == target { scalar } else { scalar.cast_to(&target)? })
+}

@@ -1,0 +1,99 @@
+//! What Vaterite chooses is what DataFusion's final plan runs.
+
+use std::sync::Arc;
+
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use tempfile::TempDir;
+use vaterite_algebra::Scan;
+use vaterite_datafusion::Options;
+use vaterite_metadata::{Estimate, Provider, Providers, RowCount, Source};
+use vaterite_tests::{Fixture, show};
+
+/// Parquet tables `big (b, note)` of 1,000 rows, where `b` is NULL once, and `small (s)` of 3 and a NULL.
+fn files(options: Options) -> (TempDir, Fixture) {
+    let (folder, db) = (TempDir::new().unwrap(), Fixture::with_options(options, ""));
+    let big = "SELECT nullif(value, 999) AS b, 'note' AS note FROM range(1000) ORDER BY b";
+    db.write_parquet(&folder.path().join("big.parquet"), big);
+    db.write_parquet(&folder.path().join("small.parquet"), "SELECT nullif(value, 3) AS s FROM range(4)");
+    db.environment.register_folder(folder.path()).unwrap();
+    (folder, db)
+}
+
+fn claiming(table: &'static str, rows: f64) -> Provider {
+    Provider::new("claim").on::<RowCount, Scan>(move |scan, _| {
+        Ok((&*scan.table.name == table).then(|| Estimate::new(rows, Source::Hint)))
+    })
+}
+
+fn hash_join(plan: &Arc<dyn ExecutionPlan>) -> Option<&HashJoinExec> {
+    plan.downcast_ref().or_else(|| plan.children().into_iter().find_map(hash_join))
+}
+
+/// The table in the hash table, and how that is partitioned.
+fn build_side(db: &Fixture, sql: &str) -> (&'static str, PartitionMode) {
+    let run = db.prepare(sql);
+    let join = hash_join(run.physical_plan()).expect("there is a hash join");
+    (if show(join.left()).contains("big.parquet") { "big" } else { "small" }, *join.partition_mode())
+}
+
+#[test]
+fn the_smaller_input_is_loaded_however_the_join_is_written() {
+    let (_folder, db) = files(Options::default());
+    for tables in
+        ["big JOIN small", "small JOIN big", "big LEFT JOIN small", "big FULL JOIN small", "big LEFT SEMI JOIN small"]
+    {
+        assert_eq!(build_side(&db, &format!("SELECT * FROM {tables} ON b = s")), ("small", PartitionMode::CollectLeft));
+    }
+}
+
+#[test]
+fn a_provider_overrules_the_statistics_that_datafusion_sees() {
+    let providers = Providers::built_in().with_first(claiming("small", 1e6));
+    let (_folder, db) = files(Options::default().with_providers(providers));
+    assert_eq!(build_side(&db, "SELECT * FROM small JOIN big ON b = s"), ("big", PartitionMode::CollectLeft));
+    db.check("SELECT s FROM small JOIN big ON b = s", &["0", "1", "2"]);
+}
+
+#[test]
+fn a_large_build_side_is_partitioned() {
+    let providers = Providers::built_in().with_first(claiming("small", 1e8)).with_first(claiming("big", 1e9));
+    let (_folder, db) = files(Options::default().with_providers(providers));
+    assert_eq!(build_side(&db, "SELECT * FROM big JOIN small ON b = s"), ("small", PartitionMode::Partitioned));
+    db.check("SELECT s FROM big JOIN small ON b = s + 1", &["0", "1", "2"]);
+    // Unless it is a NOT IN, which is right only if it is collected and unswapped.
+    let not_in = "SELECT b FROM big WHERE b NOT IN (SELECT s FROM small)";
+    assert_eq!(build_side(&db, not_in), ("big", PartitionMode::CollectLeft));
+    db.check(not_in, &[]);
+}
+
+#[test]
+fn a_dynamic_filter_reaches_the_probe_side_and_keeps_matching_nulls() {
+    let (_folder, db) = files(Options::default());
+    let run = db.prepare("SELECT note FROM big JOIN small ON b = s");
+    let probe = show(hash_join(run.physical_plan()).unwrap().right());
+    assert!(probe.contains("DynamicFilter"), "{probe}");
+    db.check("SELECT b FROM big JOIN small ON b IS NOT DISTINCT FROM s", &["0", "1", "2", "NULL"]);
+}
+
+#[test]
+fn a_filter_prunes_row_groups() {
+    let (_folder, db) = files(Options::default());
+    let run = db.prepare("SELECT note FROM big WHERE b = 250");
+    let plan = run.physical_plan().clone();
+    assert_eq!(db.rows(run), ["note"]);
+    let mut scan = &plan;
+    while let Some(child) = scan.children().first() {
+        scan = child;
+    }
+    assert_eq!(scan.metrics().unwrap().output_rows(), Some(100), "{}", show(&plan));
+}
+
+#[test]
+fn a_limit_reaches_the_scan_and_makes_a_sort_a_top_k() {
+    let (_folder, db) = files(Options::default());
+    let scan = show(db.prepare("SELECT b FROM big LIMIT 3 OFFSET 4").physical_plan());
+    assert!(scan.contains("limit=7"), "{scan}");
+    let sort = show(db.prepare("SELECT b FROM big ORDER BY b DESC LIMIT 3 OFFSET 4").physical_plan());
+    assert!(sort.contains("TopK(fetch=7)"), "{sort}");
+}
