@@ -1,0 +1,119 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use vaterite_metadata::Backend;
+
+/// Plans SQL with compiled metadata dispatch, and runs it on DataFusion.
+#[derive(Parser)]
+#[command(name = "vaterite", version)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Generate a small TPC-H, plan and run a query, and show what the metadata bought
+    Demo {
+        /// How metadata calls are dispatched
+        #[arg(long, value_enum, default_value_t)]
+        dispatch: Dispatch,
+    },
+    /// Plan each query, and print the plan with each node's metadata
+    Explain {
+        #[command(flatten)]
+        input: Input,
+        /// How plans are printed
+        #[arg(long, value_enum, default_value_t)]
+        format: PlanFormat,
+    },
+    /// Plan and run each query
+    Run {
+        #[command(flatten)]
+        input: Input,
+        /// How rows are printed
+        #[arg(long, value_enum, default_value_t)]
+        format: RowFormat,
+    },
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("script").required(true)))]
+pub(crate) struct Input {
+    /// Statements, separated by `;`
+    #[arg(group = "script")]
+    pub(crate) sql: Option<String>,
+    /// Read the statements from a file, or with `-` from standard input
+    #[arg(short, long, group = "script")]
+    pub(crate) file: Option<PathBuf>,
+    /// Make a table of each Parquet or CSV file in DIR, and of each folder of them; may be repeated
+    #[arg(long, value_name = "DIR")]
+    pub(crate) data: Vec<PathBuf>,
+    /// Read CREATE TABLE and ALTER TABLE statements first; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(crate) schema: Vec<PathBuf>,
+    /// How metadata calls are dispatched
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) dispatch: Dispatch,
+    /// Who plans
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) optimizer: Optimizer,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Dispatch {
+    /// Machine code that is generated at run time
+    #[default]
+    Jit,
+    /// Plain Rust, with the same answers
+    Portable,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Optimizer {
+    /// Vaterite's planner
+    #[default]
+    Vaterite,
+    /// DataFusion with its default rules and settings, for comparison
+    Stock,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum PlanFormat {
+    /// A tree, with a line for each node
+    #[default]
+    Text,
+    /// A line for each query
+    Json,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum RowFormat {
+    /// A table
+    #[default]
+    Text,
+    /// A line for each query
+    Json,
+    /// A header, then a line for each row
+    Csv,
+}
+
+impl From<Dispatch> for Backend {
+    fn from(dispatch: Dispatch) -> Self {
+        match dispatch {
+            Dispatch::Jit => Self::Jit,
+            Dispatch::Portable => Self::Portable,
+        }
+    }
+}
+
+impl From<Optimizer> for vaterite_datafusion::Optimizer {
+    fn from(optimizer: Optimizer) -> Self {
+        match optimizer {
+            Optimizer::Vaterite => Self::Vaterite,
+            Optimizer::Stock => Self::Stock,
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! `explain` and `run`.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use futures::TryStreamExt;
+use vaterite_datafusion::{Error, Options, Statement, TableEnvironment};
+
+use crate::arguments::{Input, PlanFormat, RowFormat};
+use crate::failure::Failure;
+use crate::render::{csv, json, text};
+
+/// Statements, and what errors call their source.
+struct Script {
+    name: String,
+    statements: Vec<Statement>,
+}
+
+impl Script {
+    fn of(input: &Input) -> Result<Self, Failure> {
+        match (&input.file, &input.sql) {
+            (Some(path), _) => Self::read(path),
+            (None, sql) => {
+                Ok(Self { name: "<sql>".into(), statements: Statement::split(sql.as_deref().unwrap_or("")) })
+            }
+        }
+    }
+
+    fn read(path: &Path) -> Result<Self, Failure> {
+        let (name, text) = match path.to_str() {
+            Some("-") => ("<stdin>".to_owned(), io::read_to_string(io::stdin())),
+            _ => (path.display().to_string(), std::fs::read_to_string(path)),
+        };
+        match text {
+            Ok(text) => Ok(Self { name, statements: Statement::split(&text) }),
+            Err(cause) => Err(Failure::Unreadable { name, cause }),
+        }
+    }
+
+    fn blame(&self, statement: &Statement) -> impl Fn(Error) -> Failure {
+        let start = statement.place();
+        move |cause| Failure::Statement { script: self.name.clone(), place: cause.place().unwrap_or(start), cause }
+    }
+}
+
+async fn environment(input: &Input) -> Result<TableEnvironment, Failure> {
+    let options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
+    let environment = TableEnvironment::new(options);
+    input.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
+    for path in &input.schema {
+        let schema = Script::read(path)?;
+        for statement in &schema.statements {
+            environment.declare(statement).await.map_err(schema.blame(statement))?;
+        }
+    }
+    Ok(environment)
+}
+
+pub(crate) async fn explain(input: &Input, format: PlanFormat, out: &mut impl Write) -> Result<(), Failure> {
+    let script = Script::of(input)?;
+    let environment = environment(input).await?;
+    for statement in &script.statements {
+        let Some(explanation) = environment.explain(statement).await.map_err(script.blame(statement))? else {
+            continue;
+        };
+        match format {
+            PlanFormat::Text => text::explanation(&explanation, out)?,
+            PlanFormat::Json => json::explanation(&explanation, out)?,
+        }
+        out.flush()?;
+    }
+    Ok(())
+}
+
+pub(crate) async fn run(input: &Input, format: RowFormat, out: &mut impl Write) -> Result<(), Failure> {
+    let script = Script::of(input)?;
+    let environment = environment(input).await?;
+    for statement in &script.statements {
+        let blame = script.blame(statement);
+        let Some(run) = environment.run(statement).await.map_err(&blame)? else { continue };
+        if let (RowFormat::Text | RowFormat::Csv, Some(reason)) = (format, run.fallback()) {
+            // A note that cannot be written must not cost the result.
+            let _ =
+                writeln!(io::stderr(), "note: {}:{}: left to stock planning: {reason}", script.name, statement.place());
+        }
+        match format {
+            RowFormat::Text => text::result(&run.collect().await.map_err(&blame)?, out)?,
+            RowFormat::Json => json::result(&run.collect().await.map_err(&blame)?, out)?,
+            RowFormat::Csv => {
+                csv::header(&run.schema(), out)?;
+                let mut batches = run.stream().map_err(&blame)?;
+                while let Some(batch) = batches.try_next().await.map_err(&blame)? {
+                    csv::rows(&batch, out)?;
+                }
+            }
+        }
+        out.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,59 @@
+//! The `vaterite` command: arguments and presentation.
+
+mod arguments;
+mod commands;
+mod demo;
+mod failure;
+mod render;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+use std::thread;
+
+use clap::Parser;
+
+use crate::arguments::{Arguments, Command};
+use crate::failure::Failure;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// DataFusion recurses over plans and expressions. Pages of a stack that are never touched cost nothing.
+const STACK_BYTES: usize = 256 << 20;
+
+fn main() -> ExitCode {
+    let command = Arguments::parse().command;
+    std::panic::set_hook(Box::new(|panic| {
+        report(format_args!("internal error: {}", panic.payload_as_str().unwrap_or("no cause was given")));
+    }));
+    let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(|| execute(command));
+    match worker.map(thread::JoinHandle::join) {
+        Ok(Ok(Ok(()) | Err(Failure::ClosedPipe))) => return ExitCode::SUCCESS,
+        Ok(Ok(Err(failure))) => report(failure),
+        // The hook has reported it.
+        Ok(Err(_)) => {}
+        Err(cause) => report(Failure::Start(cause)),
+    }
+    ExitCode::FAILURE
+}
+
+fn execute(command: Command) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
+    let runtime = runtime.map_err(Failure::Start)?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Demo { dispatch } => demo::show(dispatch.into(), &mut out).await,
+            Command::Explain { input, format } => commands::explain(&input, format, &mut out).await,
+            Command::Run { input, format } => commands::run(&input, format, &mut out).await,
+        }
+    });
+    // After a failure or a closed pipe, a query may still be at work.
+    runtime.shutdown_background();
+    outcome.and(out.flush().map_err(Failure::from))
+}
+
+fn report(failure: impl std::fmt::Display) {
+    // With standard error closed, the exit code is all that is left.
+    let _ = writeln!(io::stderr(), "error: {failure}");
+}

@@ -1,0 +1,135 @@
+//! A line of JSON for each query. It is written piece by piece, so a plan of any depth needs no recursion.
+
+use std::io::{self, Write};
+
+use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
+use datafusion::arrow::record_batch::RecordBatch;
+use serde::Serialize;
+use serde_json::{Value, json};
+use vaterite_datafusion::{Explanation, PlanNode, QueryResult, Role};
+
+use super::milliseconds;
+use crate::failure::Failure;
+
+/// An explanation, without its plan.
+#[derive(Serialize)]
+struct Head<'a> {
+    rows: Value,
+    planning_ms: f64,
+    fallback: Option<&'a str>,
+    dispatch: String,
+    blocks: usize,
+    counters: Counters,
+}
+
+#[derive(Serialize)]
+struct Counters {
+    calls: u64,
+    hits: u64,
+    misses: u64,
+    regenerations: u64,
+    compile_ms: f64,
+}
+
+/// A node, without its inputs.
+#[derive(Serialize)]
+struct Node<'a> {
+    id: u32,
+    op: &'a str,
+    detail: &'a str,
+    subquery: bool,
+    rows: Value,
+    source: Option<String>,
+    bytes: Value,
+    unique_keys: &'a [Vec<String>],
+}
+
+pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+    let counters = &explanation.counters;
+    let head = Head {
+        rows: number(explanation.plan.rows),
+        planning_ms: milliseconds(explanation.planning),
+        fallback: explanation.fallback.as_deref(),
+        dispatch: explanation.backend.to_string(),
+        blocks: 1,
+        counters: Counters {
+            calls: counters.calls,
+            hits: counters.hits,
+            misses: counters.misses,
+            regenerations: counters.regenerations,
+            compile_ms: milliseconds(counters.compile_time),
+        },
+    };
+    open(&head, "plan", out)?;
+    let mut unclosed = 0;
+    for (depth, node) in explanation.plan.walk() {
+        if depth < unclosed {
+            write!(out, "{},", "]}".repeat(unclosed - depth))?;
+        }
+        open(&fields(node), "inputs", out)?;
+        out.write_all(b"[")?;
+        unclosed = depth + 1;
+    }
+    writeln!(out, "{}}}", "]}".repeat(unclosed))
+}
+
+fn fields(node: &PlanNode) -> Node<'_> {
+    Node {
+        id: node.id,
+        op: &node.op,
+        detail: &node.detail,
+        subquery: node.role == Role::Subquery,
+        rows: number(node.rows),
+        source: node.source.map(|source| source.to_string()),
+        bytes: number(node.bytes),
+        unique_keys: &node.unique_keys,
+    }
+}
+
+/// A whole number is written without a fraction.
+fn number(estimate: Option<f64>) -> Value {
+    match estimate {
+        Some(value) if value == f64::from(value as u32) => json!(value as u32),
+        other => json!(other),
+    }
+}
+
+/// Writes `object` up to the value of one more member, called `next`.
+fn open(object: &impl Serialize, next: &str, out: &mut impl Write) -> io::Result<()> {
+    let text = serde_json::to_string(object)?;
+    write!(out, "{},\"{next}\":", text.strip_suffix('}').unwrap_or(&text))
+}
+
+pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), Failure> {
+    // Encoded ahead of writing, so that a value that cannot be leaves no half line.
+    let mut encoded = Vec::new();
+    result.batches.iter().try_for_each(|batch| rows(batch, &mut encoded))?;
+    let columns: Vec<&String> = result.schema.fields().iter().map(|field| field.name()).collect();
+    open(&json!({ "columns": columns }), "rows", out)?;
+    out.write_all(b"[")?;
+    out.write_all(&encoded)?;
+    let (planning, execution) = (milliseconds(result.planning), milliseconds(result.execution));
+    let fallback = json!(result.fallback);
+    Ok(writeln!(out, r#"],"planning_ms":{planning},"execution_ms":{execution},"fallback":{fallback}}}"#)?)
+}
+
+fn rows(batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), Failure> {
+    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    let encoders = columns.map(|(field, array)| Ok((make_encoder(field, array, &options)?, array.logical_nulls())));
+    let mut encoders = encoders.collect::<Result<Vec<_>, Failure>>()?;
+    for row in 0..batch.num_rows() {
+        out.extend_from_slice(if out.is_empty() { b"[" } else { b",[" });
+        for (position, (encoder, nulls)) in encoders.iter_mut().enumerate() {
+            if position > 0 {
+                out.push(b',');
+            }
+            match nulls {
+                Some(nulls) if nulls.is_null(row) => out.extend_from_slice(b"null"),
+                _ => encoder.encode(row, out),
+            }
+        }
+        out.push(b']');
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Plans and rows for people.
+
+use std::io::{self, Write};
+
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::arrow::util::display::FormatOptions;
+use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
+use vaterite_datafusion::{Explanation, PlanNode, QueryResult, Role};
+
+use super::milliseconds;
+use crate::failure::Failure;
+
+/// Deeper nodes state their depth instead, which keeps the text linear in the size of the plan.
+const DEEPEST_INDENT: usize = 64;
+const MOST_KEYS_SHOWN: usize = 3;
+
+pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+    plan(&explanation.plan, out)?;
+    let planning = milliseconds(explanation.planning);
+    let counters = &explanation.counters;
+    match (&explanation.fallback, explanation.plan.source) {
+        (Some(reason), _) => writeln!(out, "Left to stock planning, in {planning:.1} ms: {reason}\n"),
+        (None, None) => writeln!(out, "Planned by DataFusion in {planning:.1} ms.\n"),
+        (None, Some(_)) => writeln!(
+            out,
+            "Planned in {planning:.1} ms. Metadata: {} dispatch, {} calls, {} hits, {} regenerations in {:.1} ms.\n",
+            explanation.backend,
+            counters.calls,
+            counters.hits,
+            counters.regenerations,
+            milliseconds(counters.compile_time),
+        ),
+    }
+}
+
+fn plan(root: &PlanNode, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "{:>13}  {:<10}  {:>10}  plan", "rows", "source", "size")?;
+    for (depth, node) in root.walk() {
+        let source = node.source.map_or_else(String::new, |source| source.to_string());
+        let (rows, size) = (node.rows.map_or("?".into(), count), node.bytes.map_or("?".into(), size));
+        write!(out, "{rows:>13}  {source:<10}  {size:>10}  {}", "  ".repeat(depth.min(DEEPEST_INDENT)))?;
+        if depth > DEEPEST_INDENT {
+            write!(out, "(depth {depth}) ")?;
+        }
+        if node.role == Role::Subquery {
+            write!(out, "subquery {}: ", node.id)?;
+        }
+        write!(out, "{}", format!("{} {}", node.op, node.detail.replace('\n', "\\n")).trim_end())?;
+        if !node.unique_keys.is_empty() {
+            let shown = node.unique_keys.iter().take(MOST_KEYS_SHOWN);
+            let keys: Vec<String> = shown.map(|key| format!("({})", key.join(", "))).collect();
+            let more = if node.unique_keys.len() > MOST_KEYS_SHOWN { " ..." } else { "" };
+            write!(out, "  unique {}{more}", keys.join(" "))?;
+        }
+        writeln!(out)?;
+    }
+    Ok(())
+}
+
+/// A number of rows, with its thousands apart.
+pub(crate) fn count(rows: f64) -> String {
+    if rows >= 1e10 {
+        return format!("{rows:.2e}");
+    }
+    if rows < 10.0 && rows.fract() != 0.0 {
+        return format!("{rows:.1}");
+    }
+    let mut text = format!("{rows:.0}");
+    for position in (1..text.len()).rev().skip(2).step_by(3) {
+        text.insert(position, ',');
+    }
+    text
+}
+
+fn size(bytes: f64) -> String {
+    let units = ["KiB", "MiB", "GiB", "TiB"].into_iter().zip(1..);
+    let mut scaled = units.map(|(unit, power)| (bytes / 1024f64.powi(power), unit));
+    match scaled.find(|(value, _)| *value < 1024.0) {
+        _ if bytes < 1024.0 => format!("{bytes:.0} B"),
+        Some((value, unit)) => format!("{value:.1} {unit}"),
+        None => format!("{bytes:.1e} B"),
+    }
+}
+
+pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), Failure> {
+    // The header comes from the first batch, so there has to be one.
+    let batches = [&[RecordBatch::new_empty(result.schema.clone())][..], &result.batches].concat();
+    let table = pretty_format_batches_with_options(&batches, &FormatOptions::default().with_null("NULL"))?;
+    Ok(writeln!(out, "{table}")?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{count, size};
+
+    #[test]
+    fn figures_stay_short_and_readable() {
+        assert_eq!([0.0, 0.26, 999.6, 1_234_567.0, 2.5e12].map(count), ["0", "0.3", "1,000", "1,234,567", "2.50e12"]);
+        assert_eq!([0.0, 1023.0, 1536.0, 3e9, 1e30].map(size), ["0 B", "1023 B", "1.5 KiB", "2.8 GiB", "1.0e30 B"]);
+    }
+}

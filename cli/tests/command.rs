@@ -1,0 +1,144 @@
+//! The binary, as scripts see it.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const SETUP: &str = "CREATE TABLE t (a INT PRIMARY KEY, b TEXT); INSERT INTO t VALUES (1, 'x,y'), (2, NULL);";
+
+fn command(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_vaterite"));
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+fn output(arguments: &[&str], input: &str) -> Output {
+    let mut child = command(arguments).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+#[track_caller]
+fn printed(arguments: &[&str], input: &str) -> String {
+    let output = output(arguments, input);
+    assert_eq!((output.status.code(), String::from_utf8_lossy(&output.stderr)), (Some(0), "".into()));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[track_caller]
+fn json_lines(arguments: &[&str], script: &str) -> Vec<Value> {
+    let text = printed(&[arguments, &["--format", "json", "-f", "-"]].concat(), script);
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[track_caller]
+fn complaint(arguments: &[&str], code: i32) -> String {
+    let output = output(arguments, "");
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(code), &b""[..]));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[test]
+fn the_demo_shows_a_provider_changing_the_plan() {
+    let text = printed(&["demo"], "");
+    assert!(text.contains("jit dispatch") && text.contains("| nation"), "{text}");
+    assert!(
+        text.contains("o_custkey = c_custkey, build right\n    is now inner on o_custkey = c_custkey, build left"),
+        "{text}"
+    );
+}
+
+#[test]
+fn explain_prints_a_line_of_json_for_each_query() {
+    let script = format!("{SETUP} SELECT DISTINCT a FROM t; SELECT x.b FROM t x JOIN t y ON x.a = y.a WHERE y.b > ''");
+    let [scan, join] = &json_lines(&["explain", "--dispatch", "portable"], &script)[..] else { panic!("two queries") };
+    assert_eq!(
+        [&scan["rows"], &scan["fallback"], &scan["dispatch"], &scan["blocks"]],
+        [&json!(2), &json!(null), &json!("portable"), &json!(1)]
+    );
+    assert!(scan["planning_ms"].as_f64() > Some(0.0) && scan["counters"]["calls"].as_u64() > Some(0));
+    let node = &scan["plan"];
+    assert_eq!(
+        [&node["op"], &node["bytes"], &node["unique_keys"], &node["inputs"]],
+        [&json!("Scan"), &json!(8), &json!([["a"]]), &json!([])]
+    );
+    let join = &join["plan"]["inputs"][0];
+    assert_eq!((&join["op"], join["inputs"].as_array().map(Vec::len)), (&json!("HashJoin"), Some(2)));
+}
+
+#[test]
+fn run_prints_numbers_as_numbers_and_dates_as_text() {
+    let script = format!(
+        "{SETUP} SELECT a, b, CAST(a AS DECIMAL(4, 2)) / 8 AS d, DATE '2024-02-29' AS day, [a] AS list, NULL AS n FROM t ORDER BY a"
+    );
+    for optimizer in ["vaterite", "stock"] {
+        let [result] = &json_lines(&["run", "--optimizer", optimizer], &script)[..] else { panic!("one query") };
+        assert_eq!(result["columns"], json!(["a", "b", "d", "day", "list", "n"]));
+        assert_eq!(
+            result["rows"],
+            json!([[1, "x,y", 0.125, "2024-02-29", [1], null], [2, null, 0.25, "2024-02-29", [2], null]])
+        );
+        assert!(
+            result["fallback"].is_null() && result["planning_ms"].is_number() && result["execution_ms"].is_number()
+        );
+    }
+}
+
+#[test]
+fn run_prints_tables_and_csv() {
+    assert_eq!(printed(&["run", "SELECT 1 AS a WHERE false"], ""), "+---+\n| a |\n+---+\n+---+\n");
+    let script = format!("{SETUP} SELECT a, b, '' AS c FROM t ORDER BY a");
+    assert_eq!(printed(&["run", "--format", "csv", &script], ""), "a,b,c\n1,\"x,y\",\"\"\n2,,\"\"\n");
+}
+
+#[test]
+fn a_schema_gives_keys_to_the_data() {
+    let folder = TempDir::new().unwrap();
+    let (data, schema) = (folder.path().to_str().unwrap(), folder.path().join("keys.sql"));
+    fs::write(folder.path().join("t.csv"), "a\n1\n2\n").unwrap();
+    fs::write(&schema, "ALTER TABLE t ADD PRIMARY KEY (a);").unwrap();
+    let op = |arguments: &[&str]| json_lines(arguments, "SELECT DISTINCT a FROM t")[0]["plan"]["op"].clone();
+    assert_eq!(op(&["explain", "--data", data]), "Aggregate");
+    assert_eq!(op(&["explain", "--data", data, "--schema", schema.to_str().unwrap()]), "Scan");
+}
+
+#[test]
+fn a_deep_plan_is_printed_whole() {
+    const DEPTH: usize = 100;
+    let nested =
+        (0..DEPTH).fold("SELECT a FROM t".to_owned(), |inner, _| format!("SELECT sum(a) AS a FROM ({inner}) x"));
+    let script = format!("{SETUP} {nested}");
+    let json = printed(&["explain", "--format", "json", "-f", "-"], &script);
+    assert_eq!((json.matches("\"Aggregate\"").count(), json.matches('{').count()), (DEPTH, json.matches('}').count()));
+    assert_eq!(printed(&["explain", "-f", "-"], &script).matches("Aggregate").count(), DEPTH);
+}
+
+#[test]
+fn bad_input_exits_with_one_and_names_file_place_and_cause() {
+    let folder = TempDir::new().unwrap();
+    let (data, script) = (folder.path().to_str().unwrap(), folder.path().join("q.sql").display().to_string());
+    assert!(complaint(&["run", "-f", &script], 1).starts_with(&format!("error: cannot read {script}: ")));
+    fs::write(&script, "-- first\nSELECT * FROM nowhere").unwrap();
+    assert_eq!(complaint(&["run", "-f", &script], 1), format!("error: {script}:2:15: table `nowhere` not found\n"));
+    fs::write(folder.path().join("t.parquet"), "not a Parquet file").unwrap();
+    assert!(complaint(&["explain", "--data", data, "SELECT * FROM t"], 1).contains("t.parquet"));
+    assert!(complaint(&["explain", "--data", &script, "SELECT 1"], 1).contains(&script));
+}
+
+#[test]
+fn wrong_usage_exits_with_two() {
+    for arguments in [&["run"][..], &["run", "SELECT 1", "-f", "-"], &["explain", "SELECT 1", "--format", "csv"]] {
+        assert!(complaint(arguments, 2).starts_with("error: "));
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let mut child = command(&["run", "--format", "csv", "SELECT * FROM range(1000000000000)"]).spawn().unwrap();
+    child.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
+}
