@@ -1,36 +1,65 @@
 //! Append-only storage in which equal items are stored once.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use hashbrown::HashTable;
 use parking_lot::Mutex;
 
+/// So many items, which is all of them for most plans, are found without locating a bucket.
+const HEAD: usize = 1024;
+
 /// Reading takes no lock, and references stay valid while items are added.
 pub(crate) struct Arena<T> {
-    items: boxcar::Vec<T>,
+    head: Box<[OnceLock<Box<T>>; HEAD]>,
+    tail: boxcar::Vec<T>,
+    /// Every index below this is filled.
+    len: AtomicUsize,
+    /// Held while an item is added.
     index: Mutex<HashTable<(u64, u32)>>,
 }
 
 impl<T> Default for Arena<T> {
     fn default() -> Self {
-        Self { items: boxcar::Vec::new(), index: Mutex::default() }
+        let head = Box::new([const { OnceLock::new() }; HEAD]);
+        Self { head, tail: boxcar::Vec::new(), len: AtomicUsize::new(0), index: Mutex::default() }
     }
 }
 
 impl<T> Arena<T> {
     #[inline]
     pub(crate) fn get(&self, index: usize) -> Option<&T> {
-        self.items.get(index)
+        match self.head.get(index) {
+            Some(cell) => cell.get().map(|item| &**item),
+            None => self.get_from_tail(index),
+        }
     }
 
-    /// Items are added under the lock, so every index below this is filled.
+    #[inline(never)]
+    fn get_from_tail(&self, index: usize) -> Option<&T> {
+        self.tail.get(index - HEAD)
+    }
+
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.items.count()
+        self.len.load(Ordering::Acquire)
     }
 
-    /// Adds an item that `intern` will never find.
-    pub(crate) fn push(&self, item: T) -> u32 {
-        let _in_order = self.index.lock();
-        self.items.push(item) as u32
+    /// Adds an item that `intern` will never find. `make` gets its index, and may not add to this arena.
+    pub(crate) fn push(&self, make: impl FnOnce(u32) -> T) -> u32 {
+        let _adding = self.index.lock();
+        self.append(make)
+    }
+
+    fn append(&self, make: impl FnOnce(u32) -> T) -> u32 {
+        let index = self.len();
+        let item = make(index as u32);
+        match self.head.get(index) {
+            Some(cell) => _ = cell.get_or_init(|| Box::new(item)),
+            None => _ = self.tail.push(item),
+        }
+        self.len.store(index + 1, Ordering::Release);
+        index as u32
     }
 
     pub(crate) fn find(&self, hash: u64, is_same: impl Fn(&T) -> bool) -> Option<u32> {
@@ -38,7 +67,7 @@ impl<T> Arena<T> {
     }
 
     fn find_in(&self, table: &HashTable<(u64, u32)>, hash: u64, is_same: impl Fn(&T) -> bool) -> Option<u32> {
-        let found = table.find(hash, |&(other, index)| other == hash && is_same(&self.items[index as usize]));
+        let found = table.find(hash, |&(other, index)| other == hash && self.get(index as usize).is_some_and(&is_same));
         found.map(|&(_, index)| index)
     }
 
@@ -46,7 +75,7 @@ impl<T> Arena<T> {
     pub(crate) fn intern(&self, hash: u64, is_same: impl Fn(&T) -> bool, make: impl FnOnce() -> T) -> u32 {
         let mut table = self.index.lock();
         self.find_in(&table, hash, is_same).unwrap_or_else(|| {
-            let index = self.items.push(make()) as u32;
+            let index = self.append(|_| make());
             table.insert_unique(hash, (hash, index), |&(hash, _)| hash);
             index
         })

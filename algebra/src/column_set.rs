@@ -13,7 +13,10 @@ pub struct ColumnSet(SmallVec<[ColumnId; ColumnSet::INLINE]>);
 impl Clone for ColumnSet {
     #[inline]
     fn clone(&self) -> Self {
-        Self(SmallVec::from_slice(&self.0))
+        match *self.0 {
+            [only] => only.into(),
+            _ => Self(SmallVec::from_slice(&self.0)),
+        }
     }
 }
 
@@ -54,7 +57,10 @@ impl ColumnSet {
     /// Whether `column` is a member.
     #[inline]
     pub fn contains(&self, column: ColumnId) -> bool {
-        self.0.binary_search(&column).is_ok()
+        match *self.0 {
+            [first, .., last] if column < first || last < column => false,
+            ref members => members.binary_search(&column).is_ok(),
+        }
     }
 
     /// Adds `column`, and says whether it was new.
@@ -75,7 +81,10 @@ impl ColumnSet {
     /// Whether every member is also in `other`.
     #[inline]
     pub fn is_subset(&self, other: &Self) -> bool {
-        self.len() <= other.len() && self.iter().all(|column| other.contains(column))
+        match *self.0 {
+            [only] => other.contains(only),
+            _ => self.len() <= other.len() && self.iter().all(|column| other.contains(column)),
+        }
     }
 
     /// Whether no member is in `other`.
@@ -95,13 +104,20 @@ impl ColumnSet {
     /// The members of both sets.
     #[must_use]
     pub fn intersection(&self, other: &Self) -> Self {
-        Self(self.iter().filter(|&column| other.contains(column)).collect())
+        self.filtered(|column| other.contains(column))
     }
 
     /// The members that are not in `other`.
     #[must_use]
     pub fn difference(&self, other: &Self) -> Self {
-        Self(self.iter().filter(|&column| !other.contains(column)).collect())
+        self.filtered(|column| !other.contains(column))
+    }
+
+    #[inline]
+    fn filtered(&self, keep: impl Fn(ColumnId) -> bool) -> Self {
+        let mut kept = Self::new();
+        self.iter().filter(|&column| keep(column)).for_each(|column| kept.0.push(column));
+        kept
     }
 }
 
@@ -128,7 +144,7 @@ impl FromIterator<ColumnId> for ColumnSet {
 impl From<ColumnId> for ColumnSet {
     #[inline]
     fn from(column: ColumnId) -> Self {
-        Self(SmallVec::from_slice(&[column]))
+        Self(SmallVec::from_buf_and_len([column; Self::INLINE], 1))
     }
 }
 

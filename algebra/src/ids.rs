@@ -37,6 +37,12 @@ impl fmt::Display for NodeId {
 pub struct ExprId(pub(crate) u32);
 
 impl ExprId {
+    /// The inverse of [`ExprId::index`].
+    #[inline]
+    pub const fn new(index: u32) -> Self {
+        Self(index)
+    }
+
     /// The position of the expression in its plan.
     #[inline]
     pub const fn index(self) -> usize {
@@ -49,6 +55,12 @@ impl ExprId {
 pub struct ColumnId(pub(crate) u32);
 
 impl ColumnId {
+    /// The inverse of [`ColumnId::index`].
+    #[inline]
+    pub const fn new(index: u32) -> Self {
+        Self(index)
+    }
+
     /// The position of the column in its plan.
     #[inline]
     pub const fn index(self) -> usize {

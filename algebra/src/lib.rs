@@ -27,7 +27,6 @@ mod error;
 mod expr;
 mod handle;
 mod ids;
-mod map_expressions;
 mod node;
 mod operator;
 mod operators;

@@ -19,6 +19,7 @@ pub struct Node {
     pub(crate) column_set: ColumnSet,
     pub(crate) outer_columns: ColumnSet,
     pub(crate) volatile: bool,
+    pub(crate) height: u32,
 }
 
 impl Node {
@@ -70,14 +71,20 @@ impl Node {
         self.volatile
     }
 
+    /// The number of steps from it down to its furthest leaf. A group has that of its first member.
+    #[inline]
+    pub fn height(&self) -> u32 {
+        self.height
+    }
+
     /// Calls `visit` on each expression that its operator evaluates.
     pub fn for_each_expr(&self, mut visit: impl FnMut(ExprId)) {
         self.operator.erased_expressions(&mut visit);
     }
 
     /// The value of one of its class's numeric fields.
-    pub fn field(&self, name: &str) -> Option<f64> {
-        self.operator.erased_field(name)
+    pub fn field(&self, name: &str, plan: &Plan) -> Option<f64> {
+        self.operator.erased_field(name, plan)
     }
 
     /// Its operator's arguments, as text for people.

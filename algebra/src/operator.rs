@@ -4,13 +4,13 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::hash::Hash;
 
-use crate::{ColumnId, ExprId, Node, Plan};
+use crate::{ColumnId, ExprId, Node, NodeId, Plan};
 
 /// A relational operator, without its inputs. Its type is its class.
 ///
 /// A sub-class holds a value of its parent, and inherits every method that it does not override.
 /// Equality must cover every field, since equal nodes are interned as one.
-pub trait Operator: Any + Debug + Eq + Hash + Send + Sync {
+pub trait Operator: Any + Debug + Eq + Hash + Send + Sync + Sized {
     /// The name of the class.
     const NAME: &'static str;
     /// The numbers that formulas may read, beyond those of the parent.
@@ -31,9 +31,16 @@ pub trait Operator: Any + Debug + Eq + Hash + Send + Sync {
         self.parent().expressions(visit);
     }
 
+    /// This operator with each expression replaced by what `map` gives.
+    ///
+    /// It cannot be inherited. Without it, rules leave the expressions of the class, and their subqueries, alone.
+    fn map_expressions(&self, _map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        None
+    }
+
     /// The value of a field that this class or an ancestor declares, if the node has one.
-    fn field(&self, name: &str) -> Option<f64> {
-        self.parent().field(name)
+    fn field(&self, name: &str, plan: &Plan) -> Option<f64> {
+        self.parent().field(name, plan)
     }
 
     /// What `explain` prints after the name of the class.
@@ -60,7 +67,7 @@ impl Operator for AnyNode {
 
     fn expressions(&self, _: &mut dyn FnMut(ExprId)) {}
 
-    fn field(&self, _: &str) -> Option<f64> {
+    fn field(&self, _: &str, _: &Plan) -> Option<f64> {
         None
     }
 
@@ -75,7 +82,13 @@ pub(crate) trait ErasedOperator: Any + Debug + Send + Sync {
     fn erased_eq(&self, other: &dyn Any) -> bool;
     fn erased_output(&self, inputs: &[&Node]) -> Result<Vec<ColumnId>, String>;
     fn erased_expressions(&self, visit: &mut dyn FnMut(ExprId));
-    fn erased_field(&self, name: &str) -> Option<f64>;
+    fn erased_map_expressions(
+        &self,
+        plan: &Plan,
+        inputs: &[NodeId],
+        map: &mut dyn FnMut(ExprId) -> ExprId,
+    ) -> Option<crate::Result<NodeId>>;
+    fn erased_field(&self, name: &str, plan: &Plan) -> Option<f64>;
     fn erased_describe(&self, plan: &Plan) -> String;
 }
 
@@ -97,8 +110,17 @@ impl<C: Operator> ErasedOperator for C {
         self.expressions(visit);
     }
 
-    fn erased_field(&self, name: &str) -> Option<f64> {
-        self.field(name)
+    fn erased_map_expressions(
+        &self,
+        plan: &Plan,
+        inputs: &[NodeId],
+        map: &mut dyn FnMut(ExprId) -> ExprId,
+    ) -> Option<crate::Result<NodeId>> {
+        Some(plan.add(self.map_expressions(map)?, inputs))
+    }
+
+    fn erased_field(&self, name: &str, plan: &Plan) -> Option<f64> {
+        self.field(name, plan)
     }
 
     fn erased_describe(&self, plan: &Plan) -> String {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use foldhash::fast::FixedState;
-use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::arena::Arena;
@@ -26,9 +25,7 @@ use crate::{ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKin
 pub struct Plan {
     nodes: Arena<Node>,
     pub(crate) exprs: Arena<Expr>,
-    columns: boxcar::Vec<Column>,
-    /// Held while a column and the expression that reads it, which name each other, are made.
-    making_column: Mutex<()>,
+    columns: Arena<Column>,
     occurrences: AtomicU32,
 }
 
@@ -93,11 +90,10 @@ impl Plan {
     /// A column that differs from every other.
     pub fn new_column(&self, name: impl Into<Arc<str>>, data_type: DataType) -> ColumnId {
         let name = name.into();
-        let _alone = self.making_column.lock();
-        let id = ColumnId(self.columns.count() as u32);
-        let reference = ExprId(self.exprs.push(self.derive(ExprKind::Column(id), &[], data_type.clone())));
-        self.columns.push(Column { name, data_type, reference });
-        id
+        ColumnId(self.columns.push(|index| {
+            let reads_it = |_| self.derive(ExprKind::Column(ColumnId(index)), &[], data_type.clone());
+            Column { name, reference: ExprId(self.exprs.push(reads_it)), data_type }
+        }))
     }
 
     /// A new column with the name and type of `column`.
@@ -119,6 +115,14 @@ impl Plan {
             return Ok(node);
         }
         self.intern(old.class, old.operator.clone(), old.operator_hash, inputs)
+    }
+
+    /// The node with each of its expressions replaced by what `map` gives, which must mean the same.
+    ///
+    /// It is returned as it is if its class does not implement [`Operator::map_expressions`].
+    pub fn map_expressions(&self, node: NodeId, map: &mut dyn FnMut(ExprId) -> ExprId) -> Result<NodeId> {
+        let old = self.try_node(node)?;
+        old.operator.erased_map_expressions(self, old.inputs(), map).unwrap_or(Ok(node))
     }
 
     fn intern(
@@ -148,6 +152,9 @@ impl Plan {
         inputs: &[NodeId],
     ) -> Result<Node> {
         let invalid = |reason| Error::InvalidNode { class: class.to_string(), reason };
+        if class == ClassId::GROUP {
+            return Err(invalid("it has members, not inputs".into()));
+        }
         let below: SmallVec<[&Node; 2]> = inputs.iter().map(|&input| self.try_node(input)).collect::<Result<_>>()?;
         let columns = operator.erased_output(&below).map_err(invalid)?;
         let column_set = ColumnSet::from(&columns[..]);
@@ -165,13 +172,14 @@ impl Plan {
         // A lateral join's right input reads columns of the left, which are bound here.
         free.retain(|&column| !below.iter().any(|input| input.column_set().contains(column)));
         let outer_columns = ColumnSet::from(&free[..]);
-        let inputs = SmallVec::from_slice(inputs);
-        Ok(Node { class, operator, operator_hash, inputs, columns, column_set, outer_columns, volatile })
+        let (inputs, height) =
+            (SmallVec::from_slice(inputs), below.iter().map(|input| input.height + 1).max().unwrap_or(0));
+        Ok(Node { class, operator, operator_hash, inputs, columns, column_set, outer_columns, volatile, height })
     }
 
     /// Adds a node without inputs that stands for `model`, and is never interned.
     pub(crate) fn add_stand_in<C: Operator>(&self, operator: C, model: &Node) -> NodeId {
-        NodeId::new(self.nodes.push(Node {
+        NodeId::new(self.nodes.push(|_| Node {
             class: ClassId::of::<C>(),
             operator: Arc::new(operator),
             operator_hash: 0,
@@ -180,6 +188,7 @@ impl Plan {
             column_set: model.column_set.clone(),
             outer_columns: model.outer_columns.clone(),
             volatile: model.volatile,
+            height: model.height,
         }))
     }
 

@@ -77,7 +77,7 @@ fn generate(environment: &TableEnvironment) -> Result<(), Error> {
 
 /// Answers for a filter on the clerk of an order, and leaves every other to the rest of the chain.
 fn clerks() -> Provider {
-    Provider::<Plan>::new("clerks").on::<RowCount, Filter>(|filter, call| {
+    Provider::new("clerks").on::<RowCount, Filter>(|filter, call| {
         let plan = call.plan();
         let input = call.input(0);
         let reads_orders = plan.node(input).operator::<Scan>().is_some_and(|scan| &*scan.table.name == "orders");

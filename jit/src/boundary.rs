@@ -14,7 +14,7 @@ pub trait Runtime: Sized + 'static {
     /// What callbacks are handed.
     type Context<'a>;
 
-    /// The slot for a question in a lane that is keyed by argument. It must exist on return.
+    /// The slot for a question whose node's own slot has gone to another argument. It must exist on return.
     fn slot(context: &Self::Context<'_>, lane: LaneId, question: Question) -> SlotIndex;
 
     /// Does what generated code leaves to Rust, and gives the answer that its caller sees.

@@ -1,7 +1,7 @@
 //! The memory that generated code works on.
 //!
 //! Generated code checks a node's number against `nodes`, and relies on these invariants for the rest:
-//! - each lane that has code and is keyed by node has a slot for every node;
+//! - each lane that has code has the own slot of every node and, if it is keyed by argument, its claim;
 //! - a node's inputs lie within `inputs`, and `MAX_FIELDS` numbers from its first field lie within `fields`;
 //! - code names only lanes that exist, and lives until no call into it is running.
 
@@ -57,6 +57,15 @@ pub(crate) struct RawSlot {
     pub(crate) bits: u64,
 }
 
+/// Which argument has a node's own slot, in a lane that is keyed by argument.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(crate) struct RawClaim {
+    /// The claim has lapsed unless this is the machine's.
+    pub(crate) epoch: u32,
+    pub(crate) argument: u32,
+}
+
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(32))]
 pub(crate) struct RawNode {
@@ -75,11 +84,26 @@ pub(crate) type Entry<R> = unsafe extern "C" fn(&Machine<R>, u32, u32, u32, u32)
 pub(crate) struct RawLane<R: Runtime> {
     pub(crate) slots: Array<RawSlot>,
     pub(crate) entry: Cell<Entry<R>>,
-    has_slot_per_node: Cell<bool>,
+    pub(crate) claims: Array<RawClaim>,
+    /// The keying that its arrays are kept large enough for. They never shrink, so neither does this.
+    prepared_for: Cell<Option<Keying>>,
     code: RefCell<Option<Arc<Code<R>>>>,
 }
 
-/// A graph of nodes, and a memo with its code for each lane. It belongs to one thread.
+impl<R: Runtime> RawLane<R> {
+    fn cover(&self, nodes: usize) {
+        match self.prepared_for.get() {
+            None => {}
+            Some(Keying::ByNode) => self.slots.grow(nodes, RawSlot::default()),
+            Some(Keying::ByNodeAndArgument) => {
+                self.slots.grow(2 * nodes, RawSlot::default());
+                self.claims.grow(nodes, RawClaim::default());
+            }
+        }
+    }
+}
+
+/// A graph of nodes, and a memo with its code for each lane. One thread uses it at a time.
 #[repr(C)]
 pub struct Machine<R: Runtime> {
     pub(crate) epoch: Cell<u32>,
@@ -102,6 +126,10 @@ pub struct Machine<R: Runtime> {
     panic: Cell<Option<Box<dyn Any + Send>>>,
 }
 
+// SAFETY: its pointers lead into what it owns, except `context`, which is null unless `run` is borrowing
+// the machine. What it owns is plain data, panic payloads, and code, which are all `Send`.
+unsafe impl<R: Runtime> Send for Machine<R> {}
+
 const FIRST_EPOCH: u32 = 2;
 
 impl<R: Runtime> Machine<R> {
@@ -110,7 +138,8 @@ impl<R: Runtime> Machine<R> {
         let empty_lane = || RawLane {
             slots: Array::new(),
             entry: Cell::new(empty_entry::<R> as Entry<R>),
-            has_slot_per_node: Cell::new(false),
+            claims: Array::new(),
+            prepared_for: Cell::new(None),
             code: RefCell::new(None),
         };
         let lanes: Vec<_> = std::iter::repeat_with(empty_lane).take(lane_count).collect();
@@ -175,9 +204,7 @@ impl<R: Runtime> Machine<R> {
     pub fn install(&self, code: Arc<Code<R>>) -> Result<(), Error> {
         let lane = self.lane(code.lane.id).filter(|_| code.lanes_needed <= self.lanes.len());
         let lane = lane.ok_or(Error::Malformed("the code names a lane that the machine lacks"))?;
-        if code.lane.keying == Keying::ByNode {
-            self.give_slot_per_node(code.lane.id);
-        }
+        self.prepare(code.lane.id, code.lane.keying);
         let entry = code.entry;
         let replaced = lane.code.replace(Some(code));
         lane.entry.set(entry);
@@ -204,10 +231,14 @@ impl<R: Runtime> Machine<R> {
         let fields = &fields[..fields.len().min(MAX_FIELDS)];
         let index = node as usize;
         let fits = |used: usize, more: usize| u32::try_from(used + more).is_ok();
-        if index > self.nodes.len() || node == NO_NODE {
+        if index > self.nodes.len() {
             return Err(Error::Malformed("nodes must be added in order"));
         }
-        if !fits(self.inputs.len(), inputs.len()) || !fits(self.fields_used.get(), MAX_FIELDS) {
+        // Twice the number of a node must still be a slot.
+        if !fits(index, index + 2)
+            || !fits(self.inputs.len(), inputs.len())
+            || !fits(self.fields_used.get(), MAX_FIELDS)
+        {
             return Err(Error::Malformed("the graph is too large"));
         }
 
@@ -229,9 +260,7 @@ impl<R: Runtime> Machine<R> {
 
         // Slots come first and in blocks, so that no node is ever without them.
         if index == self.nodes.len() && index.is_multiple_of(SLOT_BLOCK) {
-            for lane in self.lanes.iter().filter(|lane| lane.has_slot_per_node.get()) {
-                lane.slots.grow(index + SLOT_BLOCK, RawSlot::default());
-            }
+            self.lanes.iter().for_each(|lane| lane.cover(index + SLOT_BLOCK));
         }
         self.nodes.grow(index + 1, raw);
         self.nodes.set(index, raw);
@@ -270,12 +299,27 @@ impl<R: Runtime> Machine<R> {
         start.and_then(|start| self.fields.get(start + position as usize)).unwrap_or(f64::NAN)
     }
 
-    /// From now on, the lane has a slot for every node.
-    pub fn give_slot_per_node(&self, lane: LaneId) {
-        if let Some(lane) = self.lane(lane) {
-            lane.slots.grow(self.nodes.len().next_multiple_of(SLOT_BLOCK), RawSlot::default());
-            lane.has_slot_per_node.set(true);
+    /// From now on, the lane has an own slot for every node.
+    pub fn prepare(&self, lane: LaneId, keying: Keying) {
+        if let Some(lane) = self.lane(lane).filter(|lane| lane.prepared_for.get() != Some(Keying::ByNodeAndArgument)) {
+            lane.prepared_for.set(Some(keying));
+            lane.cover(self.nodes.len().next_multiple_of(SLOT_BLOCK));
         }
+    }
+
+    /// The node's own slot in a lane that is keyed by argument, unless another argument has claimed it.
+    #[inline]
+    pub fn claim(&self, lane: LaneId, question: Question) -> Option<SlotIndex> {
+        let (claims, node) = (&self.lane(lane)?.claims, question.node as usize);
+        let claim = claims.get(node).or_else(|| {
+            self.prepare(lane, Keying::ByNodeAndArgument);
+            claims.get(node)
+        })?;
+        let is_free = claim.epoch != self.epoch.get();
+        if is_free {
+            claims.set(node, RawClaim { epoch: self.epoch.get(), argument: question.argument });
+        }
+        (is_free || claim.argument == question.argument).then(|| Keying::ByNodeAndArgument.own_slot(question.node))
     }
 
     /// Makes sure that the lane has this slot.
@@ -338,6 +382,7 @@ impl<R: Runtime> Machine<R> {
         self.epoch.set(self.epoch.get().checked_add(2).unwrap_or_else(|| {
             for lane in &self.lanes {
                 (0..lane.slots.len()).for_each(|slot| lane.slots.set(slot, RawSlot::default()));
+                (0..lane.claims.len()).for_each(|node| lane.claims.set(node, RawClaim::default()));
             }
             FIRST_EPOCH
         }));

@@ -1,6 +1,6 @@
 //! What is compiled: for one lane, how each class answers.
 
-use crate::{Callback, Formula, LaneId, Runtime, Word};
+use crate::{Callback, Formula, LaneId, Runtime, SlotIndex, Word};
 
 /// How one class answers in one lane.
 pub struct Program<R: Runtime> {
@@ -15,6 +15,8 @@ pub enum Step<R: Runtime> {
     Constant(Word),
     /// Answers as the first input does, for the same argument.
     SameAsInput,
+    /// Does so if the numeric field at this position is 0, and otherwise declines.
+    SameAsInputUnless(u32),
     /// Answers with the formula's result, of this rank or higher, unless [`Formula::accept`] rejects it.
     Formula(Formula, u32),
     /// Answers as the callback does, unless it declines.
@@ -42,8 +44,20 @@ pub enum Bounds {
 pub enum Keying {
     /// The slot is the node's number.
     ByNode,
-    /// [`Runtime::slot`] finds it from the node and the argument.
+    /// The first argument that a node is asked with gets the node's own slot, which has an even number.
+    /// For any other, [`Runtime::slot`] gives an odd one.
     ByNodeAndArgument,
+}
+
+impl Keying {
+    /// The slot that belongs to `node`.
+    #[inline]
+    pub const fn own_slot(self, node: u32) -> SlotIndex {
+        SlotIndex(match self {
+            Self::ByNode => node,
+            Self::ByNodeAndArgument => node.wrapping_mul(2),
+        })
+    }
 }
 
 /// What holds for every class in a lane.
@@ -82,6 +96,10 @@ impl<R: Runtime> Program<R> {
         &self.steps
     }
 
+    pub(crate) fn only_repeats_input(&self) -> bool {
+        matches!((&self.steps[..], self.bounds), ([Step::SameAsInput], Bounds::None))
+    }
+
     /// What bounds the answer.
     #[inline]
     pub fn bounds(&self) -> Bounds {
@@ -101,6 +119,7 @@ impl<R: Runtime> Clone for Step<R> {
         match self {
             Self::Constant(word) => Self::Constant(*word),
             Self::SameAsInput => Self::SameAsInput,
+            Self::SameAsInputUnless(field) => Self::SameAsInputUnless(*field),
             Self::Formula(formula, tag) => Self::Formula(formula.clone(), *tag),
             Self::Call(callback) => Self::Call(callback.clone()),
         }

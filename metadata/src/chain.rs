@@ -106,6 +106,7 @@ impl<H: Host> Providers<H> {
                 let step = match &entry.action {
                     Action::Constant(word) => Step::Constant(*word),
                     Action::SameAsInput => Step::SameAsInput,
+                    Action::SameAsInputUnless(field) => Step::SameAsInputUnless(*field),
                     Action::Rust(bind) => Step::Call(bind(lane)),
                     Action::Formula(bound) => {
                         let formula = bound.formula.map_lanes(|local| kinds.lane(bound.kinds[local.0 as usize]));

@@ -132,7 +132,8 @@ impl<H: Host> Dispatcher<H> {
         let is_group = ancestry.contains(&ClassId::GROUP);
         let bounding = chain.bounds_of(self.kind.range).map(|bound| {
             let bound = bound.map(|bound| (bound, bound.serving(ancestry)));
-            bound.filter(|(_, links)| is_group || !links.is_empty())
+            // A group asks its members, which may be of any class.
+            bound.filter(|(bound, links)| !links.is_empty() || (is_group && !bound.serving(&[ClassId::ANY]).is_empty()))
         });
         // The input's answer is within the input's bounds, so it needs no second look if those are ours too.
         let is_held =

@@ -1,13 +1,14 @@
 //! Kinds, values and arguments without their types, as dispatchers see them.
 //!
-//! Estimates, bounds and booleans travel as numbers. Any other value, and any argument, stays in a
+//! Estimates, bounds and booleans travel as numbers. Ids do as arguments. Anything else stays in a
 //! [`Store`] and travels as its position there. The tests of types below cost nothing once optimized.
 
 use std::any::{Any, TypeId};
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
+use vaterite_algebra::{ColumnId, ColumnSet, ExprId};
 use vaterite_jit::{Keying, Word};
 
 use crate::{AtLeast, Bound, Estimate, Kind, Nature, Range};
@@ -31,14 +32,19 @@ const IN_CYCLE_HANDLE: f64 = -2.0;
 
 impl ErasedKind {
     pub(crate) fn of<K: Kind>() -> Self {
+        let range = if is::<K::Value, Estimate>() { K::RANGE } else { Range::Any };
+        let in_cycle = match range {
+            Range::Rows | Range::UpToRows => Some(Word::new(f64::NAN, Estimate::UNKNOWN.source() as u32)),
+            _ => as_number::<K>(&K::in_cycle()),
+        };
         Self {
             type_id: TypeId::of::<K>(),
             name: K::NAME,
             nature: K::NATURE,
-            range: if is::<K::Value, Estimate>() { K::RANGE } else { Range::Any },
+            range,
             keying: if is::<K::Args, ()>() { Keying::ByNode } else { Keying::ByNodeAndArgument },
             unknown: as_number::<K>(&K::unknown()).unwrap_or(Word::new(UNKNOWN_HANDLE, 0)),
-            in_cycle: as_number::<K>(&K::in_cycle()).unwrap_or(Word::new(IN_CYCLE_HANDLE, 0)),
+            in_cycle: in_cycle.unwrap_or(Word::new(IN_CYCLE_HANDLE, 0)),
             merge: |store, older, newer| {
                 store.encode::<K>(K::merge(store.decode::<K>(older), store.decode::<K>(newer)))
             },
@@ -73,7 +79,7 @@ pub(crate) fn as_number<K: Kind>(value: &K::Value) -> Option<Word> {
 }
 
 #[inline(always)]
-fn from_number<V: Clone + 'static>(word: Word) -> Option<V> {
+pub(crate) fn from_number<V: Clone + 'static>(word: Word) -> Option<V> {
     if is::<V, Estimate>() {
         cast(Estimate::from_raw(word.value, word.tag))
     } else if is::<V, Bound>() {
@@ -85,14 +91,38 @@ fn from_number<V: Clone + 'static>(word: Word) -> Option<V> {
     }
 }
 
+/// Marks the handle of a set of one column. The handles of other sets are positions in a store.
+const ONE_COLUMN: u32 = 1 << 31;
+
+/// The argument as a handle of its own, if it is just an id.
+#[inline(always)]
+fn as_handle(args: &dyn Any) -> Option<u32> {
+    if let Some(columns) = args.downcast_ref::<ColumnSet>() {
+        let &[only] = columns.as_slice() else { return None };
+        return Some(only.index() as u32).filter(|&index| index < ONE_COLUMN).map(|index| index | ONE_COLUMN);
+    }
+    let id =
+        args.downcast_ref().copied().map(ColumnId::index).or_else(|| args.downcast_ref().copied().map(ExprId::index));
+    id.map(|index| index as u32).or(args.is::<()>().then_some(0))
+}
+
+#[inline(always)]
+fn from_handle<A: Clone + 'static>(handle: u32) -> Option<A> {
+    if is::<A, ColumnSet>() && handle >= ONE_COLUMN {
+        return (&mut Some(ColumnSet::from(ColumnId::new(handle - ONE_COLUMN))) as &mut dyn Any)
+            .downcast_mut()
+            .and_then(Option::take);
+    }
+    cast(()).or_else(|| cast(ColumnId::new(handle))).or_else(|| cast(ExprId::new(handle)))
+}
+
 /// The values and arguments of one kind within one query.
 #[derive(Default)]
 pub(crate) struct Store {
     typed: OnceCell<Box<dyn Clear>>,
-    is_used: Cell<bool>,
 }
 
-trait Clear: Any {
+trait Clear: Any + Send {
     fn clear(&mut self);
 }
 
@@ -124,7 +154,6 @@ impl Store {
     #[inline(always)]
     pub(crate) fn encode<K: Kind>(&self, value: K::Value) -> Word {
         as_number::<K>(&value).unwrap_or_else(|| {
-            self.is_used.set(true);
             let mut values = self.typed::<K>().values.borrow_mut();
             values.push(value);
             Word::new((values.len() - 1) as u32 as f64, 0)
@@ -140,12 +169,12 @@ impl Store {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn intern<K: Kind>(&self, args: K::Args) -> u32 {
-        if is::<K::Args, ()>() {
-            return 0;
-        }
-        self.is_used.set(true);
+        as_handle(&args).unwrap_or_else(|| self.store_argument::<K>(args))
+    }
+
+    fn store_argument<K: Kind>(&self, args: K::Args) -> u32 {
         let store = self.typed::<K>();
         let (mut arguments, mut positions) = (store.arguments.borrow_mut(), store.positions.borrow_mut());
         let hash = store.hasher.hash_one(&args);
@@ -158,18 +187,15 @@ impl Store {
         position
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn argument<K: Kind>(&self, handle: u32) -> K::Args {
-        cast(()).unwrap_or_else(|| self.typed::<K>().arguments.borrow()[handle as usize].clone())
+        from_handle(handle).unwrap_or_else(|| self.typed::<K>().arguments.borrow()[handle as usize].clone())
     }
 
-    /// Says whether there was anything to clear.
     #[inline]
-    pub(crate) fn clear(&mut self) -> bool {
-        let was_used = self.is_used.replace(false);
-        if was_used && let Some(typed) = self.typed.get_mut() {
+    pub(crate) fn clear(&mut self) {
+        if let Some(typed) = self.typed.get_mut() {
             typed.clear();
         }
-        was_used
     }
 }

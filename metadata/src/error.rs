@@ -43,8 +43,8 @@ pub enum ErrorKind {
         nearest: Option<String>,
     },
     /// A formula or a plan is past a limit of the dispatcher.
-    #[error(transparent)]
-    Dispatch(vaterite_jit::Error),
+    #[error("{0}")]
+    Limit(String),
     /// A handler could not build a node.
     #[error(transparent)]
     Algebra(vaterite_algebra::Error),
@@ -60,6 +60,10 @@ impl Error {
     /// An error of a handler's own, from a message or another error.
     pub fn handler(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         ErrorKind::Handler(cause.into()).into()
+    }
+
+    pub(crate) fn limit(cause: vaterite_jit::Error) -> Self {
+        ErrorKind::Limit(cause.to_string()).into()
     }
 
     /// What went wrong.

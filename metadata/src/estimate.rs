@@ -38,6 +38,10 @@ impl Estimate {
     /// `value`, held between 0 and [`Estimate::MAX`]. NaN makes it unknown.
     #[inline]
     pub fn new(value: f64, source: Source) -> Self {
+        // The common case, in one comparison: these are the bits of the numbers from 0 to the limit.
+        if value.to_bits() <= Self::MAX.to_bits() {
+            return Self { value, source };
+        }
         // Adding 0 turns -0 into 0.
         if value.is_nan() { Self::UNKNOWN } else { Self { value: value.clamp(0.0, Self::MAX) + 0.0, source } }
     }
@@ -148,7 +152,7 @@ impl Add for Estimate {
 
     #[inline]
     fn add(self, other: Self) -> Self {
-        self.zip(other, |a, b| a + b)
+        Self::new(self.value + other.value, self.source.max(other.source))
     }
 }
 
@@ -157,7 +161,7 @@ impl Mul for Estimate {
 
     #[inline]
     fn mul(self, other: Self) -> Self {
-        self.zip(other, |a, b| a * b)
+        Self::new(self.value * other.value, self.source.max(other.source))
     }
 }
 

@@ -18,7 +18,7 @@ use crate::{ErrorKind, Estimate, Kind, Result, Source};
 /// use vaterite_metadata::{Formula, Provider, RowCount};
 ///
 /// let fifth = (Formula::input(RowCount) * 0.2).max(1.0);
-/// let provider: Provider = Provider::new("fifth").formula::<RowCount, Filter>(fifth)?;
+/// let provider = Provider::new("fifth").formula::<RowCount, Filter>(fifth)?;
 /// # Ok::<(), vaterite_metadata::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -173,7 +173,7 @@ impl Formula {
                 },
             });
         }
-        let formula = jit::Formula::new(terms).map_err(ErrorKind::Dispatch)?;
+        let formula = jit::Formula::new(terms).map_err(crate::Error::limit)?;
         Ok(BoundFormula { formula, kinds, source: self.source })
     }
 }
@@ -199,6 +199,14 @@ macro_rules! binary_operator {
 
             fn $method(self, other: T) -> Self {
                 self.binary(Binary::$op, other)
+            }
+        }
+
+        impl $trait<Formula> for f64 {
+            type Output = Formula;
+
+            fn $method(self, other: Formula) -> Formula {
+                Formula::from(self).binary(Binary::$op, other)
             }
         }
     };

@@ -38,7 +38,7 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     }
 
     /// The arguments of the question.
-    #[inline]
+    #[inline(always)]
     pub fn args(&self) -> K::Args {
         self.query.store(self.lane).argument::<K>(self.question.argument)
     }
@@ -66,7 +66,7 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     /// ```compile_fail,E0080
     /// # use vaterite_algebra::Scan;
     /// # use vaterite_metadata::{Bound, MaxRows, Provider, RowCount};
-    /// let provider: Provider = Provider::new("unsound").on::<MaxRows, Scan>(|_, call| {
+    /// let provider = Provider::new("unsound").on::<MaxRows, Scan>(|_, call| {
     ///     Ok(call.get(RowCount, call.node())?.value().map(|rows| Bound::AtMost(rows as u64)))
     /// });
     /// ```
@@ -112,12 +112,19 @@ pub(crate) fn binder<K: Kind, H: Host>(
     let handler = std::sync::Arc::new(handler);
     Box::new(move |lane| {
         let handler = handler.clone();
-        Callback::new(move |query: &Query<'_, H>, question, step| {
-            match handler(&Call { query, lane, question, step, kind: PhantomData }) {
+        Callback::new(
+            #[inline(always)]
+            move |query: &Query<'_, H>, question, step| match handler(&Call {
+                query,
+                lane,
+                question,
+                step,
+                kind: PhantomData,
+            }) {
                 Ok(Some(value)) => query.store(lane).encode::<K>(value),
                 Ok(None) => Word::DECLINED,
                 Err(error) => query.fail(error),
-            }
-        })
+            },
+        )
     })
 }

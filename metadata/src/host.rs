@@ -31,7 +31,7 @@ use vaterite_algebra::{ClassId, Group, NodeId, Operator, Plan};
 ///
 /// let read = ClassId::register("Read", ClassId::ANY, &["rows"]);
 /// let thin = ClassId::register("Thin", ClassId::ANY, &["share"]);
-/// let provider = Provider::new("steps")
+/// let provider = Provider::for_host("steps")
 ///     .class_formula::<RowCount>(read, Formula::field("rows"))?
 ///     .class_formula::<RowCount>(thin, Formula::input(RowCount) * Formula::field("share"))?;
 /// let providers = Providers::new([provider]);
@@ -78,7 +78,7 @@ impl Host for Plan {
     }
 
     fn field(&self, node: NodeId, name: &str) -> Option<f64> {
-        self.node(node).field(name)
+        self.node(node).field(name, self)
     }
 
     #[inline]

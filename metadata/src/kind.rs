@@ -15,14 +15,16 @@ pub trait Kind: Copy + 'static {
     const RANGE: Range = Range::Any;
 
     /// What is asked besides the node: `()` for nothing.
-    type Args: Clone + Eq + Hash + 'static;
+    type Args: Clone + Eq + Hash + Send + 'static;
     /// The answer. It is cloned out of the memo, so a large one should share its contents.
-    type Value: Clone + 'static;
+    type Value: Clone + Send + 'static;
 
     /// The answer when every handler declines. For a fact, it must be true of any node.
     fn unknown() -> Self::Value;
 
     /// The answer to every question that takes part in a cycle.
+    ///
+    /// It is ignored, and the answer is unknown, if [`Kind::RANGE`] depends on the node.
     fn in_cycle() -> Self::Value {
         Self::unknown()
     }

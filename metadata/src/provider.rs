@@ -33,13 +33,14 @@ pub(crate) struct Entry<H: Host> {
 pub(crate) enum Action<H: Host> {
     Constant(Word),
     SameAsInput,
+    SameAsInputUnless(u32),
     Formula(BoundFormula),
     Rust(Box<Binder<H>>),
 }
 
 impl<H: Host> Provider<H> {
-    /// A provider without handlers.
-    pub fn new(name: &str) -> Self {
+    /// A provider without handlers, for another optimizer's nodes.
+    pub fn for_host(name: &str) -> Self {
         Self { name: name.into(), entries: Vec::new() }
     }
 
@@ -113,6 +114,7 @@ impl<H: Host> Provider<H> {
 
     /// As [`Provider::formula`], for a class given by its id.
     pub fn class_formula<K: Kind<Value = Estimate>>(self, class: ClassId, formula: Formula) -> Result<Self> {
+        const { assert!(matches!(K::NATURE, crate::Nature::Estimate), "a formula cannot state a fact") };
         Ok(self.with::<K>(class, Action::Formula(formula.bind(class)?)))
     }
 
@@ -121,6 +123,23 @@ impl<H: Host> Provider<H> {
         let class = ClassId::of::<C>();
         let formula = formula.with_source(source).bind(class).expect("a built-in formula reads declared fields");
         self.with::<K>(class, Action::Formula(formula))
+    }
+}
+
+impl Provider {
+    /// A provider without handlers, for the nodes of a [`Plan`].
+    pub fn new(name: &str) -> Self {
+        Self::for_host(name)
+    }
+
+    /// Declares that the answer is that of the first input where the class's numeric `field` is 0.
+    pub(crate) fn same_as_input_unless<K: Kind, C: Operator>(self, field: &str) -> Self {
+        let class = ClassId::of::<C>();
+        let position = class.fields().iter().position(|known| **known == *field);
+        self.with::<K>(
+            class,
+            Action::SameAsInputUnless(position.expect("a built-in handler reads a declared field") as u32),
+        )
     }
 }
 

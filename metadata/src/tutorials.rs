@@ -35,7 +35,7 @@ pub mod add_a_node_class {
     //!     fn parent(&self) -> &AnyNode {
     //!         &AnyNode
     //!     }
-    //!     fn field(&self, name: &str) -> Option<f64> {
+    //!     fn field(&self, name: &str, _: &Plan) -> Option<f64> {
     //!         (name == "step").then_some(self.0.into())
     //!     }
     //! }

@@ -14,6 +14,10 @@ pub(crate) fn choose(query: &Query<'_>, id: NodeId) -> Result<NodeId> {
         return Ok(id);
     }
     let columns = [left, right].map(|input| plan.node(input).column_set());
+    // The right input of a lateral join runs anew for each left row, so there is nothing to load.
+    if !plan.node(right).outer_columns().is_disjoint(columns[0]) {
+        return Ok(id);
+    }
     // One NULL on the right decides for every left row, so the left rows must be the ones that wait.
     if join.null_aware_key(plan, columns[0], columns[1]).is_some() {
         return Ok(plan.add(HashJoin::new(join.clone(), Side::Left), node.inputs())?);

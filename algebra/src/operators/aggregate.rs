@@ -127,6 +127,10 @@ impl AggregateCall {
         self.args.iter().copied().chain(self.filter)
     }
 
+    pub(super) fn map_expressions(&mut self, map: &mut dyn FnMut(ExprId) -> ExprId) {
+        self.args.iter_mut().chain(&mut self.filter).for_each(|expr| *expr = map(*expr));
+    }
+
     pub(super) fn describe(&self, plan: &Plan) -> String {
         let distinct = if self.quantifier == Quantifier::Distinct { "DISTINCT " } else { "" };
         let args: Vec<String> = self.args.iter().map(|&arg| plan.show(arg)).collect();
@@ -179,7 +183,13 @@ impl Operator for Aggregate {
         self.calls.iter().flat_map(|(_, call)| call.expressions()).for_each(visit);
     }
 
-    fn field(&self, name: &str) -> Option<f64> {
+    fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        let mut mapped = self.clone();
+        mapped.calls.iter_mut().for_each(|(_, call)| call.map_expressions(map));
+        Some(mapped)
+    }
+
+    fn field(&self, name: &str, _: &Plan) -> Option<f64> {
         match name {
             "group_keys" => Some(self.grouping.input_columns().len() as f64),
             "calls" => Some(self.calls.len() as f64),

@@ -48,7 +48,7 @@ impl Plan {
 
     /// Replaces the members of `group`, the oldest first. Each must have the group's columns.
     ///
-    /// A metadata query that has already seen the group must then be told to invalidate it.
+    /// Every metadata query that is in use on this plan must then be told to invalidate the group.
     pub fn set_members(&self, group: NodeId, members: Vec<NodeId>) -> Result<()> {
         let invalid = |reason| Error::InvalidNode { class: Group::NAME.to_owned(), reason };
         let node = self.try_node(group)?;

@@ -94,7 +94,7 @@ pub struct EquiKey {
 
 impl EquiKey {
     /// `conjunct` as a key between inputs with these columns, if it is one.
-    #[inline]
+    #[inline(always)]
     pub fn of(plan: &Plan, conjunct: ExprId, left: &ColumnSet, right: &ColumnSet) -> Option<Self> {
         let expr = plan.expr(conjunct);
         let (&ExprKind::Compare(comparison @ (Comparison::Eq | Comparison::NotDistinct)), &[a, b]) = expr.parts()
@@ -173,6 +173,10 @@ impl Operator for Join {
         visit(self.condition);
     }
 
+    fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        Some(Self::new(self.kind, map(self.condition)))
+    }
+
     fn describe(&self, plan: &Plan) -> String {
         let kind = match self.kind {
             JoinKind::Mark(_) => "mark".to_owned(),
@@ -207,6 +211,10 @@ impl Operator for HashJoin {
         &self.join
     }
 
+    fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        Some(Self { join: self.join.map_expressions(map)?, ..self.clone() })
+    }
+
     fn describe(&self, plan: &Plan) -> String {
         describe_with_build(&self.join, self.build, plan)
     }
@@ -235,6 +243,10 @@ impl Operator for NestedLoopJoin {
 
     fn parent(&self) -> &Join {
         &self.join
+    }
+
+    fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        Some(Self { join: self.join.map_expressions(map)?, ..self.clone() })
     }
 
     fn describe(&self, plan: &Plan) -> String {

@@ -32,7 +32,7 @@ impl Operator for Limit {
         pass_through(inputs, [])
     }
 
-    fn field(&self, name: &str) -> Option<f64> {
+    fn field(&self, name: &str, _: &Plan) -> Option<f64> {
         match name {
             "offset" => Some(self.offset as f64),
             "fetch" => Some(self.fetch.map_or(f64::INFINITY, |fetch| fetch as f64)),

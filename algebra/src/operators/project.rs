@@ -63,7 +63,11 @@ impl Operator for Project {
         self.computed.iter().for_each(|&(_, expr)| visit(expr));
     }
 
-    fn field(&self, name: &str) -> Option<f64> {
+    fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        Some(Self::new(self.columns.clone(), self.computed.iter().map(|&(column, expr)| (column, map(expr))).collect()))
+    }
+
+    fn field(&self, name: &str, _: &Plan) -> Option<f64> {
         (name == "computed_columns").then_some(self.computed.len() as f64)
     }
 

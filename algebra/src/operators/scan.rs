@@ -72,7 +72,7 @@ impl Operator for Scan {
         }
     }
 
-    fn field(&self, name: &str) -> Option<f64> {
+    fn field(&self, name: &str, _: &Plan) -> Option<f64> {
         match name {
             "table_rows" => self.table.statistics.rows,
             "fixed_rows" => self.table.fixed_rows.map(|rows| rows as f64),

@@ -35,7 +35,13 @@ impl Operator for Values {
         self.rows.iter().flatten().copied().for_each(visit);
     }
 
-    fn field(&self, name: &str) -> Option<f64> {
+    fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        let mut mapped = self.clone();
+        mapped.rows.iter_mut().flatten().for_each(|cell| *cell = map(*cell));
+        Some(mapped)
+    }
+
+    fn field(&self, name: &str, _: &Plan) -> Option<f64> {
         (name == "row_count").then_some(self.rows.len() as f64)
     }
 

@@ -97,7 +97,13 @@ impl Operator for Window {
         self.calls.iter().flat_map(|(_, call)| call.call.expressions()).for_each(visit);
     }
 
-    fn field(&self, name: &str) -> Option<f64> {
+    fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+        let mut mapped = self.clone();
+        mapped.calls.iter_mut().for_each(|(_, windowed)| windowed.call.map_expressions(map));
+        Some(mapped)
+    }
+
+    fn field(&self, name: &str, _: &Plan) -> Option<f64> {
         (name == "calls").then_some(self.calls.len() as f64)
     }
 

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
 
-use super::Emitter;
+use super::{Answer, Emitter};
 use crate::machine::{RawLane, RawNode, RawSlot};
 use crate::{LaneId, Machine, NO_NODE, Runtime};
 
@@ -36,10 +36,14 @@ impl<R: Runtime> Emitter<'_, R> {
         old
     }
 
-    fn element<T>(&mut self, items: Value, index: Value) -> Value {
+    pub(super) fn element_offset<T>(&mut self, index: Value) -> Value {
         const { assert!(size_of::<T>().is_power_of_two()) };
         let index = self.builder.ins().uextend(I64, index);
-        let offset = self.builder.ins().ishl_imm_u(index, i64::from(size_of::<T>().trailing_zeros()));
+        self.builder.ins().ishl_imm_u(index, i64::from(size_of::<T>().trailing_zeros()))
+    }
+
+    pub(super) fn element<T>(&mut self, items: Value, index: Value) -> Value {
+        let offset = self.element_offset::<T>(index);
         self.builder.ins().iadd(items, offset)
     }
 
@@ -51,9 +55,19 @@ impl<R: Runtime> Emitter<'_, R> {
         self.load(I64, lanes, index * size_of::<RawLane<R>>() + offset)
     }
 
+    pub(super) fn slots(&mut self) -> Value {
+        self.lane_pointer(self.lane.id, offset_of!(RawLane<R>, slots.items))
+    }
+
     pub(super) fn slot_address(&mut self, slot: Value) -> Value {
-        let slots = self.lane_pointer(self.lane.id, offset_of!(RawLane<R>, slots.items));
+        let slots = self.slots();
         self.element::<RawSlot>(slots, slot)
+    }
+
+    pub(super) fn store_answer(&mut self, answer: Answer, epoch: Value, slot_address: Value) {
+        self.store(epoch, slot_address, offset_of!(RawSlot, stamp));
+        self.store(answer.tag, slot_address, offset_of!(RawSlot, tag));
+        self.store(answer.value, slot_address, offset_of!(RawSlot, bits));
     }
 
     pub(super) fn node_address(&mut self) -> Value {

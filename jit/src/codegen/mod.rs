@@ -17,6 +17,7 @@
 
 mod arithmetic;
 mod memory;
+mod skip;
 mod steps;
 
 use std::collections::HashMap;
@@ -33,7 +34,7 @@ use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
 use crate::boundary::{CYCLE, FINISH, NO_SLOT, RETRY, escape_thunk, slot_thunk};
-use crate::machine::{RawNode, RawSlot};
+use crate::machine::{RawClaim, RawLane, RawNode, RawSlot};
 use crate::{Bounds, Error, Keying, Lane, Machine, Program, Runtime, Word};
 
 /// After so many generated frames in a row, the runtime gets to check the stack.
@@ -168,18 +169,42 @@ impl<R: Runtime> Emitter<'_, R> {
         if self.lane.keying == Keying::ByNode {
             return self.node;
         }
+        // As `Machine::claim`.
+        let claims = self.lane_pointer(self.lane.id, offset_of!(RawLane<R>, claims.items));
+        let claim = self.element::<RawClaim>(claims, self.node);
+        let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
+        let (unclaimed, claimed, overflow) =
+            (self.builder.create_block(), self.builder.create_block(), self.builder.create_block());
+        let found = self.builder.create_block();
+        let result = self.builder.append_block_param(found, I32);
+        let own_slot = self.builder.ins().iadd(self.node, self.node);
+        let claim_epoch = self.load(I32, claim, offset_of!(RawClaim, epoch));
+        let is_claimed = self.builder.ins().icmp(IntCC::Equal, claim_epoch, epoch);
+        self.builder.ins().brif(is_claimed, claimed, &[], unclaimed, &[]);
+
+        self.builder.switch_to_block(unclaimed);
+        self.store(epoch, claim, offset_of!(RawClaim, epoch));
+        self.store(self.argument, claim, offset_of!(RawClaim, argument));
+        self.builder.ins().jump(found, &[own_slot.into()]);
+
+        self.builder.switch_to_block(claimed);
+        let claimant = self.load(I32, claim, offset_of!(RawClaim, argument));
+        let is_ours = self.builder.ins().icmp(IntCC::Equal, claimant, self.argument);
+        self.builder.ins().brif(is_ours, found, &[own_slot.into()], overflow, &[]);
+
+        self.builder.switch_to_block(overflow);
         let lane = self.int(self.lane.id.0);
         let arguments = [self.machine, self.node, self.argument, lane];
         let slot = self.call_rust(slot_thunk::<R> as *const (), &[I64, I32, I32, I32], I32, &arguments);
         let no_slot = self.int(NO_SLOT);
         let is_missing = self.builder.ins().icmp(IntCC::Equal, slot, no_slot);
-        let (give_up, found) = (self.cold_block(), self.builder.create_block());
-        self.builder.ins().brif(is_missing, give_up, &[], found, &[]);
+        let give_up = self.cold_block();
+        self.builder.ins().brif(is_missing, give_up, &[], found, &[slot.into()]);
         self.builder.switch_to_block(give_up);
         let failure = self.int(Word::FAILED_TAG);
         self.builder.ins().return_(&[failure]);
         self.builder.switch_to_block(found);
-        slot
+        result
     }
 
     /// Returns from the function unless the slot is empty. Gives the slot's address and the epoch.
@@ -207,11 +232,16 @@ impl<R: Runtime> Emitter<'_, R> {
     }
 
     fn switch(&mut self, class: Value, programs: &[Arc<Program<R>>]) {
+        let is_dense = self.lane.keying == Keying::ByNode;
+        let is_skippable = |program: &Program<R>| is_dense && program.only_repeats_input();
+        let skippable = (0..u64::BITS).zip(programs).filter(|(_, program)| is_skippable(program));
+        let repeating = skippable.fold(0, |mask, (class, _)| mask | 1 << class);
+
         let mut distinct = Vec::new();
         let mut blocks = HashMap::new();
         let mut cases = Vec::with_capacity(programs.len());
         for program in programs {
-            let block = *blocks.entry(Arc::as_ptr(program)).or_insert_with(|| {
+            let block = *blocks.entry((!is_skippable(program)).then(|| Arc::as_ptr(program))).or_insert_with(|| {
                 let block = self.builder.create_block();
                 distinct.push((block, program));
                 block
@@ -224,8 +254,12 @@ impl<R: Runtime> Emitter<'_, R> {
 
         for (block, program) in distinct {
             self.builder.switch_to_block(block);
-            let done = self.bounding_block(program.bounds());
-            self.steps(program.steps(), done);
+            if is_skippable(program) {
+                self.skip_repeating(repeating);
+            } else {
+                let done = self.bounding_block(program.bounds());
+                self.steps(program.steps(), done);
+            }
         }
     }
 
@@ -243,30 +277,37 @@ impl<R: Runtime> Emitter<'_, R> {
     fn commit(&mut self, slot: Value) {
         let answer = self.enter(self.commit);
         self.store(answer.value, self.machine, offset_of!(Machine<R>, value));
-        let alert = self.load(I32, self.machine, offset_of!(Machine<R>, alert));
-        let failure = self.builder.ins().ushr_imm_u(answer.tag, i64::from(Word::FAILED_TAG.trailing_zeros()));
-        let is_rare = self.builder.ins().bor(alert, failure);
+        let is_rare = self.needs_finishing(answer);
         let finish = self.cold_block();
         self.leave_if(is_rare, finish);
 
         let address = self.slot_address(slot);
         let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
-        self.store(epoch, address, offset_of!(RawSlot, stamp));
-        self.store(answer.tag, address, offset_of!(RawSlot, tag));
-        self.store(answer.value, address, offset_of!(RawSlot, bits));
+        self.store_answer(answer, epoch, address);
         self.builder.ins().return_(&[answer.tag]);
 
         self.builder.switch_to_block(finish);
         self.escape_to(FINISH, slot, answer.tag);
     }
 
+    /// Not 0 if `answer` is a failure or the machine is alert.
+    fn needs_finishing(&mut self, answer: Answer) -> Value {
+        let alert = self.load(I32, self.machine, offset_of!(Machine<R>, alert));
+        let failure = self.builder.ins().ushr_imm_u(answer.tag, i64::from(Word::FAILED_TAG.trailing_zeros()));
+        self.builder.ins().bor(alert, failure)
+    }
+
     fn escape(&mut self) {
         self.builder.set_cold_block(self.escape);
         self.builder.switch_to_block(self.escape);
         let [first, second, reason] = [0, 1, 2].map(|position| self.builder.block_params(self.escape)[position]);
-        let arguments = [self.machine, first, second, reason, self.int(self.lane.id.0)];
-        let tag = self.call_rust(escape_thunk::<R> as *const (), ENTRY_PARAMETERS, I32, &arguments);
+        let tag = self.call_escape(first, second, reason);
         self.builder.ins().return_(&[tag]);
+    }
+
+    fn call_escape(&mut self, first: Value, second: Value, reason: Value) -> Value {
+        let arguments = [self.machine, first, second, reason, self.int(self.lane.id.0)];
+        self.call_rust(escape_thunk::<R> as *const (), ENTRY_PARAMETERS, I32, &arguments)
     }
 
     fn escape_to(&mut self, reason: u32, first: Value, second: Value) {

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
 use super::{Answer, ENTRY_PARAMETERS, Emitter};
 use crate::machine::RawLane;
-use crate::{Bounds, Callback, Formula, LaneId, Machine, Runtime, Step, Word};
+use crate::{Bounds, Callback, Formula, LaneId, MAX_FIELDS, Machine, Runtime, Step, Word};
 
 impl<R: Runtime> Emitter<'_, R> {
     /// Emits `steps`, each of which jumps to `done` with its answer, or with a failure.
@@ -22,6 +22,18 @@ impl<R: Runtime> Emitter<'_, R> {
                 Step::SameAsInput => {
                     let input = self.input(0);
                     last = Some(self.ask(self.lane.id, input, self.argument));
+                }
+                // No node has such a field, and reading it would be out of bounds.
+                Step::SameAsInputUnless(field) if *field as usize >= MAX_FIELDS => {}
+                Step::SameAsInputUnless(field) => {
+                    let (field, zero, declined) =
+                        (self.field(*field), self.builder.ins().f64const(0.0), self.builder.create_block());
+                    let differs = self.builder.ins().fcmp(FloatCC::NotEqual, field, zero);
+                    self.leave_if(differs, declined);
+                    let input = self.input(0);
+                    let answer = self.ask(self.lane.id, input, self.argument);
+                    self.jump_with(done, answer);
+                    self.builder.switch_to_block(declined);
                 }
                 Step::Call(callback) => self.callback(callback, position, done),
                 Step::Formula(formula, tag) if formula.reads_rest() => {
@@ -48,13 +60,13 @@ impl<R: Runtime> Emitter<'_, R> {
     }
 
     /// Jumps to `done` with `answer` if `condition` holds, and otherwise goes on in a new block.
-    fn answer_if(&mut self, condition: Value, answer: Answer, done: Block) {
+    pub(super) fn answer_if(&mut self, condition: Value, answer: Answer, done: Block) {
         let next = self.builder.create_block();
         self.builder.ins().brif(condition, done, &[answer.value.into(), answer.tag.into()], next, &[]);
         self.builder.switch_to_block(next);
     }
 
-    fn delivered(&mut self, tag: Value) -> Answer {
+    pub(super) fn delivered(&mut self, tag: Value) -> Answer {
         Answer { value: self.load(F64, self.machine, offset_of!(Machine<R>, value)), tag }
     }
 

@@ -14,5 +14,7 @@ pub const NULL: f64 = 0.1;
 pub const PREDICATE: f64 = 0.5;
 /// The distinct values of a column as a share of the rows: grouping is usually meant to shrink.
 pub const DISTINCT: f64 = 0.1;
+/// The distinct values of a column, at least, as in PostgreSQL: in a small table every row tends to differ.
+pub const FEWEST_DISTINCT: f64 = 200.0;
 /// The bytes of a value of variable size: a short string with its offset.
 pub const WIDTH: f64 = 20.0;

@@ -60,6 +60,10 @@ fn thinned(distinct: Estimate, rows: Estimate, kept: Estimate) -> Estimate {
 /// Each input's values are thinned to the node's rows, and the inputs are taken as independent.
 fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
     let (columns, rows) = (call.args(), call.get(RowCount, call.node())?);
+    if let Some(input) = call.input_with_all(&columns) {
+        let distinct = thinned(call.forward(input)?, call.get(RowCount, input)?, rows);
+        return Ok(Some(distinct.zip(rows, |distinct, rows| distinct.max(1.0).min(rows))));
+    }
     let (mut product, mut largest, mut covered) = (Estimate::exact(1.0), Estimate::exact(1.0), 0);
     for (position, input) in call.inputs().enumerate() {
         let own = columns.intersection(call.input_columns(position));
@@ -67,8 +71,7 @@ fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
             continue;
         }
         covered += own.len();
-        let below =
-            if own.len() == columns.len() { call.forward(input)? } else { call.ask(DistinctRowCount, input, own)? };
+        let below = call.ask(DistinctRowCount, input, own)?;
         let distinct = thinned(below, call.get(RowCount, input)?, rows);
         product = product * distinct;
         largest = largest.max(distinct);
@@ -88,7 +91,9 @@ fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount>
     let of_column = |column| -> Result<Estimate> {
         let population = call.ask(PopulationSize, node, ColumnSet::from(column))?;
         if !population.is_known() {
-            return Ok(rows * Estimate::guess(defaults::DISTINCT));
+            return Ok(rows.zip(Estimate::guess(defaults::DISTINCT), |rows, share| {
+                (rows * share).max(defaults::FEWEST_DISTINCT)
+            }));
         }
         let has_nulls = call.ask(NullFraction, node, column)?.value().is_some_and(|nulls| nulls > 0.0);
         Ok(population.map(|population| population + f64::from(has_nulls)))

@@ -94,6 +94,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<MaxRows, Window>()
         .same_as_input::<MaxRows, Sort>()
         .same_as_input::<MaxRows, Exchange>()
+        .same_as_input_unless::<MaxRows, Filter>("equalities")
         .on::<MaxRows, Filter>(filter)
         .on::<MaxRows, Limit>(limit)
         .on::<MaxRows, Join>(join)
@@ -169,7 +170,8 @@ fn aggregate(aggregate: &Aggregate, call: &Call<'_, MaxRows>) -> Answer<MaxRows>
     };
     Ok(Some(match &aggregate.grouping {
         Grouping::Global => ONE,
-        Grouping::Keys(keys) => groups(&mut keys.iter().copied())?,
+        // The newest column first, as it is the nearest: the first that varies ends the search.
+        Grouping::Keys(keys) => groups(&mut vaterite_algebra::ColumnSet::from(&keys[..]).iter().rev())?,
         Grouping::Sets(sets) => sets.sets.iter().try_fold(NONE, |total, set| -> Result<Bound> {
             Ok(total + if set.is_empty() { ONE } else { groups(&mut set.iter().map(|&key| sets.keys[key].1))? })
         })?,

@@ -59,9 +59,12 @@ pub(super) fn register(provider: Provider) -> Provider {
 }
 
 fn join(join: &Join, call: &Call<'_, MinRows>) -> Answer<MinRows> {
+    let always_matches = call.plan().conjuncts(join.condition).next().is_none();
+    if join.kind == JoinKind::Inner && !always_matches {
+        return Ok(Some(AtLeast(0)));
+    }
     let rows = |side: Side| call.forward(call.input(side.index())).map(|rows| rows.0);
     let preserved = |side| if join.kind.preserves(side) { rows(side) } else { Ok(0) };
-    let always_matches = call.plan().conjuncts(join.condition).next().is_none();
     let matched = match join.kind {
         JoinKind::Anti if call.get(MaxRows, call.input(1))? == Bound::AtMost(0) => rows(Side::Left)?,
         JoinKind::Semi if always_matches => rows(Side::Left)? * rows(Side::Right)?.min(1),

@@ -37,6 +37,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .on::<PopulationSize, Scan>(scan)
         .on::<PopulationSize, Values>(values)
         .on::<PopulationSize, Filter>(filter)
+        .same_as_input_unless::<PopulationSize, Project>("computed_columns")
         .on::<PopulationSize, Project>(project)
         .on::<PopulationSize, Aggregate>(aggregate)
         .on::<PopulationSize, SetOperation>(set_operation)
@@ -45,11 +46,8 @@ pub(super) fn register(provider: Provider) -> Provider {
 /// Each input tells of its own columns, and they are taken as independent.
 fn any_node(call: &Call<'_, PopulationSize>) -> Answer<PopulationSize> {
     let columns = call.args();
-    // The last input first: in a left-deep plan it is the narrow one.
-    if let Some(position) =
-        (0..call.inputs().len()).rev().find(|&position| columns.is_subset(call.input_columns(position)))
-    {
-        return call.forward(call.input(position)).map(Some);
+    if let Some(input) = call.input_with_all(&columns) {
+        return call.forward(input).map(Some);
     }
     let (mut product, mut rest) = (Estimate::guess(1.0), columns);
     for (position, input) in call.inputs().enumerate() {
@@ -101,12 +99,16 @@ fn values(values: &Values, call: &Call<'_, PopulationSize>) -> Answer<Population
 
 fn filter(filter: &Filter, call: &Call<'_, PopulationSize>) -> Answer<PopulationSize> {
     let (plan, input) = (call.plan(), call.input(0));
-    let (below, columns) = (call.forward(input)?, call.args());
+    let below = call.forward(input)?;
+    if !below.is_known() {
+        return Ok(Some(below));
+    }
+    let columns = call.args();
     let mut own = plan
         .conjuncts(filter.predicate)
         .filter(|&conjunct| plan.expr(conjunct).columns().is_subset(&columns))
         .peekable();
-    if !below.is_known() || own.peek().is_none() {
+    if own.peek().is_none() {
         return Ok(Some(below));
     }
     let share = call.ask(Selectivity, input, plan.and(own))?;
@@ -115,9 +117,6 @@ fn filter(filter: &Filter, call: &Call<'_, PopulationSize>) -> Answer<Population
 }
 
 fn project(project: &Project, call: &Call<'_, PopulationSize>) -> Answer<PopulationSize> {
-    if project.computed().is_empty() {
-        return call.forward(call.input(0)).map(Some);
-    }
     let (columns, source) = underlying_columns(project, call, &call.args());
     if columns.is_empty() {
         return Ok((source < Source::Default).then_some(Estimate::exact(1.0)));

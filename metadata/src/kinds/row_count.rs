@@ -5,7 +5,7 @@ use vaterite_algebra::{
     SetKind, SetOperation, Side, Sort, Values, Window,
 };
 
-use super::support::join_estimate::{MatchFraction, matching_pairs};
+use super::support::join_estimate::{MatchFraction, pairs_from_columns};
 use crate::estimation::defaults;
 use crate::{
     Answer, Call, DistinctRowCount, Estimate, Formula, Kind, Nature, Provider, Range, Result, Selectivity, Source,
@@ -72,17 +72,18 @@ fn limit(limit: &Limit, call: &Call<'_, RowCount>) -> Answer<RowCount> {
 }
 
 fn join(join: &Join, call: &Call<'_, RowCount>) -> Answer<RowCount> {
-    let rows = |side: Side| call.forward(call.input(side.index()));
+    let left = call.forward(call.input(0))?;
     let matched = |side| call.ask(MatchFraction, call.node(), side);
-    let left = rows(Side::Left)?;
     Ok(Some(match join.kind {
         JoinKind::Semi => at_least_one(left * matched(Side::Left)?, left),
         JoinKind::Anti => at_least_one(left * matched(Side::Left)?.complement(), left),
         JoinKind::Mark(_) => left,
         kind => {
-            let mut total = at_least_one(matching_pairs(join, call)?, left * rows(Side::Right)?);
+            let rows = [left, call.forward(call.input(1))?];
+            let mut total = at_least_one(pairs_from_columns(join, rows, call)?, rows[0] * rows[1]);
             for side in [Side::Left, Side::Right].into_iter().filter(|&side| kind.preserves(side)) {
-                total = (total + rows(side)? * matched(side)?.complement()).zip(rows(side)?, f64::max);
+                let own = rows[side.index()];
+                total = (total + own * matched(side)?.complement()).zip(own, f64::max);
             }
             total
         }

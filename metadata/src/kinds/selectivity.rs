@@ -28,16 +28,19 @@ impl Kind for Selectivity {
     }
 }
 
+const HIGHEST_CONDITIONING: u32 = 64;
+
 type Conjuncts = SmallVec<[ExprId; 8]>;
 
 pub(super) fn register(provider: Provider) -> Provider {
     provider
-        .on::<Selectivity, AnyNode>(|_, call| estimate(&Columns::OfNode(call), &[call.args()]).map(Some))
+        .on::<Selectivity, AnyNode>(|_, call| estimate(&Columns::Node(call), &[call.args()]).map(Some))
         .on::<Selectivity, Scan>(scan)
         .same_as_input::<Selectivity, Sort>()
         .same_as_input::<Selectivity, Limit>()
         .same_as_input::<Selectivity, Exchange>()
         .on::<Selectivity, Filter>(filter)
+        .same_as_input_unless::<Selectivity, Project>("computed_columns")
         .on::<Selectivity, Project>(project)
         .on::<Selectivity, Join>(join)
         .on::<Selectivity, Aggregate>(|_, call| partly_below(call))
@@ -46,13 +49,16 @@ pub(super) fn register(provider: Provider) -> Provider {
 }
 
 fn scan(scan: &Scan, call: &Call<'_, Selectivity>) -> Answer<Selectivity> {
-    let conjuncts: Conjuncts = call.plan().conjuncts(call.args()).collect();
-    estimate(&Columns::OfScan(call, scan), &conjuncts).map(Some)
+    estimate(&Columns::Scan(call, scan), &[call.args()]).map(Some)
 }
 
 /// The share among the rows that the filter lets through.
 fn filter(filter: &Filter, call: &Call<'_, Selectivity>) -> Answer<Selectivity> {
     let (plan, input, asked) = (call.plan(), call.input(0), call.args());
+    // If every filter of a very long chain sent its predicate down to the scan, that would take quadratic time.
+    if plan.node(input).height() > HIGHEST_CONDITIONING {
+        return Ok(None);
+    }
     let read = plan.expr(asked).columns();
     let related = plan.conjuncts(filter.predicate).filter(|&conjunct| !plan.expr(conjunct).columns().is_disjoint(read));
     let related: Conjuncts = related.collect();
@@ -69,9 +75,6 @@ fn filter(filter: &Filter, call: &Call<'_, Selectivity>) -> Answer<Selectivity> 
 }
 
 fn project(project: &Project, call: &Call<'_, Selectivity>) -> Answer<Selectivity> {
-    if project.computed().is_empty() {
-        return call.forward(call.input(0)).map(Some);
-    }
     let below = call.plan().substitute(call.args(), |column| project.definition(column));
     below.map(|predicate| call.ask(Selectivity, call.input(0), predicate)).transpose()
 }
@@ -93,7 +96,7 @@ fn partly_below(call: &Call<'_, Selectivity>) -> Answer<Selectivity> {
     let mut conjuncts: Conjuncts = call.plan().conjuncts(call.args()).collect();
     let below =
         take_within(call, &mut conjuncts, call.input_columns(0)).map(|part| call.ask(Selectivity, call.input(0), part));
-    Ok(Some(below.transpose()?.unwrap_or(Estimate::exact(1.0)) * estimate(&Columns::OfNode(call), &conjuncts)?))
+    Ok(Some(below.transpose()?.unwrap_or(Estimate::exact(1.0)) * estimate(&Columns::Node(call), &conjuncts)?))
 }
 
 fn join(join: &Join, call: &Call<'_, Selectivity>) -> Answer<Selectivity> {
@@ -123,7 +126,7 @@ fn join(join: &Join, call: &Call<'_, Selectivity>) -> Answer<Selectivity> {
         }
         selectivity = selectivity * share;
     }
-    Ok(Some(selectivity * estimate(&Columns::OfNode(call), &conjuncts)?))
+    Ok(Some(selectivity * estimate(&Columns::Node(call), &conjuncts)?))
 }
 
 fn set_operation(operation: &SetOperation, call: &Call<'_, Selectivity>) -> Answer<Selectivity> {

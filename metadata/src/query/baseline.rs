@@ -45,7 +45,7 @@ impl<'p, H: Host> Query<'p, H> {
         query
     }
 
-    #[inline]
+    #[inline(never)]
     pub(super) fn look_up(&self, lane: LaneId, question: Question) -> Word {
         let table = &self.memo.tables[lane.0 as usize];
         self.memoized(lane, table.keying, question, |class| {
@@ -66,8 +66,15 @@ fn function<H: Host>(lane: LaneId, step: &Step<Hosted<H>>) -> Callback<Hosted<H>
     match step {
         Step::Call(callback) => callback.clone(),
         &Step::Constant(word) => Callback::new(move |_: &Query<'_, H>, _, _| word),
-        Step::SameAsInput => Callback::new(move |query: &Query<'_, H>, question: Question, _| {
-            query.dispatch(lane, Question { node: query.machine().input(question.node, 0), ..question })
+        Step::SameAsInput => {
+            Callback::new(move |query: &Query<'_, H>, question, _| query.ask_first_input(lane, question))
+        }
+        &Step::SameAsInputUnless(field) => Callback::new(move |query: &Query<'_, H>, question: Question, _| {
+            if query.machine().field(question.node, field) == 0.0 {
+                query.ask_first_input(lane, question)
+            } else {
+                Word::DECLINED
+            }
         }),
         _ => Callback::new(|query: &Query<'_, H>, _, _| query.fail(Error::handler("a table cannot run a formula"))),
     }

@@ -1,5 +1,6 @@
 //! From a question that the memo lacks to a back end, and what compiled code leaves to Rust.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 
 use vaterite_algebra::with_stack;
@@ -16,7 +17,7 @@ impl<H: Host> Runtime for Hosted<H> {
 
     #[inline]
     fn slot(query: &Query<'_, H>, lane: LaneId, question: Question) -> SlotIndex {
-        query.memo.keyed_slot(lane, question)
+        query.memo.extra_slot(lane, question)
     }
 
     fn escape(query: &Query<'_, H>, lane: LaneId, reason: Escape) -> Word {
@@ -29,16 +30,51 @@ impl<H: Host> Runtime for Hosted<H> {
     }
 }
 
+#[inline(always)]
+fn stack_address() -> usize {
+    let marker = std::mem::MaybeUninit::<u8>::uninit();
+    marker.as_ptr().addr()
+}
+
 impl<H: Host> Query<'_, H> {
     /// Every recursion through Rust passes here, so this is where the stack grows.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn dispatch(&self, lane: LaneId, question: Question) -> Word {
-        with_stack(|| match self.memo.engine.get() {
+        let (start, length) = self.memo.roomy_stack.get();
+        if stack_address().wrapping_sub(start) >= length {
+            return self.dispatch_with_room(lane, question);
+        }
+        self.run_engine(lane, question)
+    }
+
+    /// Makes sure of the stack once for many levels of calls.
+    #[inline(never)]
+    fn dispatch_with_room(&self, lane: LaneId, question: Question) -> Word {
+        /// A quarter of what `with_stack` guarantees, which leaves the rest to the deepest handler.
+        const TRUSTED_BYTES: usize = 64 * 1024;
+        struct Restore<'a>(&'a Cell<(usize, usize)>, (usize, usize));
+
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                self.0.set(self.1);
+            }
+        }
+
+        with_stack(|| {
+            let room = &self.memo.roomy_stack;
+            let _restore = Restore(room, room.replace((stack_address().saturating_sub(TRUSTED_BYTES), TRUSTED_BYTES)));
+            self.run_engine(lane, question)
+        })
+    }
+
+    #[inline(always)]
+    fn run_engine(&self, lane: LaneId, question: Question) -> Word {
+        match self.memo.engine.get() {
             Engine::Compiled => self.machine().run(self, lane, question),
             Engine::Interpreted => self.interpret(lane, question),
             #[cfg(feature = "baseline")]
             Engine::Table => self.look_up(lane, question),
-        })
+        }
     }
 
     /// The node's class, or else the whole answer: unknown for a missing input, a failure for a wrong id.

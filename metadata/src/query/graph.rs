@@ -1,12 +1,10 @@
 //! The query's own copy of the host's nodes, which is all that generated code reads.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 use vaterite_algebra::NodeId;
-use vaterite_jit::{Keying, SlotIndex};
 
 use super::memo::Lane;
 use crate::{ErrorKind, Host, Query, Result};
@@ -20,7 +18,7 @@ pub(super) struct Graph {
     parents: HashMap<u32, SmallVec<[u32; 4]>>,
     linked: u32,
     /// The members that answer for each group that has been asked about.
-    pub(super) spokesmen: HashMap<u32, Rc<[u32]>>,
+    pub(super) spokesmen: HashMap<u32, Arc<[u32]>>,
 }
 
 impl<H: Host> Query<'_, H> {
@@ -46,15 +44,9 @@ impl<H: Host> Query<'_, H> {
         stale.iter().for_each(|node| _ = spokesmen.remove(node));
         for (dispatcher, lane) in self.memo.chain.dispatchers.iter().zip(&self.memo.lanes) {
             let forget = |slot| self.memo.machine.forget(dispatcher.lane.id, slot);
-            if dispatcher.kind.keying == Keying::ByNode {
-                stale.iter().for_each(|&node| forget(SlotIndex(node)));
-            } else {
-                let slots = lane.slots.borrow();
-                slots
-                    .iter()
-                    .filter(|(key, _)| stale.contains(&Lane::node_of(**key)))
-                    .for_each(|(_, &slot)| forget(slot));
-            }
+            stale.iter().for_each(|&node| forget(dispatcher.kind.keying.own_slot(node)));
+            let extra = lane.slots.borrow();
+            extra.iter().filter(|(key, _)| stale.contains(&Lane::node_of(**key))).for_each(|(_, &slot)| forget(slot));
         }
         loaded
     }
@@ -80,7 +72,7 @@ impl<H: Host> Query<'_, H> {
             let names = graph.fields.entry(class.index() as u32).or_insert_with(|| class.fields());
             names.iter().map(|name| self.plan.field(id, name).unwrap_or(f64::NAN)).collect()
         };
-        Ok(self.machine().set_node(node, class.index() as u32, &inputs, &fields).map_err(ErrorKind::Dispatch)?)
+        self.machine().set_node(node, class.index() as u32, &inputs, &fields).map_err(crate::Error::limit)
     }
 
     pub(super) fn inputs_of(&self, node: u32) -> impl Iterator<Item = u32> {

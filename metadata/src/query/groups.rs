@@ -4,7 +4,7 @@
 //! in a cycle and leave it with the declared answer. So only the other members speak: the oldest for
 //! an estimate, and all of them for a fact. The choice depends on the graph alone, not on what was asked.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use vaterite_algebra::ClassId;
@@ -31,7 +31,7 @@ impl<H: Host> Query<'_, H> {
         merged.unwrap_or(kind.in_cycle)
     }
 
-    fn spokesmen(&self, group: u32) -> Result<Rc<[u32]>> {
+    fn spokesmen(&self, group: u32) -> Result<Arc<[u32]>> {
         if let Some(known) = self.memo.graph.borrow().spokesmen.get(&group) {
             return Ok(known.clone());
         }
@@ -41,7 +41,7 @@ impl<H: Host> Query<'_, H> {
         if members.is_empty() {
             members.extend(self.member_nearest_an_exit(group, &ancestry));
         }
-        let members = Rc::<[u32]>::from(members);
+        let members = Arc::<[u32]>::from(members);
         self.memo.graph.borrow_mut().spokesmen.insert(group, members.clone());
         Ok(members)
     }

@@ -61,6 +61,8 @@ pub struct Memo<H: Host = Plan> {
     pub(super) lanes: Box<[Lane]>,
     pub(super) likely_lanes: [u8; BUCKETS],
     pub(super) engine: Cell<Engine>,
+    /// The addresses, as a start and a length, at which the running call has stack to spare. Empty between calls.
+    pub(super) roomy_stack: Cell<(usize, usize)>,
     pub(super) chain: Arc<Chain<H>>,
     pub(super) cycles: RefCell<Cycles>,
     pub(super) graph: RefCell<Graph>,
@@ -84,7 +86,7 @@ pub(super) enum Engine {
 pub(super) struct Lane {
     pub(super) type_id: TypeId,
     pub(super) store: Store,
-    /// For a kind with arguments, the slot of each node and argument.
+    /// For a kind with arguments, the slot of each question that does not have its node's own.
     pub(super) slots: RefCell<HashMap<u64, SlotIndex>>,
 }
 
@@ -104,6 +106,7 @@ impl<H: Host> Memo<H> {
             lanes: chain.dispatchers.iter().map(|dispatcher| lane(dispatcher.kind.type_id)).collect(),
             likely_lanes: chain.likely_lanes,
             engine: Cell::new(if is_compiled { Engine::Compiled } else { Engine::Interpreted }),
+            roomy_stack: Cell::new((0, 0)),
             chain,
             cycles: RefCell::default(),
             graph: RefCell::default(),
@@ -133,17 +136,16 @@ impl<H: Host> Memo<H> {
     pub(super) fn clear(&mut self) {
         self.machine.forget_all();
         for lane in &mut self.lanes {
-            if lane.store.clear() {
-                lane.slots.get_mut().clear();
-            }
+            lane.store.clear();
+            lane.slots.get_mut().clear();
         }
     }
 
-    /// The slot of a question with an argument, made on first use.
+    /// The slot of a question that does not have its node's own, made on first use.
     #[inline]
-    pub(super) fn keyed_slot(&self, lane: LaneId, question: Question) -> SlotIndex {
+    pub(super) fn extra_slot(&self, lane: LaneId, question: Question) -> SlotIndex {
         let mut slots = self.lanes[lane.0 as usize].slots.borrow_mut();
-        let next = SlotIndex(slots.len() as u32);
+        let next = SlotIndex(2 * slots.len() as u32 + 1);
         *slots.entry(u64::from(question.argument) << 32 | u64::from(question.node)).or_insert_with(|| {
             self.machine.reserve_slot(lane, next);
             next

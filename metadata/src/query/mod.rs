@@ -27,7 +27,7 @@ use vaterite_jit::{LaneId, Machine, NO_NODE, Question, SlotIndex, Word};
 pub(crate) use self::dispatch::Hosted;
 pub use self::memo::{Backend, Counters, Memo};
 use crate::chain::bucket;
-use crate::erased::{Store, is};
+use crate::erased::{Store, from_number, is};
 use crate::{Error, ErrorKind, Host, Kind, Providers, Result};
 
 /// Answers questions about the nodes of one plan, and remembers the answers.
@@ -100,19 +100,30 @@ impl<'p, H: Host> Query<'p, H> {
         self.memo.chain.lane(kind).ok_or_else(|| self.no_handler(name, node.get()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn answer<K: Kind>(&self, lane: LaneId, question: Question) -> Result<K::Value> {
         if is::<K::Args, ()>()
             && let Some(word) = self.machine().probe(lane, SlotIndex(question.node))
         {
-            return Ok(self.store(lane).decode::<K>(word));
+            return Ok(self.decode::<K>(lane, word));
         }
-        self.deliver::<K>(lane, self.dispatch(lane, question))
+        self.deliver::<K>(lane, self.compute(lane, question))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deliver<K: Kind>(&self, lane: LaneId, word: Word) -> Result<K::Value> {
-        if word.is_failed() { Err(self.take_error()) } else { Ok(self.store(lane).decode::<K>(word)) }
+        if word.is_failed() { Err(self.take_error()) } else { Ok(self.decode::<K>(lane, word)) }
+    }
+
+    #[inline(always)]
+    fn decode<K: Kind>(&self, lane: LaneId, word: Word) -> K::Value {
+        from_number(word).unwrap_or_else(|| self.store(lane).decode::<K>(word))
+    }
+
+    /// One copy of the way into a back end, for all callers.
+    #[inline(never)]
+    fn compute(&self, lane: LaneId, question: Question) -> Word {
+        self.dispatch(lane, question)
     }
 
     #[inline]

@@ -19,7 +19,7 @@ impl<H: Host> Drop for OpenSlot<'_, '_, H> {
 }
 
 impl<H: Host> Query<'_, H> {
-    #[inline]
+    #[inline(never)]
     pub(super) fn interpret(&self, lane: LaneId, question: Question) -> Word {
         let dispatcher = self.memo.chain.dispatcher(lane);
         self.memoized(lane, dispatcher.kind.keying, question, |class| {
@@ -43,8 +43,10 @@ impl<H: Host> Query<'_, H> {
             Ok(class) => class,
             Err(answer) => return answer,
         };
-        let slot =
-            if keying == Keying::ByNode { SlotIndex(question.node) } else { self.memo.keyed_slot(lane, question) };
+        let slot = match keying {
+            Keying::ByNode => SlotIndex(question.node),
+            _ => machine.claim(lane, question).unwrap_or_else(|| self.memo.extra_slot(lane, question)),
+        };
         match machine.slot(lane, slot) {
             Some(Slot::Done(word)) => {
                 machine.count_hit();
@@ -52,7 +54,7 @@ impl<H: Host> Query<'_, H> {
             }
             Some(Slot::Open(_)) => return self.meet_cycle(lane, slot),
             Some(_) => {}
-            None => machine.give_slot_per_node(lane),
+            None => machine.prepare(lane, keying),
         }
 
         machine.open(lane, slot);
@@ -89,9 +91,9 @@ impl<H: Host> Query<'_, H> {
         for (position, step) in steps.iter().enumerate().skip(first) {
             let word = match step {
                 Step::Constant(word) => *word,
-                Step::SameAsInput => {
-                    self.dispatch(lane, Question { node: self.machine().input(question.node, 0), ..question })
-                }
+
+                Step::SameAsInputUnless(field) if self.machine().field(question.node, *field) != 0.0 => Word::DECLINED,
+                Step::SameAsInput | Step::SameAsInputUnless(_) => self.ask_first_input(lane, question),
                 Step::Call(callback) => callback.call(self, question, position as u32),
                 Step::Formula(formula, tag) if formula.reads_rest() => {
                     let rest = vaterite_algebra::with_stack(|| self.run_steps(lane, question, steps, position + 1));
@@ -107,6 +109,11 @@ impl<H: Host> Query<'_, H> {
             }
         }
         self.memo.chain.dispatcher(lane).kind.unknown
+    }
+
+    #[inline]
+    pub(super) fn ask_first_input(&self, lane: LaneId, question: Question) -> Word {
+        self.dispatch(lane, Question { node: self.machine().input(question.node, 0), ..question })
     }
 
     /// Asks a question without an argument.

@@ -60,7 +60,7 @@ fn with_handler<K: Kind<Value = Estimate>>(provider: Provider<Graph>, rng: &mut 
 }
 
 fn chain(rng: &mut Rng) -> Providers<Graph> {
-    let last = Provider::new("last")
+    let last = Provider::for_host("last")
         .class_constant::<RowCount>(ClassId::ANY, Estimate::guess(9.0))
         .class_constant::<RowWidth>(ClassId::ANY, Estimate::guess(2.0))
         .class_constant::<MinRows>(ClassId::ANY, AtLeast(0))
@@ -69,7 +69,7 @@ fn chain(rng: &mut Rng) -> Providers<Graph> {
         .class_constant::<MaxRows>(class(rng), Bound::AtMost(rng.u64(4..12)));
     let count = rng.usize(1..5);
     let provider = |_| {
-        (0..3).fold(Provider::new("random"), |provider, _| {
+        (0..3).fold(Provider::for_host("random"), |provider, _| {
             with_handler::<RowWidth>(with_handler::<RowCount>(provider, rng), rng)
         })
     };

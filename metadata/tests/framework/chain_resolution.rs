@@ -16,23 +16,23 @@ fn check(providers: &Providers<Graph>, expected: Estimate) {
 }
 
 fn formula(formula: Formula) -> Provider<Graph> {
-    Provider::new("formula").class_formula::<RowCount>(CLASSES.read, formula).unwrap()
+    Provider::for_host("formula").class_formula::<RowCount>(CLASSES.read, formula).unwrap()
 }
 
 fn rest_times(factor: f64) -> Provider<Graph> {
-    Provider::new("times").on_class::<RowCount>(CLASSES.read, move |call| Ok(Some(call.rest()? * factor)))
+    Provider::for_host("times").on_class::<RowCount>(CLASSES.read, move |call| Ok(Some(call.rest()? * factor)))
 }
 
 #[test]
 fn an_earlier_provider_beats_a_nearer_class() {
-    let catch_all = || Provider::new("catch-all").class_constant::<RowCount>(CLASSES.weighted, hint(5.0));
+    let catch_all = || Provider::for_host("catch-all").class_constant::<RowCount>(CLASSES.weighted, hint(5.0));
     check(&ahead_of_arithmetic([]).with_first(catch_all()), hint(5.0));
     check(&ahead_of_arithmetic([]).with_last(catch_all()), hint(100.0));
 }
 
 #[test]
 fn within_a_provider_the_nearest_class_comes_first_and_then_the_oldest_handler() {
-    let provider = Provider::new("three")
+    let provider = Provider::for_host("three")
         .class_constant::<RowCount>(CLASSES.weighted, hint(1.0))
         .class_constant::<RowCount>(CLASSES.read, hint(2.0))
         .class_constant::<RowCount>(CLASSES.read, hint(3.0));
@@ -45,7 +45,7 @@ fn a_handler_serves_sub_classes_and_sees_them_as_its_own_class() {
     let inputs = [scan(&plan, 10.0).node(), scan(&plan, 10.0).node()];
     let join = |kind| Join::new(kind, plan.literal(true));
     let hashed = |kind| plan.add(HashJoin::new(join(kind), Side::Left), &inputs).unwrap();
-    let provider = Provider::new("joins")
+    let provider = Provider::for_host("joins")
         .constant::<RowCount, AnyNode>(hint(1.0))
         .on::<RowCount, Join>(|join, _| Ok((join.kind == JoinKind::Inner).then_some(hint(2.0))))
         .on::<RowCount, HashJoin>(|hash, _| Ok((hash.join.kind == JoinKind::Semi).then_some(hint(3.0))));
@@ -106,7 +106,7 @@ fn a_formula_takes_the_weakest_source_that_it_reads() {
 
 #[test]
 fn a_formula_with_an_undeclared_field_is_refused() {
-    let error = Provider::<Graph>::new("slip").class_formula::<RowCount>(CLASSES.read, Formula::field("wieght"));
+    let error = Provider::<Graph>::for_host("slip").class_formula::<RowCount>(CLASSES.read, Formula::field("wieght"));
     let error = error.unwrap_err();
     assert!(matches!(error.kind(), ErrorKind::UnknownField { .. }));
     assert_eq!(error.to_string(), "the node class `Read` has no field `wieght`; did you mean `weight`?");

@@ -39,7 +39,7 @@ fn between_questions() {
 #[test]
 fn by_a_handler_below_generated_frames() {
     on_both_backends(|backend| {
-        let expanding = Provider::<Graph>::new("expanding").on_class::<RowCount>(CLASSES.other, |call| {
+        let expanding = Provider::<Graph>::for_host("expanding").on_class::<RowCount>(CLASSES.other, |call| {
             let late = call.plan().add(ClassId::register("Late", CLASSES.read, &[]), &[], 5.0);
             call.forward(call.plan().tower(late, 1000)).map(Some)
         });

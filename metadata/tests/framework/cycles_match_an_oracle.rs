@@ -110,7 +110,7 @@ fn compute(query: &Query<'_, Graph>, question: Question) -> Result<f64> {
 
 #[test]
 fn across_kinds_and_arguments() {
-    let in_rust = Provider::new("in Rust")
+    let in_rust = Provider::for_host("in Rust")
         .on_class::<Total>(CLASSES.other, |call| {
             Ok(Some(Estimate::exact(compute(call.query(), Question::Total(call.node()))?)))
         })

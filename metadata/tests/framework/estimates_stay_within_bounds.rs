@@ -10,7 +10,7 @@ use crate::fixtures::{CLASSES, Graph, ahead_of_arithmetic, dock_above, hint, on_
 
 /// Chains that say `value` for every node: as a constant, as a formula and in Rust.
 fn overrides<K: Kind<Value = Estimate>>(value: f64) -> [Providers; 3] {
-    let provider = || Provider::new("override");
+    let provider = || Provider::for_host("override");
     [
         provider().constant::<K, AnyNode>(hint(value)),
         provider().formula::<K, AnyNode>(Formula::from(value)).unwrap(),
@@ -52,7 +52,7 @@ fn fractions_end_at_one_and_distinct_counts_at_the_most_rows() {
 }
 
 fn at_most_ten(class: ClassId) -> Provider<Graph> {
-    Provider::new("at most ten").class_constant::<MaxRows>(class, Bound::AtMost(10))
+    Provider::for_host("at most ten").class_constant::<MaxRows>(class, Bound::AtMost(10))
 }
 
 #[test]

@@ -65,7 +65,7 @@ pub static CLASSES: LazyLock<Classes> = LazyLock::new(|| {
 
 /// Declares what [`Classes`] says, for the kind `K`. No Rust handler is involved.
 pub fn arithmetic<K: Kind<Args = (), Value = Estimate>, H: Host>(kind: K) -> Provider<H> {
-    Provider::new("arithmetic")
+    Provider::for_host("arithmetic")
         .class_formula::<K>(CLASSES.read, Formula::field("weight"))
         .unwrap()
         .class_formula::<K>(CLASSES.add, Formula::sum_of_inputs(kind) + Formula::field("weight"))
@@ -143,7 +143,7 @@ impl Spy {
     /// Notes each computation of `K`, other than for a group, and declines.
     pub fn on<K: Kind, H: Host>(&self, _: K) -> Provider<H> {
         let seen = self.0.clone();
-        Provider::new("spy").on_class::<K>(ClassId::ANY, move |call| {
+        Provider::for_host("spy").on_class::<K>(ClassId::ANY, move |call| {
             seen.lock().unwrap().push(call.node());
             Ok(None)
         })

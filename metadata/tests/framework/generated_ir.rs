@@ -9,7 +9,8 @@ fn there_is_ir_once_a_kind_is_compiled_and_it_holds_the_formulas() {
     let graph = Graph::default();
     let read = graph.read(96.0);
     on_both_backends(|backend| {
-        let eighth = Provider::new("eighth").class_formula::<RowCount>(CLASSES.read, Formula::field("weight") / 8.0);
+        let eighth =
+            Provider::for_host("eighth").class_formula::<RowCount>(CLASSES.read, Formula::field("weight") / 8.0);
         let plain = ahead_of_arithmetic([]);
         for (providers, expected, divides) in [(plain.with_first(eighth.unwrap()), 12.0, true), (plain, 96.0, false)] {
             assert_eq!(providers.generated_ir(RowCount), None);

@@ -38,7 +38,7 @@ fn a_missing_input_is_unknown() {
 
 #[test]
 fn a_typed_handler_never_sees_a_node_of_another_type() {
-    let providers = Providers::new([Provider::new("typed").on::<RowCount, Filter>(|_, _| Ok(Some(hint(1.0))))]);
+    let providers = Providers::new([Provider::for_host("typed").on::<RowCount, Filter>(|_, _| Ok(Some(hint(1.0))))]);
     let graph = Graph::default();
     let impostor = graph.add(ClassId::of::<Filter>(), &[], 0.0);
     on_both_backends(|backend| {

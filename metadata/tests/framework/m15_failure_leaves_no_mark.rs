@@ -19,7 +19,7 @@ const FAULTS: [Fault; 2] = [Fault::Error, Fault::Panic];
 /// Fails for the first `Read`, and declines from then on.
 fn failing_once(fault: Fault) -> Provider<Graph> {
     let has_failed = AtomicBool::new(false);
-    Provider::new("flaky").on_class::<RowCount>(CLASSES.read, move |_| match fault {
+    Provider::for_host("flaky").on_class::<RowCount>(CLASSES.read, move |_| match fault {
         _ if has_failed.swap(true, Ordering::Relaxed) => Ok(None),
         Fault::Error => Err(Error::handler("the catalog is away")),
         Fault::Panic => resume_unwind(Box::new(fault)),
@@ -62,7 +62,7 @@ fn through_formulas_rust_handlers_and_the_rest_of_the_chain() {
     let classes = [CLASSES.pass, CLASSES.other, CLASSES.add, ClassId::GROUP].repeat(2);
     let root = classes.into_iter().fold(graph.read(100.0), |input, class| graph.add(class, &[input], 0.0));
     for_each_fault(|backend, fault| {
-        let between = Provider::new("between")
+        let between = Provider::for_host("between")
             .on_class::<RowCount>(CLASSES.other, |call| call.forward(call.input(0)).map(Some))
             .on_class::<RowCount>(CLASSES.add, |call| call.rest().map(Some))
             .class_formula::<RowCount>(CLASSES.read, Formula::rest() * 2.0)

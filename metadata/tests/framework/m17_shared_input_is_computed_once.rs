@@ -12,7 +12,7 @@ fn doubled(plan: &Plan, rows: Option<f64>) -> Builder<'_> {
 
 #[test]
 fn with_statistics_without_and_with_unknown_answers() {
-    let ignorant = Providers::built_in().with_first(Provider::new("ignorant").unknown::<RowCount, Scan>());
+    let ignorant = Providers::built_in().with_first(Provider::for_host("ignorant").unknown::<RowCount, Scan>());
     let cases =
         [(Providers::built_in(), Some(3.0), true), (Providers::built_in(), None, true), (ignorant, None, false)];
     for (providers, statistic, is_known) in cases {

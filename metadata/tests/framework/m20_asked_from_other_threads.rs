@@ -11,7 +11,7 @@ use crate::random::{self, all_answers};
 #[test]
 fn with_a_custom_provider_and_cycles() {
     let chain = || {
-        let growth = Provider::new("growth").formula::<RowCount, Scan>(Formula::rest() + 77.0).unwrap();
+        let growth = Provider::for_host("growth").formula::<RowCount, Scan>(Formula::rest() + 77.0).unwrap();
         Providers::built_in().with_first(growth)
     };
     let expected = all_answers(&Query::new(&random::plan(5, true), &chain()), 0);

@@ -37,7 +37,7 @@ fn derived(providers: &Providers, backend: Backend, measured: f64) -> Vec<(NodeI
 #[test]
 fn as_if_the_statistics_had_said_so() {
     let built_in = Providers::built_in();
-    let thousand = built_in.with_first(Provider::new("thousand").constant::<RowCount, Scan>(hint(1000.0)));
+    let thousand = built_in.with_first(Provider::for_host("thousand").constant::<RowCount, Scan>(hint(1000.0)));
     on_both_backends(|backend| {
         let overridden = derived(&thousand, backend, 7.0);
         assert_eq!(overridden[0].1, [1000.0, 16_000.0, 1000.0, 1000.0].map(Some));

@@ -14,7 +14,8 @@ fn handlers_live_as_long_as_the_last_query_of_their_chain() {
     on_both_backends(|backend| {
         let state = Arc::new(8.0);
         let watched = Arc::downgrade(&state);
-        let provider = Provider::new("stateful").on_class::<RowCount>(CLASSES.read, move |_| Ok(Some(hint(*state))));
+        let provider =
+            Provider::for_host("stateful").on_class::<RowCount>(CLASSES.read, move |_| Ok(Some(hint(*state))));
         let query = Query::with_backend(&graph, &ahead_of_arithmetic([provider]), backend);
         assert_eq!((rows(&query, read), watched.strong_count()), (Some(8.0), 1));
         drop(query);

@@ -46,7 +46,7 @@ impl Kind for Scaled {
 
 #[test]
 fn computations_with_an_argument_after_clearing() {
-    let provider = Provider::new("scaled")
+    let provider = Provider::for_host("scaled")
         .class_same_as_input::<Scaled>(ClassId::ANY)
         .on_class::<Scaled>(CLASSES.read, |call| Ok(Some(hint((call.args().0 * call.args().1).into()))))
         .on_class::<Scaled>(CLASSES.add, |call| Ok(Some(call.rest()? + hint(1.0))));

@@ -37,8 +37,7 @@ pub(crate) fn register(provider: Provider) -> Provider {
 struct Condition {
     /// For each side, the columns that its keys read.
     keys: [ColumnSet; 2],
-    /// For each side, the key columns that match nothing when NULL.
-    null_rejecting: [ColumnSet; 2],
+    matches_nulls: bool,
     /// For each side, the conjuncts that read only that side.
     local: [SmallVec<[ExprId; 4]>; 2],
     residual: SmallVec<[ExprId; 4]>,
@@ -56,12 +55,12 @@ impl Condition {
             }
             if let Some(key) = EquiKey::of(plan, conjunct, columns[0], columns[1]) {
                 for side in SIDES {
-                    let read = plan.expr(key.operand(side)).columns();
-                    condition.keys[side.index()].extend(read);
-                    if key.comparison == Comparison::Eq {
-                        condition.null_rejecting[side.index()].extend(read);
-                    }
+                    plan.expr(key.operand(side))
+                        .columns()
+                        .iter()
+                        .for_each(|column| _ = condition.keys[side.index()].insert(column));
                 }
+                condition.matches_nulls |= key.comparison != Comparison::Eq;
             } else {
                 let reads = |side: Side| !plan.expr(conjunct).columns().is_disjoint(columns[side.index()]);
                 match SIDES.into_iter().find(|side| !reads(side.other())) {
@@ -81,11 +80,11 @@ impl Condition {
     }
 
     fn residual_selectivity<K: Kind>(&self, call: &Call<'_, K>) -> Result<Estimate> {
-        estimate(&Columns::OfInputs(call), &self.residual)
+        estimate(&Columns::Inputs(call), &self.residual)
     }
 
     /// The share of all pairs of rows whose keys are equal.
-    fn key_selectivity<K: Kind>(&self, call: &Call<'_, K>) -> Result<Estimate> {
+    fn key_selectivity<K: Kind>(&self, rows: [Estimate; 2], call: &Call<'_, K>) -> Result<Estimate> {
         if self.keys[0].is_empty() {
             return Ok(Estimate::exact(1.0));
         }
@@ -103,8 +102,7 @@ impl Condition {
             };
         }
 
-        let (left_rows, right_rows) = (call.get(RowCount, call.input(0))?, call.get(RowCount, call.input(1))?);
-        let Some((left_rows, right_rows)) = left_rows.value().zip(right_rows.value()) else {
+        let Some((left_rows, right_rows)) = rows[0].value().zip(rows[1].value()) else {
             return Ok(Estimate::UNKNOWN);
         };
         let domain = join_key_domain((left.value(), left_rows), (right.value(), right_rows));
@@ -121,7 +119,7 @@ impl Condition {
     /// The share of a side's rows whose key can match. NULLs in several columns are taken to coincide.
     fn key_filled<K: Kind>(&self, side: Side, call: &Call<'_, K>) -> Result<Estimate> {
         let mut nulls = Estimate::exact(0.0);
-        for column in &self.null_rejecting[side.index()] {
+        for column in self.keys[side.index()].iter().filter(|_| !self.matches_nulls) {
             nulls = nulls.max(call.ask(NullFraction, call.input(side.index()), column)?);
         }
         Ok(nulls.complement())
@@ -129,11 +127,13 @@ impl Condition {
 }
 
 /// The pairs of rows that satisfy the condition, whatever the kind of the join.
-pub(crate) fn matching_pairs<K: Kind>(join: &Join, call: &Call<'_, K>) -> Result<Estimate> {
+pub(crate) fn pairs_from_columns<K: Kind>(join: &Join, rows: [Estimate; 2], call: &Call<'_, K>) -> Result<Estimate> {
     let condition = Condition::of(join, call);
-    let mut pairs = condition.key_selectivity(call)?;
+    let mut pairs = condition.key_selectivity(rows, call)? * rows[0] * rows[1];
     for side in SIDES {
-        pairs = pairs * call.get(RowCount, call.input(side.index()))? * condition.local_selectivity(side, call)?;
+        if !condition.local[side.index()].is_empty() {
+            pairs = pairs * condition.local_selectivity(side, call)?;
+        }
     }
     Ok(if condition.residual.is_empty() { pairs } else { pairs * condition.residual_selectivity(call)? })
 }
@@ -141,10 +141,12 @@ pub(crate) fn matching_pairs<K: Kind>(join: &Join, call: &Call<'_, K>) -> Result
 fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFraction> {
     let (side, condition) = (call.args(), Condition::of(join, call));
     let other = call.input(side.other().index());
-    let other_rows = call.get(RowCount, other)?;
+    let rows = [call.get(RowCount, call.input(0))?, call.get(RowCount, call.input(1))?];
+    let other_rows = rows[side.other().index()];
     let other_keys = call.ask(DistinctRowCount, other, condition.keys[side.other().index()].clone())?;
 
-    let key_is_there = (other_keys * condition.key_selectivity(call)?).zip(condition.key_filled(side, call)?, f64::min);
+    let key_is_there =
+        (other_keys * condition.key_selectivity(rows, call)?).zip(condition.key_filled(side, call)?, f64::min);
     let candidates = other_rows.zip(other_keys, |rows, keys| rows / keys.max(1.0));
     let passes = condition.local_selectivity(side.other(), call)? * condition.residual_selectivity(call)?;
     let one_passes = passes.zip(candidates, |passes, candidates| 1.0 - (1.0 - passes).powf(candidates));

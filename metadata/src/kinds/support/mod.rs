@@ -25,6 +25,14 @@ impl<'q, K: Kind> Call<'q, K> {
         self.inputs().find(|&input| self.plan().node(input).column_set().contains(column))
     }
 
+    /// The input that all of `columns` come from, if there is one.
+    #[inline]
+    pub(super) fn input_with_all(&self, columns: &ColumnSet) -> Option<NodeId> {
+        // The last input first: in a left-deep plan it is the narrow one.
+        let mut inputs = (0..self.inputs().len()).rev().map(|position| self.input(position));
+        inputs.find(|&input| columns.is_subset(self.plan().node(input).column_set()))
+    }
+
     /// Asks each input of a set operation about what feeds `column`.
     pub(super) fn ask_branches<'a, Q: Kind<Args = ColumnId>>(
         &'a self,

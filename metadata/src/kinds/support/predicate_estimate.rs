@@ -13,9 +13,9 @@ use crate::{Call, DistinctRowCount, Estimate, Kind, NullFraction, PopulationSize
 
 /// Where to learn about the columns that a predicate reads.
 pub(crate) enum Columns<'a, 'q, K: Kind> {
-    OfScan(&'a Call<'q, K>, &'a Scan),
-    OfNode(&'a Call<'q, K>),
-    OfInputs(&'a Call<'q, K>),
+    Scan(&'a Call<'q, K>, &'a Scan),
+    Node(&'a Call<'q, K>),
+    Inputs(&'a Call<'q, K>),
 }
 
 /// The shares of rows on which a predicate is true and on which it is NULL.
@@ -81,19 +81,19 @@ fn tighter<'a>(a: Bound<&'a Value>, b: Bound<&'a Value>, inward: std::cmp::Order
 impl<'q, K: Kind> Columns<'_, 'q, K> {
     fn call(&self) -> &Call<'q, K> {
         match self {
-            Self::OfScan(call, _) | Self::OfNode(call) | Self::OfInputs(call) => call,
+            Self::Scan(call, _) | Self::Node(call) | Self::Inputs(call) => call,
         }
     }
 
     fn statistics(&self, column: ColumnId) -> Option<&ColumnStatistics> {
-        if let Self::OfScan(_, scan) = self { scan.statistics(column) } else { None }
+        if let Self::Scan(_, scan) = self { scan.statistics(column) } else { None }
     }
 
     /// The node that has `column`, unless an enclosing query does.
     fn owner(&self, column: ColumnId) -> Option<vaterite_algebra::NodeId> {
         match self {
-            Self::OfInputs(call) => call.input_with(column),
-            Self::OfScan(call, _) | Self::OfNode(call) => {
+            Self::Inputs(call) => call.input_with(column),
+            Self::Scan(call, _) | Self::Node(call) => {
                 Some(call.node()).filter(|&node| call.plan().node(node).column_set().contains(column))
             }
         }
@@ -101,7 +101,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
 
     fn null_fraction(&self, column: ColumnId) -> Result<Estimate> {
         match self {
-            Self::OfScan(_, scan) if scan.position(column).is_some_and(|at| scan.table.is_not_null(at)) => {
+            Self::Scan(_, scan) if scan.position(column).is_some_and(|at| scan.table.is_not_null(at)) => {
                 Ok(Estimate::exact(0.0))
             }
             _ => self.owner(column).map_or(Ok(Estimate::UNKNOWN), |owner| self.call().ask(NullFraction, owner, column)),
@@ -127,7 +127,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
             return Ok(Estimate::UNKNOWN);
         };
         match self {
-            Self::OfScan(..) => call.ask(PopulationSize, owner, column.into()),
+            Self::Scan(..) => call.ask(PopulationSize, owner, column.into()),
             _ => call.ask(DistinctRowCount, owner, column.into()),
         }
     }
