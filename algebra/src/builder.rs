@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use crate::{
     Aggregate, AggregateCall, ColumnId, ColumnSet, DataType, Distribution, Error, Exchange, ExprId, Filter, Grouping,
-    Join, JoinKind, Limit, NodeId, Operator, Plan, Project, Quantifier, Result, Scan, SetKind, SetOperation, Sort,
-    SortKey, Table, Value, Values,
+    Hint, Hints, Join, JoinKind, Limit, NodeId, Operator, Plan, Project, Quantifier, Result, Scan, SetKind,
+    SetOperation, Sort, SortKey, Table, Value, Values,
 };
 
 /// A node of a plan, with methods that put another operator on top of it. Nothing is simplified.
@@ -126,6 +126,19 @@ impl<'p> Builder<'p> {
     /// Skips `offset` rows, and keeps at most `fetch` of the rest.
     pub fn limit(self, offset: u64, fetch: Option<u64>) -> Result<Self> {
         self.apply(Limit::new(offset, fetch))
+    }
+
+    /// Overrides the estimates of this node's size.
+    ///
+    /// A filter factor replaces the selectivity of the topmost filter, if only projections and sorts lie
+    /// above it. Without such a filter, it scales this node's rows.
+    pub fn hint(self, hints: Hints) -> Result<Self> {
+        let mut top = self.plan.try_node(self.node)?;
+        while top.operator::<Project>().is_some() || top.operator::<Sort>().is_some() {
+            top = self.plan.node(top.inputs()[0]);
+        }
+        let unfiltered = if top.operator::<Filter>().is_some() { top.inputs()[0] } else { self.node };
+        self.apply(Hint { hints, unfiltered })
     }
 
     /// Moves the rows into `distribution`.

@@ -4,14 +4,16 @@ use std::any::Any;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
 use crate::arena::Arena;
 use crate::operator::ErasedOperator;
-use crate::{ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKind, Node, NodeId, Operator, Result};
+use crate::{
+    ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKind, Node, NodeId, Operator, Result, Scan,
+};
 
 /// Holds the nodes, expressions and columns of one planning run, each named by a dense id.
 ///
@@ -27,6 +29,7 @@ pub struct Plan {
     pub(crate) exprs: Arena<Expr>,
     columns: Arena<Column>,
     occurrences: AtomicU32,
+    has_samples: AtomicBool,
 }
 
 /// A column's name and type.
@@ -108,6 +111,12 @@ impl Plan {
         self.intern(ClassId::of::<C>(), Arc::new(operator), operator_hash, inputs)
     }
 
+    /// Whether any scan reads a table with sampled rows. If none does, estimates need not look for them.
+    #[inline]
+    pub fn has_samples(&self) -> bool {
+        self.has_samples.load(Ordering::Acquire)
+    }
+
     /// The node with the operator of `node` and other inputs.
     pub fn with_inputs(&self, node: NodeId, inputs: &[NodeId]) -> Result<NodeId> {
         let old = self.try_node(node)?;
@@ -141,6 +150,9 @@ impl Plan {
             return Ok(NodeId::new(index));
         }
         let node = self.assemble(class, operator.clone(), operator_hash, inputs)?;
+        if inputs.is_empty() && node.operator::<Scan>().is_some_and(|scan| scan.table.statistics.sample.is_some()) {
+            self.has_samples.store(true, Ordering::Release);
+        }
         Ok(NodeId::new(self.nodes.intern(hash, is_same, || node)))
     }
 

@@ -1,6 +1,8 @@
 //! What was measured about a table. Data changes, so none of it is ever a fact.
 
-use crate::Value;
+use std::sync::Arc;
+
+use crate::{Sample, Value};
 
 /// Measurements of a table. Anything may be missing.
 #[derive(Clone, Debug, Default)]
@@ -10,6 +12,12 @@ pub struct TableStatistics {
     pub rows: Option<f64>,
     /// One entry for each column, by position; it may be shorter than the table is wide.
     pub columns: Vec<ColumnStatistics>,
+    /// Sets of columns, by position, that were unique when they were measured, though nobody promised it.
+    pub likely_keys: Vec<Vec<usize>>,
+    /// Sets of several columns, by position, each with its number of distinct combinations that hold no NULL.
+    pub combinations: Vec<(Vec<usize>, f64)>,
+    /// Sampled rows.
+    pub sample: Option<Arc<dyn Sample>>,
 }
 
 /// Measurements of a column. Anything may be missing.

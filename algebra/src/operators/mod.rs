@@ -15,6 +15,7 @@ mod aggregate;
 mod exchange;
 mod filter;
 mod group;
+mod hint;
 mod join;
 mod limit;
 mod opaque;
@@ -29,6 +30,7 @@ pub use self::aggregate::{Aggregate, AggregateCall, Grouping, GroupingSets, Null
 pub use self::exchange::{Distribution, Exchange};
 pub use self::filter::Filter;
 pub use self::group::Group;
+pub use self::hint::{Hint, Hints};
 pub use self::join::{EquiKey, HashJoin, Join, JoinKind, NestedLoopJoin, Side};
 pub use self::limit::Limit;
 pub use self::opaque::Opaque;
@@ -57,6 +59,7 @@ pub(crate) fn register_built_in(registry: &mut Registry) {
     registry.register::<Limit>();
     registry.register::<SetOperation>();
     registry.register::<Exchange>();
+    registry.register::<Hint>();
     registry.register::<Opaque>();
 }
 
