@@ -124,10 +124,17 @@ impl Plan {
     /// `predicate` as a comparison of a column with a constant, the column first.
     pub fn column_against_literal(&self, predicate: ExprId) -> Option<(ColumnId, Comparison, &Value)> {
         let (&ExprKind::Compare(op), &[left, right]) = self.expr(predicate).parts() else { return None };
-        match self.expr(right).as_literal() {
-            Some(value) => Some((self.widened_column(left)?, op, value)),
-            None => Some((self.widened_column(right)?, op.swapped(), self.expr(left).as_literal()?)),
-        }
+        let (op, operand, literal) =
+            if self.expr(right).as_literal().is_some() { (op, left, right) } else { (op.swapped(), right, left) };
+        Some((self.widened_column(operand)?, op, self.literal_like(operand, literal)?))
+    }
+
+    /// The value of `literal`, unless the engine would have to coerce it to compare it with `operand`.
+    fn literal_like(&self, operand: ExprId, literal: ExprId) -> Option<&Value> {
+        let (own, other) = (self.expr(operand).data_type(), self.expr(literal).data_type());
+        let is_alike = std::mem::discriminant(own) == std::mem::discriminant(other)
+            || own.integer_range().and(other.integer_range()).is_some();
+        self.expr(literal).as_literal().filter(|_| is_alike)
     }
 
     /// A range that holds `column`, unless it is NULL, on every row for which `predicate` is true.
@@ -142,7 +149,7 @@ impl Plan {
             (ExprKind::Or, _) => operands().reduce(|a, b| a.hull(&b)),
             (ExprKind::InList, [operand, candidates @ ..]) if self.widened_column(*operand) == Some(column) => {
                 let point = |&candidate: &ExprId| {
-                    self.expr(candidate).as_literal().and_then(|value| Interval::satisfying(Comparison::Eq, value))
+                    self.literal_like(*operand, candidate).and_then(|value| Interval::satisfying(Comparison::Eq, value))
                 };
                 candidates.iter().map(|candidate| point(candidate).unwrap_or(Interval::ALL)).reduce(|a, b| a.hull(&b))
             }

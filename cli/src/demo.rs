@@ -7,7 +7,7 @@ use tpchgen::distribution::Distributions;
 use tpchgen::generators::{CustomerGenerator, NationGenerator, OrderGenerator};
 use tpchgen::text::TextPool;
 use tpchgen_arrow::{CustomerArrow, NationArrow, OrderArrow, RecordBatchIterator};
-use vaterite_algebra::{Filter, Plan, Scan};
+use vaterite_algebra::{Filter, Scan};
 use vaterite_datafusion::{Error, Explanation, Options, TableEnvironment};
 use vaterite_metadata::{Backend, Estimate, Provider, RowCount, Source};
 

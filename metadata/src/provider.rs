@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use vaterite_algebra::{ClassId, Operator, Plan};
+use vaterite_algebra::{ClassId, Exchange, Hint, Operator, Plan, Sort};
 use vaterite_jit::Word;
 
 use crate::erased::{ErasedKind, as_number};
@@ -130,6 +130,11 @@ impl Provider {
     /// A provider without handlers, for the nodes of a [`Plan`].
     pub fn new(name: &str) -> Self {
         Self::for_host(name)
+    }
+
+    /// Declares that the answer is that of the input for the classes that return the very rows they get.
+    pub(crate) fn same_for_the_same_rows<K: Kind>(self) -> Self {
+        self.same_as_input::<K, Sort>().same_as_input::<K, Exchange>().same_as_input::<K, Hint>()
     }
 
     /// Declares that the answer is that of the first input where the class's numeric `field` is 0.

@@ -18,3 +18,5 @@ pub const DISTINCT: f64 = 0.1;
 pub const FEWEST_DISTINCT: f64 = 200.0;
 /// The bytes of a value of variable size: a short string with its offset.
 pub const WIDTH: f64 = 20.0;
+/// The bytes that are worth a partition of their own: about a Parquet row group.
+pub const PARTITION_BYTES: f64 = 128.0 * 1024.0 * 1024.0;

@@ -2,8 +2,10 @@
 
 pub mod defaults;
 mod distinct;
+mod sampled;
 mod values;
 
 pub use self::distinct::{distinct_after_draws, distinct_after_thinning, join_key_domain};
-pub use self::values::{Interval, equal_fraction, range_fraction};
+pub use self::sampled::{Repeats, share_from_sample};
+pub use self::values::{ValueRange, equal_fraction, range_fraction};
 pub(crate) use self::values::{rough_order, values_between};

@@ -6,14 +6,14 @@ use std::ops::Bound;
 use vaterite_algebra::{ColumnStatistics, Value};
 
 /// A lower and an upper bound on values.
-pub type Interval<'a> = (Bound<&'a Value>, Bound<&'a Value>);
+pub type ValueRange<'a> = (Bound<&'a Value>, Bound<&'a Value>);
 
 /// Also orders values of unlike types, such as a float and a decimal, if only roughly.
 pub(crate) fn rough_order(a: &Value, b: &Value) -> Option<Ordering> {
     a.compare(b).or_else(|| a.as_f64()?.partial_cmp(&b.as_f64()?))
 }
 
-fn contains((low, high): Interval<'_>, value: &Value) -> bool {
+fn contains((low, high): ValueRange<'_>, value: &Value) -> bool {
     let passes = |bound: Bound<&Value>, side: Ordering| match bound {
         Bound::Unbounded => true,
         Bound::Included(limit) => rough_order(value, limit) != Some(side.reverse()),
@@ -44,7 +44,7 @@ pub fn equal_fraction(statistics: &ColumnStatistics, distinct: Option<f64>, valu
 }
 
 /// The share of rows whose value lies in `interval`. `None` without a histogram or a least and greatest value.
-pub fn range_fraction(statistics: &ColumnStatistics, interval: Interval<'_>) -> Option<f64> {
+pub fn range_fraction(statistics: &ColumnStatistics, interval: ValueRange<'_>) -> Option<f64> {
     let inside = statistics.most_common.iter().filter(|(value, _)| contains(interval, value));
     let common: f64 = inside.map(|(_, share)| share).sum();
     let remainder = remainder(statistics);

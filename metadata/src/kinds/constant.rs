@@ -1,8 +1,8 @@
 //! Whether a column holds one value.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, Exchange, Filter, Grouping, Join, JoinKind, Limit, Project, SetKind, SetOperation,
-    Side, Sort, Values, Window,
+    Aggregate, AnyNode, ColumnId, Filter, Grouping, Join, JoinKind, Limit, Project, SetKind, SetOperation, Side,
+    Values, Window,
 };
 
 use super::support::fixed_columns;
@@ -30,9 +30,8 @@ impl Kind for IsConstant {
 pub(super) fn register(provider: Provider) -> Provider {
     provider
         .unknown::<IsConstant, AnyNode>()
-        .same_as_input::<IsConstant, Sort>()
+        .same_for_the_same_rows::<IsConstant>()
         .same_as_input::<IsConstant, Limit>()
-        .same_as_input::<IsConstant, Exchange>()
         .on::<IsConstant, Values>(values)
         .same_as_input_unless::<IsConstant, Filter>("equalities")
         .on::<IsConstant, Filter>(filter)

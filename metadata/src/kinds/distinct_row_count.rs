@@ -4,6 +4,7 @@ use vaterite_algebra::{
     Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Project, Scan, SetKind, SetOperation, Sort, Values,
 };
 
+use super::sampled::refine_distinct;
 use super::support::{branch_columns, fixed_columns, underlying_columns};
 use crate::estimation::{defaults, distinct_after_draws, distinct_after_thinning};
 use crate::{
@@ -61,7 +62,7 @@ fn thinned(distinct: Estimate, rows: Estimate, kept: Estimate) -> Estimate {
 fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
     let (columns, rows) = (call.args(), call.get(RowCount, call.node())?);
     if let Some(input) = call.input_with_all(&columns) {
-        let distinct = thinned(call.forward(input)?, call.get(RowCount, input)?, rows);
+        let distinct = refine_distinct(call, thinned(call.forward(input)?, call.get(RowCount, input)?, rows))?;
         return Ok(Some(distinct.zip(rows, |distinct, rows| distinct.max(1.0).min(rows))));
     }
     let (mut product, mut largest, mut covered) = (Estimate::exact(1.0), Estimate::exact(1.0), 0);
@@ -82,7 +83,7 @@ fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
     if product.value() > largest.value() {
         product = product.zip(rows, distinct_after_draws).zip(largest, f64::max);
     }
-    within_rows(call, product)
+    within_rows(call, refine_distinct(call, product)?)
 }
 
 fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
@@ -111,7 +112,7 @@ fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount>
         product = product * distinct;
         largest = largest.max(distinct);
     }
-    within_rows(call, product.zip(rows, distinct_after_draws).zip(largest, f64::max))
+    within_rows(call, refine_distinct(call, product.zip(rows, distinct_after_draws))?.zip(largest, f64::max))
 }
 
 fn filter(filter: &Filter, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
@@ -132,7 +133,7 @@ fn filter(filter: &Filter, call: &Call<'_, DistinctRowCount>) -> Answer<Distinct
         let share = call.ask(Selectivity, input, plan.and(own))?;
         (rows, distinct) = (rows * share, distinct * share);
     }
-    within_rows(call, thinned(distinct, rows, call.get(RowCount, call.node())?))
+    within_rows(call, refine_distinct(call, thinned(distinct, rows, call.get(RowCount, call.node())?))?)
 }
 
 fn project(project: &Project, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {

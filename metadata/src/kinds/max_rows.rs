@@ -3,8 +3,8 @@
 use std::ops::{Add, Mul};
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, DataType, Exchange, Filter, Grouping, Join, JoinKind, Limit, Project, Scan, SetKind,
-    SetOperation, Side, Sort, Value, Values, Window,
+    Aggregate, AnyNode, ColumnId, DataType, Filter, Grouping, Join, JoinKind, Limit, Project, Scan, SetKind,
+    SetOperation, Side, Value, Values, Window,
 };
 
 use super::support::fixed_columns;
@@ -92,8 +92,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .built_in_formula::<MaxRows, Values>(Formula::field("row_count"), Source::Exact)
         .same_as_input::<MaxRows, Project>()
         .same_as_input::<MaxRows, Window>()
-        .same_as_input::<MaxRows, Sort>()
-        .same_as_input::<MaxRows, Exchange>()
+        .same_for_the_same_rows::<MaxRows>()
         .same_as_input_unless::<MaxRows, Filter>("equalities")
         .on::<MaxRows, Filter>(filter)
         .on::<MaxRows, Limit>(limit)

@@ -1,8 +1,8 @@
 //! The fewest rows that a node can return.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, Exchange, Grouping, Join, JoinKind, Limit, Project, Quantifier, Scan, SetKind, SetOperation,
-    Side, Sort, Values, Window,
+    Aggregate, AnyNode, Grouping, Join, JoinKind, Limit, Project, Quantifier, Scan, SetKind, SetOperation, Side,
+    Values, Window,
 };
 
 use super::max_rows::LARGEST_BOUND;
@@ -50,8 +50,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .built_in_formula::<MinRows, Values>(Formula::field("row_count"), Source::Exact)
         .same_as_input::<MinRows, Project>()
         .same_as_input::<MinRows, Window>()
-        .same_as_input::<MinRows, Sort>()
-        .same_as_input::<MinRows, Exchange>()
+        .same_for_the_same_rows::<MinRows>()
         .on::<MinRows, Limit>(|limit, call| Ok(Some(AtLeast(limit.apply(call.forward(call.input(0))?.0)))))
         .on::<MinRows, Join>(join)
         .on::<MinRows, Aggregate>(aggregate)

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use vaterite_algebra::{
-    Aggregate, AggregateCall, AnyNode, ColumnSet, Exchange, Filter, Grouping, Join, JoinKind, Limit, NullBehavior,
-    Plan, Project, Scan, SetKind, SetOperation, Side, Sort, Values, Window,
+    Aggregate, AggregateCall, AnyNode, ColumnSet, Filter, Grouping, Join, JoinKind, Limit, NullBehavior, Plan, Project,
+    Scan, SetKind, SetOperation, Side, Values, Window,
 };
 
 use crate::{Answer, Call, Kind, Nature, Provider};
@@ -31,9 +31,8 @@ impl Kind for NotNull {
 pub(super) fn register(provider: Provider) -> Provider {
     provider
         .unknown::<NotNull, AnyNode>()
-        .same_as_input::<NotNull, Sort>()
+        .same_for_the_same_rows::<NotNull>()
         .same_as_input::<NotNull, Limit>()
-        .same_as_input::<NotNull, Exchange>()
         .on::<NotNull, Scan>(|scan, _| {
             found(scan.columns.iter().filter(|(_, at)| scan.table.is_not_null(*at)).map(|&(id, _)| id))
         })

@@ -1,8 +1,8 @@
 //! The share of a column that is NULL.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, Exchange, Filter, Join, JoinKind, Limit, NullBehavior, Project, Scan, SetOperation,
-    Side, Sort, Values, Window,
+    Aggregate, AnyNode, ColumnId, Filter, Join, JoinKind, Limit, NullBehavior, Project, Scan, SetOperation, Side,
+    Values, Window,
 };
 
 use super::support::{mean_over_branches, padded_fraction};
@@ -27,9 +27,8 @@ impl Kind for NullFraction {
 pub(super) fn register(provider: Provider) -> Provider {
     provider
         .on::<NullFraction, AnyNode>(|_, call| as_in_input(call))
-        .same_as_input::<NullFraction, Sort>()
+        .same_for_the_same_rows::<NullFraction>()
         .same_as_input::<NullFraction, Limit>()
-        .same_as_input::<NullFraction, Exchange>()
         .on::<NullFraction, Scan>(scan)
         .on::<NullFraction, Values>(values)
         .on::<NullFraction, Filter>(filter)

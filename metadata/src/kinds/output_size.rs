@@ -1,8 +1,8 @@
 //! How large a node's result is: the width of a row, and the bytes of all rows.
 
-use vaterite_algebra::{AnyNode, Exchange, Filter, Join, Limit, Sort};
+use vaterite_algebra::{AnyNode, Exchange, Filter, Hint, Join, Limit, NodeId, Project, Sort};
 
-use crate::{Answer, Call, ColumnWidth, Estimate, Formula, Kind, Nature, Provider, RowCount, Source};
+use crate::{Answer, Call, ColumnWidth, Estimate, Formula, Kind, Nature, Provider, Result, RowCount, Source};
 
 /// The estimated mean bytes of a node's rows, uncompressed. In a cycle it is unknown.
 ///
@@ -39,7 +39,10 @@ impl Kind for OutputBytes {
 pub(super) fn register(provider: Provider) -> Provider {
     provider
         .built_in_formula::<OutputBytes, AnyNode>(Formula::own(RowCount) * Formula::own(RowWidth), Source::Exact)
-        .on::<RowWidth, AnyNode>(sum_of_columns)
+        .on::<OutputBytes, Hint>(|hint, _| Ok(hint.hints.bytes.map(|bytes| Estimate::new(bytes, Source::Hint))))
+        .on::<RowWidth, AnyNode>(|_, call| sum_of_columns(call, call.node()).map(Some))
+        .on::<RowWidth, Project>(project)
+        .on::<RowWidth, Hint>(hint)
         .same_as_input::<RowWidth, Filter>()
         .same_as_input::<RowWidth, Sort>()
         .same_as_input::<RowWidth, Limit>()
@@ -47,16 +50,36 @@ pub(super) fn register(provider: Provider) -> Provider {
         .on::<RowWidth, Join>(join)
 }
 
-fn sum_of_columns(_: &AnyNode, call: &Call<'_, RowWidth>) -> Answer<RowWidth> {
+fn sum_of_columns(call: &Call<'_, RowWidth>, node: NodeId) -> Result<Estimate> {
     let plan = call.plan();
     let (mut fixed, mut varying) = (0.0, Estimate::exact(0.0));
-    for &column in plan.node(call.node()).columns() {
+    for &column in plan.node(node).columns() {
         match plan.column(column).data_type().fixed_width() {
             Some(width) => fixed += f64::from(width),
-            None => varying = varying + call.ask(ColumnWidth, call.node(), column)?,
+            None => varying = varying + call.ask(ColumnWidth, node, column)?,
         }
     }
-    Ok(Some(varying + Estimate::exact(fixed)))
+    Ok(varying + Estimate::exact(fixed))
+}
+
+/// Where a hint or a provider has changed the width of the input, that of the projection changes in proportion.
+fn project(_: &Project, call: &Call<'_, RowWidth>) -> Answer<RowWidth> {
+    let (own, stated) = (sum_of_columns(call, call.node())?, call.forward(call.input(0))?);
+    let plain = sum_of_columns(call, call.input(0))?;
+    Ok(Some(match stated.value().zip(plain.value()) {
+        Some((width, plain)) if plain > 0.0 && (width / plain - 1.0).abs() > 1e-9 => {
+            own.value().map_or(own, |own| Estimate::new(own * width / plain, stated.source()))
+        }
+        _ => own,
+    }))
+}
+
+fn hint(hint: &Hint, call: &Call<'_, RowWidth>) -> Answer<RowWidth> {
+    let width = match (hint.hints.width, hint.hints.bytes) {
+        (None, Some(bytes)) => call.get(RowCount, call.node())?.value().map(|rows| bytes / rows.max(1.0)),
+        (width, _) => width,
+    };
+    width.map_or_else(|| call.forward(call.input(0)), |width| Ok(Estimate::new(width, Source::Hint))).map(Some)
 }
 
 fn join(join: &Join, call: &Call<'_, RowWidth>) -> Answer<RowWidth> {

@@ -1,8 +1,7 @@
 //! How many values some columns could take.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, ColumnSet, DataType, Exchange, Filter, Grouping, Limit, Project, Scan, SetOperation,
-    Sort, Values,
+    Aggregate, AnyNode, ColumnId, ColumnSet, DataType, Filter, Grouping, Limit, Project, Scan, SetOperation, Values,
 };
 
 use super::support::{branch_columns, underlying_columns};
@@ -31,9 +30,8 @@ impl Kind for PopulationSize {
 pub(super) fn register(provider: Provider) -> Provider {
     provider
         .on_class::<PopulationSize>(vaterite_algebra::ClassId::of::<AnyNode>(), any_node)
-        .same_as_input::<PopulationSize, Sort>()
+        .same_for_the_same_rows::<PopulationSize>()
         .same_as_input::<PopulationSize, Limit>()
-        .same_as_input::<PopulationSize, Exchange>()
         .on::<PopulationSize, Scan>(scan)
         .on::<PopulationSize, Values>(values)
         .on::<PopulationSize, Filter>(filter)
@@ -64,11 +62,17 @@ fn scan(scan: &Scan, call: &Call<'_, PopulationSize>) -> Answer<PopulationSize> 
     let columns = call.args();
     let is_asked = |&position: &usize| scan.column_at(position).is_some_and(|column| columns.contains(column));
     let rows = || call.get(RowCount, call.node());
-    if scan.table.keys.iter().any(|key| key.columns.iter().all(is_asked)) {
+    let (table, statistics) = (&scan.table, &scan.table.statistics);
+    if table.keys.iter().map(|key| &key.columns).chain(&statistics.likely_keys).any(|key| key.iter().all(is_asked)) {
         return rows().map(Some);
     }
+    let is_counted =
+        |(positions, _): &&(Vec<usize>, f64)| positions.len() == columns.len() && positions.iter().all(is_asked);
     let population = match *columns.as_slice() {
         [column] => of_column(scan, column),
+        _ if let Some(&(_, distinct)) = statistics.combinations.iter().find(is_counted) => {
+            Estimate::measured(Some(distinct))
+        }
         _ => columns.iter().try_fold(Estimate::guess(1.0), |product, column| -> Result<Estimate> {
             Ok(product * call.ask(PopulationSize, call.node(), column.into())?)
         })?,

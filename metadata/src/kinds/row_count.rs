@@ -1,10 +1,11 @@
 //! How many rows a node returns.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Join, JoinKind, Limit, Project, Quantifier, Scan,
+    Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Hint, Join, JoinKind, Limit, Project, Quantifier, Scan,
     SetKind, SetOperation, Side, Sort, Values, Window,
 };
 
+use super::sampled::sampled_join;
 use super::support::join_estimate::{MatchFraction, pairs_from_columns};
 use crate::estimation::defaults;
 use crate::{
@@ -41,6 +42,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<RowCount, Window>()
         .same_as_input::<RowCount, Sort>()
         .same_as_input::<RowCount, Exchange>()
+        .on::<RowCount, Hint>(hint)
         .on::<RowCount, Filter>(filter)
         .on::<RowCount, Limit>(limit)
         .on::<RowCount, Join>(join)
@@ -66,6 +68,19 @@ fn filter(filter: &Filter, call: &Call<'_, RowCount>) -> Answer<RowCount> {
     Ok(Some(at_least_one(rows * call.ask(Selectivity, call.input(0), filter.predicate)?, rows)))
 }
 
+fn hint(hint: &Hint, call: &Call<'_, RowCount>) -> Answer<RowCount> {
+    let stated = |rows| Estimate::new(rows, Source::Hint);
+    let hints = &hint.hints;
+    Ok(Some(match (hints.rows, hints.filter_factor, hints.bytes.zip(hints.width.filter(|&width| width > 0.0))) {
+        (Some(rows), ..) => stated(rows),
+        (_, Some(factor), _) => {
+            call.forward(hint.unfiltered)?.value().map_or(Estimate::UNKNOWN, |rows| stated(rows * factor))
+        }
+        (.., Some((bytes, width))) => stated(bytes / width),
+        _ => call.forward(call.input(0))?,
+    }))
+}
+
 fn limit(limit: &Limit, call: &Call<'_, RowCount>) -> Answer<RowCount> {
     let fetch = limit.fetch.map_or(f64::INFINITY, |fetch| fetch as f64);
     Ok(Some(call.forward(call.input(0))?.map(|rows| (rows - limit.offset as f64).min(fetch))))
@@ -80,7 +95,11 @@ fn join(join: &Join, call: &Call<'_, RowCount>) -> Answer<RowCount> {
         JoinKind::Mark(_) => left,
         kind => {
             let rows = [left, call.forward(call.input(1))?];
-            let mut total = at_least_one(pairs_from_columns(join, rows, call)?, rows[0] * rows[1]);
+            let pairs = match sampled_join(call)? {
+                Some(joined) => joined.pairs,
+                None => pairs_from_columns(join, rows, call)?,
+            };
+            let mut total = at_least_one(pairs, rows[0] * rows[1]);
             for side in [Side::Left, Side::Right].into_iter().filter(|&side| kind.preserves(side)) {
                 let own = rows[side.index()];
                 total = (total + own * matched(side)?.complement()).zip(own, f64::max);

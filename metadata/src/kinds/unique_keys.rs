@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, ColumnSet, Comparison, Enforcement, Exchange, Filter, Grouping, Join, JoinKind,
-    Limit, Project, Quantifier, Scan, SetKind, SetOperation, Side, Sort, Values, Window,
+    Aggregate, AnyNode, ColumnId, ColumnSet, Comparison, Enforcement, Filter, Grouping, Join, JoinKind, Limit, Project,
+    Quantifier, Scan, SetKind, SetOperation, Side, Values, Window,
 };
 
 use super::support::fixed_columns;
@@ -32,8 +32,7 @@ impl Kind for UniqueKeys {
 pub(super) fn register(provider: Provider) -> Provider {
     provider
         .unknown::<UniqueKeys, AnyNode>()
-        .same_as_input::<UniqueKeys, Sort>()
-        .same_as_input::<UniqueKeys, Exchange>()
+        .same_for_the_same_rows::<UniqueKeys>()
         .on::<UniqueKeys, Scan>(scan)
         .on::<UniqueKeys, Values>(values)
         .on::<UniqueKeys, Filter>(filter)

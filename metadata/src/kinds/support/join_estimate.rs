@@ -5,6 +5,7 @@ use vaterite_algebra::{ColumnSet, Comparison, EquiKey, ExprId, ExprKind, Join, S
 
 use super::predicate_estimate::{Columns, estimate};
 use crate::estimation::join_key_domain;
+use crate::kinds::sampled::sampled_join;
 use crate::{
     Answer, Call, DistinctRowCount, Estimate, Kind, Nature, NullFraction, PopulationSize, Provider, Range, Result,
     RowCount, Selectivity, Source,
@@ -139,6 +140,16 @@ pub(crate) fn pairs_from_columns<K: Kind>(join: &Join, rows: [Estimate; 2], call
 }
 
 fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFraction> {
+    let (side, from_columns) = (call.args(), || matched_from_columns(join, call));
+    match sampled_join(call)? {
+        Some(joined) => {
+            joined.matched_share(side, call.get(RowCount, call.input(side.index()))?, from_columns).map(Some)
+        }
+        None => from_columns().map(Some),
+    }
+}
+
+fn matched_from_columns(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Estimate> {
     let (side, condition) = (call.args(), Condition::of(join, call));
     let other = call.input(side.other().index());
     let rows = [call.get(RowCount, call.input(0))?, call.get(RowCount, call.input(1))?];
@@ -150,5 +161,5 @@ fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFr
     let candidates = other_rows.zip(other_keys, |rows, keys| rows / keys.max(1.0));
     let passes = condition.local_selectivity(side.other(), call)? * condition.residual_selectivity(call)?;
     let one_passes = passes.zip(candidates, |passes, candidates| 1.0 - (1.0 - passes).powf(candidates));
-    Ok(Some(key_is_there * one_passes * condition.local_selectivity(side, call)?))
+    Ok(key_is_there * one_passes * condition.local_selectivity(side, call)?)
 }

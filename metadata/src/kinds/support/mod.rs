@@ -1,9 +1,13 @@
 //! What the handlers of several kinds share.
 
+mod decide;
+pub(super) mod from_columns;
 pub(super) mod join_estimate;
 pub(super) mod join_facts;
 pub(super) mod keys;
 pub(super) mod predicate_estimate;
+
+use std::sync::Arc;
 
 use vaterite_algebra::{
     ColumnId, ColumnSet, Comparison, ExprId, ExprKind, NodeId, Plan, Project, SetOperation, Side, Test,
@@ -118,4 +122,38 @@ pub(super) fn underlying_columns<K: Kind>(
         underlying.extend(&read);
     }
     (underlying, source)
+}
+
+/// The two columns that `predicate` proves to hold the very same value.
+pub(super) fn equal_columns(plan: &Plan, predicate: ExprId) -> Option<(ColumnId, ColumnId)> {
+    let (ExprKind::Compare(Comparison::Eq | Comparison::NotDistinct), &[a, b]) = plan.expr(predicate).parts() else {
+        return None;
+    };
+    let (a, b) = (plan.expr(a), plan.expr(b));
+    // Equal floats, or equal values of a type that we do not know, may still differ.
+    let is_exact = a.data_type() == b.data_type()
+        && !a.data_type().is_float()
+        && !matches!(a.data_type(), vaterite_algebra::DataType::Other(_));
+    a.as_column().zip(b.as_column()).filter(|_| is_exact)
+}
+
+/// The output column that holds the values of the input's `column`, perhaps widened.
+pub(super) fn output_of<K: Kind>(call: &Call<'_, K>, project: &Project, column: ColumnId) -> Option<ColumnId> {
+    let plan = call.plan();
+    let copy = || {
+        project.computed().iter().find(|&&(_, expr)| plan.widened_column(expr) == Some(column)).map(|&(copy, _)| copy)
+    };
+    plan.node(call.node()).column_set().contains(column).then_some(column).or_else(copy)
+}
+
+/// The items of all lists, sorted and without repeats, unless a list is unknown.
+pub(super) fn united<T: Copy + Ord>(lists: Vec<Option<Arc<[T]>>>) -> Option<Arc<[T]>> {
+    if let [only] = &lists[..] {
+        return only.clone();
+    }
+    let mut all: Vec<T> =
+        lists.into_iter().collect::<Option<Vec<_>>>()?.iter().flat_map(|list| list.iter().copied()).collect();
+    all.sort_unstable();
+    all.dedup();
+    Some(all.into())
 }

@@ -8,7 +8,7 @@ use vaterite_algebra::{
     Value, with_stack,
 };
 
-use crate::estimation::{Interval, defaults, equal_fraction, range_fraction, rough_order};
+use crate::estimation::{ValueRange, defaults, equal_fraction, range_fraction, rough_order};
 use crate::{Call, DistinctRowCount, Estimate, Kind, NullFraction, PopulationSize, Result, Source};
 
 /// Where to learn about the columns that a predicate reads.
@@ -50,7 +50,7 @@ fn plain_column(plan: &Plan, expr: ExprId) -> Option<ColumnId> {
 }
 
 /// `conjunct` as a column within an interval.
-fn as_range(plan: &Plan, conjunct: ExprId) -> Option<(ColumnId, Interval<'_>)> {
+fn as_range(plan: &Plan, conjunct: ExprId) -> Option<(ColumnId, ValueRange<'_>)> {
     let (&ExprKind::Compare(op), &[left, right]) = plan.expr(conjunct).parts() else { return None };
     let (op, operand, value) = match plan.expr(right).as_literal() {
         Some(value) => (op, left, value),
@@ -134,7 +134,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
 
     fn conjunction(&self, conjuncts: &[ExprId]) -> Result<Truth> {
         let plan = self.call().plan();
-        let mut ranges = SmallVec::<[(ColumnId, Interval<'_>); 4]>::new();
+        let mut ranges = SmallVec::<[(ColumnId, ValueRange<'_>); 4]>::new();
         let (mut holds, mut not_false) = (Estimate::exact(1.0), 1.0);
         let mut include = |truth: Truth| {
             holds = holds * truth.holds;
@@ -161,7 +161,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
         Ok(Truth { holds, null: (not_false - holds.value().unwrap_or(0.0)).max(0.0) })
     }
 
-    fn range(&self, column: ColumnId, interval: Interval<'_>) -> Result<Truth> {
+    fn range(&self, column: ColumnId, interval: ValueRange<'_>) -> Result<Truth> {
         let null = self.null_fraction(column)?.value().unwrap_or(0.0);
         let measured =
             Estimate::measured(self.statistics(column).and_then(|statistics| range_fraction(statistics, interval)));
