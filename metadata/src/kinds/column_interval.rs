@@ -111,7 +111,9 @@ fn hull<K: Ranged>(kind: K, call: &Call<'_, K>, exprs: impl Iterator<Item = Expr
 /// The range of an expression over the node's inputs.
 fn of_expr<K: Ranged>(kind: K, call: &Call<'_, K>, id: ExprId) -> Result<Interval> {
     let (plan, expr) = (call.plan(), call.plan().expr(id));
-    if let Some(column) = plan.widened_column(id) {
+    // The ends of an integer's range do not compare with the floats that it is cast to.
+    let compares_alike = |&column: &ColumnId| plan.column(column).data_type().is_float() == expr.data_type().is_float();
+    if let Some(column) = plan.widened_column(id).filter(compares_alike) {
         return call.input_with(column).map_or(Ok(Interval::ALL), |input| call.ask(kind, input, column));
     }
     let found = match expr.parts() {
