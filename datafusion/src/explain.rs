@@ -20,6 +20,8 @@ pub struct Explanation {
     pub plan: PlanNode,
     /// The time from SQL text to that plan.
     pub planning: Duration,
+    /// The time that it took to run and count, if it was analyzed.
+    pub execution: Option<Duration>,
     /// Why the query was left to stock planning, if it was.
     pub fallback: Option<String>,
     /// The back end that dispatched metadata calls.
@@ -43,12 +45,46 @@ pub struct PlanNode {
     pub rows: Option<f64>,
     /// What that estimate rests on. DataFusion's plans do not say.
     pub source: Option<Source>,
+    /// The rows that it yielded, if the query was analyzed.
+    pub actual: Option<ActualRows>,
     /// The estimated size of all rows.
     pub bytes: Option<f64>,
     /// Sets of columns, by name, on which no two rows agree.
     pub unique_keys: Vec<Vec<String>>,
     /// Its inputs, then the subqueries of its expressions. A repeated node has them the first time only.
     pub inputs: Vec<PlanNode>,
+}
+
+/// How many rows a node yielded when its query ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ActualRows {
+    /// It ran to its end, and this is the size of its result.
+    Complete(u64),
+    /// Its reader stopped after so many rows, as a limit does. Its result may have more.
+    AtLeast(u64),
+    /// It ran several times, as in a recursive query, and this is the sum.
+    Repeated(u64),
+    /// No row was asked of it.
+    NotRun,
+}
+
+impl ActualRows {
+    /// The figure that the node's estimate compares with, if there is one.
+    pub fn complete(self) -> Option<u64> {
+        match self {
+            Self::Complete(rows) => Some(rows),
+            _ => None,
+        }
+    }
+
+    /// The rows that it yielded, however far it ran.
+    pub fn seen(self) -> u64 {
+        match self {
+            Self::Complete(rows) | Self::AtLeast(rows) | Self::Repeated(rows) => rows,
+            Self::NotRun => 0,
+        }
+    }
 }
 
 /// What a node is to the node above it.
@@ -70,6 +106,15 @@ impl PlanNode {
             pending.extend(node.inputs.iter().rev().map(|input| (depth + 1, input)));
             Some((depth, node))
         })
+    }
+
+    /// Gives this node and all below it what `actual_of` says for their ids.
+    pub(crate) fn set_actual(&mut self, actual_of: impl Fn(u32) -> ActualRows) {
+        let mut pending = vec![self];
+        while let Some(node) = pending.pop() {
+            node.actual = Some(actual_of(node.id));
+            pending.extend(&mut node.inputs);
+        }
     }
 
     pub(crate) fn annotated(query: &Query<'_>, root: NodeId) -> Result<Self> {
@@ -98,6 +143,7 @@ impl PlanNode {
             role,
             rows: rows.value(),
             source: Some(rows.source()),
+            actual: None,
             bytes: query.get(OutputBytes, id)?.value(),
             unique_keys: query.get(UniqueKeys, id)?.strict().map(names).collect(),
             inputs,
@@ -122,6 +168,7 @@ impl PlanNode {
             role: Role::Input,
             rows: statistics.as_ref().and_then(|it| it.num_rows.get_value()).map(|&rows| rows as f64),
             source: None,
+            actual: None,
             bytes: statistics.as_ref().and_then(|it| it.total_byte_size.get_value()).map(|&bytes| bytes as f64),
             unique_keys: Vec::new(),
             inputs,

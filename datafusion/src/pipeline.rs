@@ -1,5 +1,6 @@
 //! The steps from a bound query to a plan that runs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -10,13 +11,16 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use futures::TryStreamExt;
+use hashbrown::HashMap;
 use vaterite_algebra::{ColumnId, NodeId, Plan};
 use vaterite_metadata::{Counters, Query};
 use vaterite_planner::Planner;
 
 use crate::catalog::CatalogTable;
-use crate::export::{JoinPlanner, export};
+use crate::export::{Counting, JoinPlanner, Tallies, export, keeps_every_row};
+use crate::hints::HintNode;
 use crate::import::import;
 use crate::{Error, Explanation, Optimizer, Options, PlanNode, Result, Run, literals};
 
@@ -40,9 +44,20 @@ enum Attempt<T> {
     Declined(String),
 }
 
+/// A plan that counts rows as it runs, and the explanation that the counts are for.
+struct Counted {
+    explanation: Explanation,
+    plan: Arc<dyn ExecutionPlan>,
+    stand_ins: HashMap<u32, u32>,
+}
+
 impl<'a> Pipeline<'a> {
     pub(crate) fn new(state: SessionState, options: &'a Options, start: Instant) -> Self {
         Self { state, options, start }
+    }
+
+    pub(crate) fn is_stock(&self) -> bool {
+        self.options.optimizer == Optimizer::Stock
     }
 
     /// DataFusion's analyzer, without its final check, which refuses some valid correlated subqueries.
@@ -60,6 +75,7 @@ impl<'a> Pipeline<'a> {
 
     /// DataFusion's logical rules, which decorrelate and push filters down. They are told of no constraints.
     fn rewrite(&self, analyzed: LogicalPlan) -> Result<LogicalPlan> {
+        let analyzed = HintNode::prepare_for_rules(analyzed)?;
         Ok(self.state.optimizer().optimize(analyzed, &self.state, |_, _| {})?)
     }
 
@@ -75,6 +91,7 @@ impl<'a> Pipeline<'a> {
     fn plan<T>(
         &self,
         rewritten: &LogicalPlan,
+        counting: Counting,
         finish: impl FnOnce(&Query<'_>, NodeId, LogicalPlan, Instant) -> Result<T>,
     ) -> Result<Attempt<T>> {
         let plan = Plan::new();
@@ -85,7 +102,7 @@ impl<'a> Pipeline<'a> {
         let query = Query::with_backend(&plan, &self.options.providers, self.options.backend);
         let root = Planner::new().optimize(&query, root)?.root;
         let planned = Instant::now();
-        match export(&plan, &query, root, &rewritten.schema().columns(), &self.state) {
+        match export(&query, root, &rewritten.schema().columns(), &self.state, counting) {
             Ok(exported) => finish(&query, root, exported, planned).map(Attempt::Planned),
             // A provider's failure is its author's to see, and no reason to ignore the provider.
             Err(failure @ Error::Metadata(_)) => Err(failure),
@@ -95,38 +112,84 @@ impl<'a> Pipeline<'a> {
 
     pub(crate) async fn explain(&self, bound: LogicalPlan) -> Result<Explanation> {
         let (physical, fallback) = match self.route(&bound) {
-            Route::Stock { fallback } => (self.state.create_physical_plan(&bound).await?, fallback),
+            Route::Stock { fallback } => (self.stock(bound).await?, fallback),
             Route::Vaterite => {
                 self.measure(&bound).await?;
                 let rewritten = self.rewrite(self.analyze(bound)?)?;
-                let attempt = self.plan(&rewritten, |query, root, _, planned| {
-                    let (plan, planning) = (PlanNode::annotated(query, root)?, planned - self.start);
-                    Ok(Explanation {
-                        plan,
-                        planning,
-                        fallback: None,
-                        backend: query.backend(),
-                        counters: query.counters(),
-                    })
-                })?;
-                match attempt {
+                let finish = |query: &Query<'_>, root, _, planned| self.explanation(query, root, planned);
+                match self.plan(&rewritten, Counting::Off, finish)? {
                     Attempt::Planned(explanation) => return Ok(explanation),
-                    Attempt::Declined(reason) => (self.fall_back(&rewritten, &reason).await?, Some(reason)),
+                    Attempt::Declined(reason) => (self.fall_back(rewritten, &reason).await?, Some(reason)),
                 }
             }
         };
-        let (planning, backend) = (self.start.elapsed(), self.options.backend);
-        Ok(Explanation { plan: PlanNode::stock(&physical), planning, fallback, backend, counters: Counters::default() })
+        Ok(self.stock_explanation(&physical, fallback))
+    }
+
+    /// Explains a query, and runs it to count the rows of each node.
+    pub(crate) async fn explain_analyze(&self, bound: LogicalPlan) -> Result<Explanation> {
+        let (paths, tallies) = (paths_read_by(&bound)?, Arc::new(Tallies::default()));
+        let Counted { mut explanation, plan, stand_ins } = self.counted(bound, &tallies).await?;
+        let run = Run { plan, task: self.state.task_ctx(), planning: explanation.planning, fallback: None, paths };
+        let start = Instant::now();
+        let mut batches = run.stream()?;
+        while batches.try_next().await?.is_some() {}
+        explanation.execution = Some(start.elapsed());
+        explanation.plan.set_actual(|id| tallies.actual(stand_ins.get(&id).copied().unwrap_or(id)));
+        Ok(explanation)
+    }
+
+    async fn counted(&self, bound: LogicalPlan, tallies: &Arc<Tallies>) -> Result<Counted> {
+        let (physical, fallback) = match self.route(&bound) {
+            Route::Stock { fallback } => (self.stock(bound).await?, fallback),
+            Route::Vaterite => {
+                self.measure(&bound).await?;
+                let rewritten = self.rewrite(self.analyze(bound)?)?;
+                let attempt = self.plan(&rewritten, Counting::On, |query, root, exported, planned| {
+                    Ok((self.explanation(query, root, planned)?, exported, stand_ins(query.plan())))
+                })?;
+                match attempt {
+                    Attempt::Planned((explanation, exported, stand_ins)) => {
+                        let plan = self.physical(&exported, Some(tallies.clone())).await?;
+                        return Ok(Counted { explanation, plan, stand_ins });
+                    }
+                    Attempt::Declined(reason) => (self.fall_back(rewritten, &reason).await?, Some(reason)),
+                }
+            }
+        };
+        let explanation = self.stock_explanation(&physical, fallback);
+        Ok(Counted { explanation, plan: tallies.count_all(physical)?, stand_ins: HashMap::new() })
+    }
+
+    fn explanation(&self, query: &Query<'_>, root: NodeId, planned: Instant) -> Result<Explanation> {
+        Ok(Explanation {
+            plan: PlanNode::annotated(query, root)?,
+            planning: planned - self.start,
+            execution: None,
+            fallback: None,
+            backend: query.backend(),
+            counters: query.counters(),
+        })
+    }
+
+    fn stock_explanation(&self, physical: &Arc<dyn ExecutionPlan>, fallback: Option<String>) -> Explanation {
+        Explanation {
+            planning: self.start.elapsed(),
+            plan: PlanNode::stock(physical),
+            execution: None,
+            fallback,
+            backend: self.options.backend,
+            counters: Counters::default(),
+        }
     }
 
     /// Plans a query, or a `COPY` of one.
     pub(crate) async fn prepare(&self, bound: LogicalPlan) -> Result<Run> {
-        let tables = CatalogTable::read_by(&bound)?;
+        let paths = paths_read_by(&bound)?;
         let (plan, fallback) = match self.route(&bound) {
-            Route::Stock { fallback } => (self.state.create_physical_plan(&bound).await?, fallback),
+            Route::Stock { fallback } => (self.stock(bound).await?, fallback),
             Route::Vaterite => self.executable(bound).await?,
         };
-        let paths = tables.iter().filter_map(|table| table.path()).map(Into::into).collect();
         Ok(Run { plan, task: self.state.task_ctx(), planning: self.start.elapsed(), fallback, paths })
     }
 
@@ -134,21 +197,21 @@ impl<'a> Pipeline<'a> {
         self.measure(&bound).await?;
         let rewritten = self.rewrite(self.analyze(bound)?)?;
         let attempt = match &rewritten {
-            LogicalPlan::Copy(copy) => self.plan(&copy.input, |_, _, exported, _| {
+            LogicalPlan::Copy(copy) => self.plan(&copy.input, Counting::Off, |_, _, exported, _| {
                 let mut copy = copy.clone();
                 copy.input = Arc::new(exported);
                 Ok(LogicalPlan::Copy(copy))
             })?,
-            query => self.plan(query, |_, _, exported, _| Ok(exported))?,
+            query => self.plan(query, Counting::Off, |_, _, exported, _| Ok(exported))?,
         };
         let reason = match attempt {
-            Attempt::Planned(exported) => match self.physical(&exported).await {
+            Attempt::Planned(exported) => match self.physical(&exported, None).await {
                 Ok(physical) => return Ok((physical, None)),
                 Err(refusal) => format!("DataFusion refused the plan: {refusal}"),
             },
             Attempt::Declined(reason) => reason,
         };
-        Ok((self.fall_back(&rewritten, &reason).await?, Some(reason)))
+        Ok((self.fall_back(rewritten, &reason).await?, Some(reason)))
     }
 
     /// Makes the plan below `root` executable as it stands.
@@ -158,15 +221,15 @@ impl<'a> Pipeline<'a> {
             let name = |&id: &ColumnId| Column::new(Some(format!("t{}", id.index())), plan.column(id).name());
             let names: Vec<Column> = plan.try_node(root)?.columns().iter().map(name).collect();
             let query = Query::with_backend(plan, &self.options.providers, self.options.backend);
-            export(plan, &query, root, &names, &self.state)?
+            export(&query, root, &names, &self.state, Counting::Off)?
         };
-        let plan = self.physical(&exported).await?;
+        let plan = self.physical(&exported, None).await?;
         Ok(Run { plan, task: self.state.task_ctx(), planning: self.start.elapsed(), fallback: None, paths: Vec::new() })
     }
 
     fn route(&self, bound: &LogicalPlan) -> Route {
         match bound {
-            _ if self.options.optimizer == Optimizer::Stock => Route::Stock { fallback: None },
+            _ if self.is_stock() => Route::Stock { fallback: None },
             LogicalPlan::DescribeTable(_) => Route::Stock { fallback: None },
             LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) => {
                 Route::Stock { fallback: Some("the EXPLAIN statement shows DataFusion's own plan".to_owned()) }
@@ -176,19 +239,27 @@ impl<'a> Pipeline<'a> {
     }
 
     /// DataFusion's physical planner and rules, which here leave the sides of joins alone.
-    async fn physical(&self, exported: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn physical(&self, exported: &LogicalPlan, tallies: Option<Arc<Tallies>>) -> Result<Arc<dyn ExecutionPlan>> {
         let mut state = self.state.clone();
         let config = state.config_mut().options_mut();
         config.optimizer.join_reordering = false;
         // The check compares the metadata of fields, which exported schemas leave out.
         config.execution.skip_physical_aggregate_schema_check = true;
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(JoinPlanner)]);
+        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> = vec![Arc::new(JoinPlanner)];
+        extensions.extend(tallies.map(|tallies| tallies as _));
+        let planner = DefaultPhysicalPlanner::with_extension_planners(extensions);
         Ok(planner.create_physical_plan(exported, &state).await?)
     }
 
-    async fn fall_back(&self, rewritten: &LogicalPlan, reason: &str) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn stock(&self, bound: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+        let bound = if self.is_stock() { bound } else { HintNode::remove_all(bound)? };
+        Ok(self.state.create_physical_plan(&bound).await?)
+    }
+
+    async fn fall_back(&self, rewritten: LogicalPlan, reason: &str) -> Result<Arc<dyn ExecutionPlan>> {
         tracing::info!(reason, "the query is left to stock planning");
-        let planned = self.state.query_planner().create_physical_plan(rewritten, &self.state).await;
+        let rewritten = HintNode::remove_all(rewritten)?;
+        let planned = self.state.query_planner().create_physical_plan(&rewritten, &self.state).await;
         planned.map_err(|error| match error.find_root() {
             // DataFusion names only the expression that it cannot run, so our reason says more.
             DataFusionError::NotImplemented(what) => {
@@ -197,4 +268,23 @@ impl<'a> Pipeline<'a> {
             _ => error.into(),
         })
     }
+}
+
+/// The files and folders that a query reads.
+fn paths_read_by(bound: &LogicalPlan) -> Result<Vec<PathBuf>> {
+    Ok(CatalogTable::read_by(bound)?.iter().filter_map(|table| table.path()).map(Into::into).collect())
+}
+
+/// For each node without a counter, the one below it that has as many rows.
+fn stand_ins(plan: &Plan) -> HashMap<u32, u32> {
+    let mut found = HashMap::new();
+    // An input is older than its readers.
+    for id in (0..).take(plan.node_count()) {
+        let node = plan.node(NodeId::new(id));
+        if keeps_every_row(node) {
+            let input = node.inputs()[0].get();
+            found.insert(id, found.get(&input).copied().unwrap_or(input));
+        }
+    }
+    found
 }

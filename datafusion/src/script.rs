@@ -5,7 +5,7 @@ use std::fmt;
 use datafusion::config::ConfigOptions;
 use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::dialect::{GenericDialect, dialect_from_str};
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::{Error, Result};
 
@@ -47,6 +47,14 @@ impl Statement {
         let script = script.strip_prefix('\u{feff}').unwrap_or(script);
         let mut tokens = Vec::new();
         let outcome = Tokenizer::new(&GenericDialect, script).tokenize_with_location_into_buf(&mut tokens);
+        // The tokenizer ends a line at a line feed only, so here a comment would hide the rest of the script.
+        let hides_lines = |token: &TokenWithSpan| match &token.token {
+            Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) => comment.contains('\r'),
+            _ => false,
+        };
+        if !script.contains('\n') && tokens.iter().any(hides_lines) {
+            return Self::split(&script.replace('\r', "\n"));
+        }
         let (mut statements, mut current) = (Vec::new(), Vec::new());
         for token in tokens {
             match token.token {
@@ -74,6 +82,11 @@ impl Statement {
         self.place
     }
 
+    /// Its tokens, with spaces and comments. Text that is not made of tokens has none.
+    pub(crate) fn tokens(&self) -> &[TokenWithSpan] {
+        self.tokens.as_deref().unwrap_or_default()
+    }
+
     pub(crate) fn parse(&self, config: &ConfigOptions) -> Result<parser::Statement> {
         let name = &config.sql_parser.dialect;
         let dialect = dialect_from_str(name).ok_or_else(|| Error::unsupported(format!("the dialect {name}")))?;
@@ -84,5 +97,18 @@ impl Statement {
         let mut parser =
             DFParserBuilder::new(tokens).with_dialect(&*dialect).with_recursion_limit(DEEPEST_NESTING).build()?;
         parser.parse_statements()?.pop_front().ok_or_else(|| Error::sql("the statement is empty"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Statement;
+
+    #[test]
+    fn a_comment_ends_with_its_line_whatever_ends_that() {
+        for ending in ["\n", "\r\n", "\r"] {
+            let statements = Statement::split(&["-- one", "SELECT 1; -- two", "SELECT 2"].join(ending));
+            assert_eq!(statements.iter().map(|it| it.place().line).collect::<Vec<_>>(), [2, 3]);
+        }
     }
 }

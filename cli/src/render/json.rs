@@ -6,7 +6,7 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::record_batch::RecordBatch;
 use serde::Serialize;
 use serde_json::{Value, json};
-use vaterite_datafusion::{Explanation, PlanNode, QueryResult, Role};
+use vaterite_datafusion::{ActualRows, Explanation, PlanNode, QueryResult, Role};
 
 use super::milliseconds;
 use crate::failure::Failure;
@@ -15,7 +15,11 @@ use crate::failure::Failure;
 #[derive(Serialize)]
 struct Head<'a> {
     rows: Value,
+    #[serde(flatten)]
+    actual: Option<Actual>,
     planning_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    execution_ms: Option<f64>,
     fallback: Option<&'a str>,
     dispatch: String,
     blocks: usize,
@@ -40,15 +44,40 @@ struct Node<'a> {
     subquery: bool,
     rows: Value,
     source: Option<String>,
+    #[serde(flatten)]
+    actual: Option<Actual>,
     bytes: Value,
     unique_keys: &'a [Vec<String>],
+}
+
+/// What a run found of a node.
+#[derive(Serialize)]
+struct Actual {
+    /// Null unless it is the size of the node's result, so that no script takes part of a count for all of it.
+    actual_rows: Option<u64>,
+    rows_seen: u64,
+    run: &'static str,
+}
+
+impl Actual {
+    fn of(actual: ActualRows) -> Self {
+        let run = match actual {
+            ActualRows::Complete(_) => "complete",
+            ActualRows::Repeated(_) => "repeated",
+            ActualRows::NotRun => "never",
+            _ => "stopped",
+        };
+        Self { actual_rows: actual.complete(), rows_seen: actual.seen(), run }
+    }
 }
 
 pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let counters = &explanation.counters;
     let head = Head {
         rows: number(explanation.plan.rows),
+        actual: explanation.plan.actual.map(Actual::of),
         planning_ms: milliseconds(explanation.planning),
+        execution_ms: explanation.execution.map(milliseconds),
         fallback: explanation.fallback.as_deref(),
         dispatch: explanation.backend.to_string(),
         blocks: 1,
@@ -81,6 +110,7 @@ fn fields(node: &PlanNode) -> Node<'_> {
         subquery: node.role == Role::Subquery,
         rows: number(node.rows),
         source: node.source.map(|source| source.to_string()),
+        actual: node.actual.map(Actual::of),
         bytes: number(node.bytes),
         unique_keys: &node.unique_keys,
     }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
-use vaterite_datafusion::{Explanation, PlanNode, QueryResult, Role};
+use vaterite_datafusion::{ActualRows, Explanation, PlanNode, QueryResult, Role};
 
 use super::milliseconds;
 use crate::failure::Failure;
@@ -19,26 +19,33 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
     let planning = milliseconds(explanation.planning);
     let counters = &explanation.counters;
     match (&explanation.fallback, explanation.plan.source) {
-        (Some(reason), _) => writeln!(out, "Left to stock planning, in {planning:.1} ms: {reason}\n"),
-        (None, None) => writeln!(out, "Planned by DataFusion in {planning:.1} ms.\n"),
+        (Some(reason), _) => writeln!(out, "Left to stock planning, in {planning:.1} ms: {reason}"),
+        (None, None) => writeln!(out, "Planned by DataFusion in {planning:.1} ms."),
         (None, Some(_)) => writeln!(
             out,
-            "Planned in {planning:.1} ms. Metadata: {} dispatch, {} calls, {} hits, {} regenerations in {:.1} ms.\n",
+            "Planned in {planning:.1} ms. Metadata: {} dispatch, {} calls, {} hits, {} regenerations in {:.1} ms.",
             explanation.backend,
             counters.calls,
             counters.hits,
             counters.regenerations,
             milliseconds(counters.compile_time),
         ),
+    }?;
+    if let Some(execution) = explanation.execution {
+        writeln!(out, "Ran and counted in {:.1} ms.", milliseconds(execution))?;
     }
+    writeln!(out)
 }
 
 fn plan(root: &PlanNode, out: &mut impl Write) -> io::Result<()> {
-    writeln!(out, "{:>13}  {:<10}  {:>10}  plan", "rows", "source", "size")?;
+    let column = |text: Option<String>| text.map_or_else(String::new, |text| format!("{text:>16}  "));
+    let heading = column(root.actual.map(|_| "actual".to_owned()));
+    writeln!(out, "{:>13}  {heading}{:<10}  {:>10}  plan", "rows", "source", "size")?;
     for (depth, node) in root.walk() {
         let source = node.source.map_or_else(String::new, |source| source.to_string());
         let (rows, size) = (node.rows.map_or("?".into(), count), node.bytes.map_or("?".into(), size));
-        write!(out, "{rows:>13}  {source:<10}  {size:>10}  {}", "  ".repeat(depth.min(DEEPEST_INDENT)))?;
+        let actual = column(node.actual.map(actual));
+        write!(out, "{rows:>13}  {actual}{source:<10}  {size:>10}  {}", "  ".repeat(depth.min(DEEPEST_INDENT)))?;
         if depth > DEEPEST_INDENT {
             write!(out, "(depth {depth}) ")?;
         }
@@ -55,6 +62,16 @@ fn plan(root: &PlanNode, out: &mut impl Write) -> io::Result<()> {
         writeln!(out)?;
     }
     Ok(())
+}
+
+fn actual(actual: ActualRows) -> String {
+    let seen = count(actual.seen() as f64);
+    match actual {
+        ActualRows::Complete(_) => seen,
+        ActualRows::Repeated(_) => format!("{seen} in all"),
+        ActualRows::NotRun => "not run".to_owned(),
+        _ => format!(">= {seen}"),
+    }
 }
 
 /// A number of rows, with its thousands apart.

@@ -1,4 +1,4 @@
-//! Statistics that need no scan: from Parquet footers, from batches in memory, or as a provider reports them.
+//! Statistics that need no scan: from Parquet footers, a few lines of CSV, batches in memory, or a provider's report.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use datafusion::arrow::array::{Array, AsArray};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::Statistics;
+use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
@@ -16,6 +17,7 @@ use futures::TryStreamExt;
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnStatistics, TableStatistics};
 
+use super::lines;
 use crate::{Error, Result, types};
 
 pub(super) async fn measure(provider: &Arc<dyn TableProvider>, state: &SessionState) -> Result<TableStatistics> {
@@ -24,6 +26,9 @@ pub(super) async fn measure(provider: &Arc<dyn TableProvider>, state: &SessionSt
     }
     match provider.downcast_ref::<ListingTable>() {
         Some(listing) if listing.options().format.is::<ParquetFormat>() => read_footers(listing, state).await,
+        Some(listing) if let Some(csv) = listing.options().format.downcast_ref::<CsvFormat>() => {
+            lines::measure(listing, csv.options(), state).await
+        }
         _ => Ok(provider.statistics().as_ref().map(convert).unwrap_or_default()),
     }
 }
@@ -68,7 +73,7 @@ async fn count(memory: &MemTable) -> TableStatistics {
     table
 }
 
-fn value_bytes(array: &dyn Array) -> usize {
+pub(crate) fn value_bytes(array: &dyn Array) -> usize {
     match array.data_type() {
         DataType::Utf8 => array.as_string::<i32>().iter().flatten().map(str::len).sum(),
         DataType::LargeUtf8 => array.as_string::<i64>().iter().flatten().map(str::len).sum(),
@@ -80,7 +85,7 @@ fn value_bytes(array: &dyn Array) -> usize {
     }
 }
 
-fn fixed_width(data_type: &DataType) -> Option<usize> {
+pub(super) fn fixed_width(data_type: &DataType) -> Option<usize> {
     data_type.primitive_width().or(types::from_arrow(data_type).fixed_width().map(|width| width as usize))
 }
 

@@ -6,6 +6,7 @@
 //! | File | Exports |
 //! |---|---|
 //! | `mod` | projections, sorts, limits, unions, exchanges and opaque operators |
+//! | `counter` | counters of actual rows |
 //! | `expr`, `call` | expressions; calls of functions |
 //! | `grouping` | aggregates and windows |
 //! | `join`, `join_node` | joins, as extension nodes; their physical operators |
@@ -13,6 +14,7 @@
 //! | `lower` | what DataFusion lacks, restated in the algebra |
 
 mod call;
+mod counter;
 mod expr;
 mod grouping;
 mod join;
@@ -29,11 +31,13 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, Partitioning, Projection, SortExpr, lit};
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    Aggregate, ColumnId, Direction, Distribution, Exchange, Filter, Join, Limit, NodeId, NullOrder, Opaque, Plan,
-    Project, Quantifier, Scan, SetKind, SetOperation, Sort, SortKey, Values, Window, with_stack,
+    Aggregate, ColumnId, Direction, Distribution, Exchange, ExprId, Filter, Hint, Join, Limit, NodeId, NullOrder,
+    Opaque, Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, SortKey, Values, Window, with_stack,
 };
 use vaterite_metadata::Query;
 
+use self::counter::CounterNode;
+pub(crate) use self::counter::{Tallies, keeps_every_row};
 use self::expr::convert;
 pub(crate) use self::join_node::JoinPlanner;
 use crate::{Error, Result, types};
@@ -41,18 +45,28 @@ use crate::{Error, Result, types};
 /// Column names in DataFusion's plans are for reading, and the id makes them unique.
 const LONGEST_NAME: usize = 32;
 
+/// Whether an exported plan counts the rows of its nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Counting {
+    Off,
+    /// Nothing is pushed into a scan, whose count would then be that of another node.
+    On,
+}
+
 /// The plan below `root`, with its columns called `names`.
 pub(crate) fn export(
-    plan: &Plan,
     query: &Query<'_>,
     root: NodeId,
     names: &[Column],
     state: &SessionState,
+    counting: Counting,
 ) -> Result<LogicalPlan> {
+    let plan = query.plan();
     if !plan.try_node(root)?.outer_columns().is_empty() {
         return Err(Error::unsupported("a plan that reads columns of an enclosing query"));
     }
-    let mut exporter = Exporter { plan, query, state, fields: HashMap::new(), done: HashMap::new() };
+    let mut exporter =
+        Exporter { plan, query: Some(query), state, counting, fields: HashMap::new(), done: HashMap::new() };
     let columns = plan.node(root).columns();
     let mut fields = Vec::with_capacity(columns.len());
     for (&column, name) in columns.iter().zip(names) {
@@ -63,10 +77,19 @@ pub(crate) fn export(
     Ok(Arc::unwrap_or_clone(exporter.deliver(root, columns, schema)?))
 }
 
+/// A predicate without subqueries, and the schema of the columns that it reads, in the order of their ids.
+pub(crate) fn export_predicate(plan: &Plan, predicate: ExprId, state: &SessionState) -> Result<(Expr, DFSchemaRef)> {
+    let (fields, done) = (HashMap::new(), HashMap::new());
+    let mut exporter = Exporter { plan, query: None, state, counting: Counting::Off, fields, done };
+    Ok((exporter.predicate(predicate)?, exporter.schema(plan.expr(predicate).columns().as_slice())?))
+}
+
 struct Exporter<'a, 'q> {
     plan: &'a Plan,
-    query: &'a Query<'q>,
+    /// An expression on its own needs no metadata.
+    query: Option<&'a Query<'q>>,
     state: &'a SessionState,
+    counting: Counting,
     fields: HashMap<ColumnId, FieldRef>,
     done: HashMap<NodeId, Arc<LogicalPlan>>,
 }
@@ -76,7 +99,10 @@ impl Exporter<'_, '_> {
         if let Some(known) = self.done.get(&id) {
             return Ok(known.clone());
         }
-        let exported = with_stack(|| self.operator(id))?;
+        let mut exported = with_stack(|| self.operator(id))?;
+        if self.counting == Counting::On && !keeps_every_row(self.plan.node(id)) {
+            exported = CounterNode::over(exported, id);
+        }
         self.done.insert(id, exported.clone());
         Ok(exported)
     }
@@ -90,7 +116,7 @@ impl Exporter<'_, '_> {
         } else if let Some(scan) = node.operator::<Scan>() {
             self.scan(scan, None, None)
         } else if let Some(filter) = node.operator::<Filter>() {
-            match plan.node(input()).operator::<Scan>() {
+            match plan.node(input()).operator::<Scan>().filter(|_| self.counting == Counting::Off) {
                 Some(scan) => self.scan(scan, Some(filter.predicate), None),
                 None => Ok(filtered(self.node(input())?, self.predicate(filter.predicate)?)),
             }
@@ -110,6 +136,8 @@ impl Exporter<'_, '_> {
             self.set_operation(operation, node.inputs())
         } else if let Some(exchange) = node.operator::<Exchange>() {
             self.exchange(exchange, input())
+        } else if node.operator::<Hint>().is_some() {
+            self.node(input())
         } else if let Some(opaque) = node.operator::<Opaque>() {
             self.opaque(opaque, node.inputs())
         } else {
@@ -202,7 +230,7 @@ impl Exporter<'_, '_> {
         let needed = fetch.and_then(|fetch| usize::try_from(fetch.checked_add(offset)?).ok());
         let input = if let Some(sort) = below.operator::<Sort>() {
             self.sort(sort, below.inputs()[0], needed)?
-        } else if let Some(scan) = below.operator::<Scan>() {
+        } else if let Some(scan) = below.operator::<Scan>().filter(|_| self.counting == Counting::Off) {
             self.scan(scan, None, needed)?
         } else {
             self.node(input)?

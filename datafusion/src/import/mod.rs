@@ -5,7 +5,7 @@
 //!
 //! | File | Imports |
 //! |---|---|
-//! | `mod` | projections, sorts, limits, unions, and operators that stay opaque |
+//! | `mod` | projections, sorts, limits, unions, hints, and operators that stay opaque |
 //! | `expr` | expressions and their subqueries |
 //! | `grouping` | aggregates, `DISTINCT` and windows |
 //! | `join` | joins, lateral ones included |
@@ -32,6 +32,7 @@ use vaterite_algebra::{
 };
 
 use self::scope::{Relation, Scope};
+use crate::hints::HintNode;
 use crate::{Error, Result, types};
 
 /// Adds `query` to `plan`. The columns of the node returned have the order and the names of the query's.
@@ -114,6 +115,10 @@ impl<'p> Importer<'p> {
             LogicalPlan::Subquery(lateral) => Ok(self.subquery(&lateral.subquery, siblings)?.into_parts()),
             LogicalPlan::Unnest(_) => self.opaque("Unnest", logical),
             LogicalPlan::RecursiveQuery(_) => self.opaque("RecursiveQuery", logical),
+            LogicalPlan::Extension(_) if let Some(hint) = HintNode::of(logical) => {
+                let (input, columns) = self.relation(&hint.input)?.into_parts();
+                Ok((self.plan.build_on(input).hint(hint.hints)?.node(), columns))
+            }
             LogicalPlan::Extension(extension) => self.opaque(extension.node.name(), logical),
             other => Err(Error::unsupported(format!("the statement `{}`", other.display()))),
         }

@@ -30,7 +30,8 @@ impl Interpreter<'_> {
             Storage::Files(path, _) => {
                 return Err(Error::unsupported(format!("inserting into `{name}`, which reads {}", path.display())));
             }
-            Storage::Foreign(_) if self.purpose == Purpose::Explain => return Ok(()),
+            Storage::Absent(_) => return Err(Error::NoData(name)),
+            Storage::Foreign(_) if matches!(self.purpose, Purpose::Explain | Purpose::ExplainAnalyze) => return Ok(()),
             Storage::Memory(_) if self.must_not_run(&change.input)? => {
                 table.set_statistics(TableStatistics::default());
                 return Ok(());
@@ -44,7 +45,7 @@ impl Interpreter<'_> {
         let rows = rows.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<Vec<_>>>()?;
         match table.storage() {
             Storage::Memory(memory) => append(memory, rows).await?,
-            Storage::Files(_, provider) | Storage::Foreign(provider) => {
+            Storage::Files(_, provider) | Storage::Foreign(provider) | Storage::Absent(provider) => {
                 let source = MemorySourceConfig::try_new_exec(&[rows], schema, None)?;
                 let sink = provider.insert_into(self.state(), source, InsertOp::Append).await?;
                 collect(sink, self.state().task_ctx()).await?;

@@ -23,7 +23,9 @@ use datafusion::sql::parser;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
 
+pub(crate) use self::check::violation;
 use crate::catalog::{Catalog, CatalogTable};
+use crate::hints::Marks;
 use crate::pipeline::Pipeline;
 use crate::{Error, Result, Statement};
 
@@ -34,6 +36,8 @@ pub(crate) enum Purpose {
     Declare,
     /// No table may be read, and no file written.
     Explain,
+    /// Queries run, but no file may be written.
+    ExplainAnalyze,
     Run,
 }
 
@@ -56,7 +60,7 @@ impl Interpreter<'_> {
             return self.alter_table(alter).await.map(|()| None);
         }
         let declared = constraints::take(&mut parsed)?;
-        match self.bind(parsed).await? {
+        match self.bind(statement, parsed).await? {
             LogicalPlan::Ddl(definition) => {
                 let _alone = self.changing.lock().await;
                 self.define(definition, &declared).await?;
@@ -75,12 +79,21 @@ impl Interpreter<'_> {
                 }
                 self.context.execute_logical_plan(LogicalPlan::Statement(setting)).await?;
             }
+            LogicalPlan::Analyze(_) if self.purpose == Purpose::ExplainAnalyze => {
+                return Err(Error::sql("the statement is analyzed already; leave out its EXPLAIN ANALYZE"));
+            }
             query => return Ok(Some(query)),
         }
         Ok(None)
     }
 
-    pub(crate) async fn bind(&self, parsed: parser::Statement) -> Result<LogicalPlan> {
+    /// Binds `parsed`, with the hints in the comments of `statement`.
+    pub(crate) async fn bind(&self, statement: &Statement, mut parsed: parser::Statement) -> Result<LogicalPlan> {
+        let marks = if self.pipeline.is_stock() { Marks::default() } else { Marks::put(statement, &mut parsed)? };
+        marks.resolve(self.bind_names(parsed).await?)
+    }
+
+    async fn bind_names(&self, parsed: parser::Statement) -> Result<LogicalPlan> {
         let mut missing = Vec::new();
         for reference in self.state().resolve_table_references(&parsed)? {
             if let Ok(name) = self.own_name(&reference)
