@@ -1,8 +1,10 @@
 //! The command line.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use vaterite_datafusion::AnalyzeOptions;
 use vaterite_metadata::Backend;
 
 /// Plans SQL with compiled metadata dispatch, and runs it on DataFusion.
@@ -28,6 +30,9 @@ pub(crate) enum Command {
         /// How plans are printed
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
+        /// Run each query, and show actual rows beside the estimates; no file is written
+        #[arg(long)]
+        analyze: bool,
     },
     /// Plan and run each query
     Run {
@@ -37,6 +42,30 @@ pub(crate) enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: RowFormat,
     },
+    /// Collect statistics of all tables into one file, for --stats
+    Analyze(Analysis),
+}
+
+#[derive(Args)]
+pub(crate) struct Analysis {
+    /// Make a table of each Parquet or CSV file in DIR, and of each folder of them; may be repeated
+    #[arg(long, value_name = "DIR", required = true)]
+    pub(crate) data: Vec<PathBuf>,
+    /// Read CREATE TABLE and ALTER TABLE statements first, and check their constraints; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(crate) schema: Vec<PathBuf>,
+    /// The file to write. It contains sampled rows of the data
+    #[arg(long, value_name = "FILE")]
+    pub(crate) out: PathBuf,
+    /// The most rows in each table's sample
+    #[arg(long, value_name = "ROWS", default_value_t = AnalyzeOptions::default().sample_rows)]
+    pub(crate) sample_rows: NonZeroU32,
+    /// Leave the sampled rows out of the file, at the price of worse estimates
+    #[arg(long)]
+    pub(crate) no_samples: bool,
+    /// Chooses the sample
+    #[arg(long, value_name = "NUMBER", default_value_t = AnalyzeOptions::default().seed)]
+    pub(crate) seed: u64,
 }
 
 #[derive(Args)]
@@ -54,6 +83,9 @@ pub(crate) struct Input {
     /// Read CREATE TABLE and ALTER TABLE statements first; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(crate) schema: Vec<PathBuf>,
+    /// Use the statistics, schemas and keys that `analyze` wrote; `explain` then needs no --data
+    #[arg(long, value_name = "FILE")]
+    pub(crate) stats: Option<PathBuf>,
     /// How metadata calls are dispatched
     #[arg(long, value_enum, default_value_t)]
     pub(crate) dispatch: Dispatch,

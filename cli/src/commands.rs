@@ -1,10 +1,10 @@
 //! `explain` and `run`.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
-use vaterite_datafusion::{Error, Options, Statement, TableEnvironment};
+use vaterite_datafusion::{Error, Options, Statement, Statistics, TableEnvironment};
 
 use crate::arguments::{Input, PlanFormat, RowFormat};
 use crate::failure::Failure;
@@ -47,22 +47,52 @@ async fn environment(input: &Input) -> Result<TableEnvironment, Failure> {
     let options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
     let environment = TableEnvironment::new(options);
     input.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
-    for path in &input.schema {
+    let Some(path) = &input.stats else {
+        declare(&environment, &input.schema).await?;
+        return Ok(environment);
+    };
+    let statistics = Statistics::read(path)?;
+    environment.register_analyzed_tables(&statistics)?;
+    declare(&environment, &input.schema).await?;
+    for stale in environment.load_statistics(&statistics).await? {
+        // A warning that cannot be written must not cost the result.
+        let _ = writeln!(io::stderr(), "warning: {}: {stale}; run `vaterite analyze` again", path.display());
+    }
+    Ok(environment)
+}
+
+pub(crate) async fn declare(environment: &TableEnvironment, schemas: &[PathBuf]) -> Result<(), Failure> {
+    for path in schemas {
         let schema = Script::read(path)?;
         for statement in &schema.statements {
             environment.declare(statement).await.map_err(schema.blame(statement))?;
         }
     }
-    Ok(environment)
+    Ok(())
 }
 
-pub(crate) async fn explain(input: &Input, format: PlanFormat, out: &mut impl Write) -> Result<(), Failure> {
+/// What `explain` shows of each node.
+#[derive(Clone, Copy)]
+pub(crate) enum Figures {
+    Estimated,
+    /// Beside the estimates, the rows counted in a run.
+    Actual,
+}
+
+pub(crate) async fn explain(
+    input: &Input,
+    format: PlanFormat,
+    figures: Figures,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
     let script = Script::of(input)?;
     let environment = environment(input).await?;
     for statement in &script.statements {
-        let Some(explanation) = environment.explain(statement).await.map_err(script.blame(statement))? else {
-            continue;
+        let explained = match figures {
+            Figures::Estimated => environment.explain(statement).await,
+            Figures::Actual => environment.explain_analyze(statement).await,
         };
+        let Some(explanation) = explained.map_err(script.blame(statement))? else { continue };
         match format {
             PlanFormat::Text => text::explanation(&explanation, out)?,
             PlanFormat::Json => json::explanation(&explanation, out)?,

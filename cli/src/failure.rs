@@ -18,6 +18,8 @@ pub(crate) enum Failure {
     Start(io::Error),
     #[error("cannot read {name}: {cause}")]
     Unreadable { name: String, cause: io::Error },
+    #[error("there is no Parquet or CSV file in {0}")]
+    NoTables(String),
     #[error("{script}:{place}: {cause}")]
     Statement { script: String, place: Place, cause: Error },
     #[error(transparent)]

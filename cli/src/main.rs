@@ -1,5 +1,6 @@
 //! The `vaterite` command: arguments and presentation.
 
+mod analyze;
 mod arguments;
 mod commands;
 mod demo;
@@ -44,7 +45,11 @@ fn execute(command: Command) -> Result<(), Failure> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo { dispatch } => demo::show(dispatch.into(), &mut out).await,
-            Command::Explain { input, format } => commands::explain(&input, format, &mut out).await,
+            Command::Explain { input, format, analyze } => {
+                let figures = if analyze { commands::Figures::Actual } else { commands::Figures::Estimated };
+                commands::explain(&input, format, figures, &mut out).await
+            }
+            Command::Analyze(arguments) => analyze::analyze(&arguments).await,
             Command::Run { input, format } => commands::run(&input, format, &mut out).await,
         }
     });

@@ -142,3 +142,39 @@ fn a_closed_pipe_ends_quietly() {
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]));
 }
+
+#[test]
+fn analyze_writes_a_file_that_explain_needs_no_data_for() {
+    let folder = TempDir::new().unwrap();
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_owned();
+    let (data, schema, stats) = (path(""), path("keys.sql"), path("t.stats"));
+    let analyze = ["analyze", "--data", &data, "--out", &stats];
+    assert!(complaint(&analyze, 1).contains("no Parquet or CSV file"));
+    fs::write(path("t.csv"), "a,b\n1,x\n2,x\n3,y\n").unwrap();
+    fs::write(&schema, "ALTER TABLE t ADD PRIMARY KEY (a)").unwrap();
+    assert!(complaint(&[&analyze[..], &["--no-samples"]].concat(), 0).contains("no sampled rows"));
+    assert!(complaint(&[&analyze[..], &["--schema", &schema]].concat(), 0).contains("contains 3 rows of the data"));
+
+    for more in [&[][..], &["--schema", &schema], &["--data", &data], &["--data", &data, "--schema", &schema]] {
+        let lines = json_lines(&[&["explain", "--stats", &stats], more].concat(), "SELECT a FROM t WHERE b = 'x'");
+        assert_eq!((&lines[0]["rows"], &lines[0]["plan"]["unique_keys"]), (&json!(2), &json!([["a"]])), "{more:?}");
+    }
+    assert!(complaint(&["run", "--stats", &stats, "SELECT * FROM t"], 1).contains("`t` has statistics but no data"));
+
+    fs::write(path("t.csv"), "a,b\n1,x\n1,y\n").unwrap();
+    let stale = output(&["explain", "--stats", &stats, "--data", &data, "SELECT * FROM t"], "");
+    assert!(stale.status.success() && String::from_utf8_lossy(&stale.stderr).contains("table `t` have changed"));
+    let before = fs::read(&stats).unwrap();
+    assert!(complaint(&[&analyze[..], &["--schema", &schema]].concat(), 1).contains("duplicate value (1)"));
+    assert_eq!(fs::read(&stats).unwrap(), before);
+}
+
+/// Never write the fixture anew: it stands for the files that users have.
+#[test]
+fn a_statistics_file_of_version_1_is_still_read() {
+    let stats = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.stats");
+    let script = "SELECT id FROM owners; SELECT pet FROM pets JOIN owners ON owner = id WHERE town = 'Oslo'";
+    let lines = json_lines(&["explain", "--stats", stats], script);
+    assert_eq!((&lines[0]["rows"], &lines[0]["plan"]["unique_keys"]), (&json!(4), &json!([["id"]])));
+    assert_eq!(lines[1]["rows"], 2);
+}

@@ -19,7 +19,10 @@ use crate::catalog::{Catalog, CatalogTable, Entry, FileTable, Storage};
 use crate::import::import;
 use crate::pipeline::Pipeline;
 use crate::statements::{Interpreter, Purpose};
-use crate::{Error, Explanation, Options, QueryResult, Result, Run, Statement};
+use crate::{
+    AnalyzeOptions, Error, Explanation, Options, QueryResult, Result, Run, StaleTable, Statement, Statistics,
+    statistics,
+};
 
 /// A catalog of tables and views, and the means to plan and run SQL over them.
 ///
@@ -85,6 +88,48 @@ impl TableEnvironment {
         self.catalog.insert(name, Entry::of(name, provider))
     }
 
+    /// Reads every table, and collects statistics for [`load_statistics`](Self::load_statistics) or for a file.
+    ///
+    /// Data that violates an enforced constraint is an error. The tables must not change meanwhile.
+    ///
+    /// ```
+    /// use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment};
+    ///
+    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+    /// let environment = TableEnvironment::new(Options::default());
+    /// environment.run_script("CREATE TABLE rides (id INT, town TEXT) AS VALUES (1, 'Oslo'), (2, 'Oslo')").await?;
+    /// let statistics = environment.analyze(&AnalyzeOptions::default()).await?;
+    ///
+    /// // Planning needs the statistics alone.
+    /// let planner = TableEnvironment::new(Options::default());
+    /// planner.load_statistics(&statistics).await?;
+    /// assert_eq!(planner.table("rides").await?.statistics.columns[1].distinct, Some(1.0));
+    /// # Ok::<(), vaterite_datafusion::Error>(())
+    /// # }).unwrap();
+    /// ```
+    pub async fn analyze(&self, options: &AnalyzeOptions) -> Result<Statistics> {
+        let _alone = self.changing.lock().await;
+        statistics::collect(&self.catalog, self.context.state(), options).await
+    }
+
+    /// Gives each table of `statistics` its statistics, and returns those that have changed since they were analyzed.
+    ///
+    /// A table that is not registered becomes one without data, which can be planned but not read. Each recorded
+    /// constraint is added as it was declared, unless one is declared on the same columns already, a column is gone,
+    /// or the table is in memory.
+    pub async fn load_statistics(&self, statistics: &Statistics) -> Result<Vec<StaleTable>> {
+        let _alone = self.changing.lock().await;
+        statistics::load(statistics, &self.catalog, &self.context.state()).await
+    }
+
+    /// Makes a table without data or constraints of each table of `statistics` that is not registered.
+    ///
+    /// A schema can then be [declared](Self::declare) before [`load_statistics`](Self::load_statistics), so that its
+    /// constraints take precedence over the recorded ones.
+    pub fn register_analyzed_tables(&self, statistics: &Statistics) -> Result<()> {
+        statistics::register_tables(statistics, &self.catalog)
+    }
+
     /// The table as the algebra describes it, with its constraints and statistics, to build plans on.
     pub async fn table(&self, name: &str) -> Result<Arc<Table>> {
         let state = self.context.state();
@@ -112,6 +157,18 @@ impl TableEnvironment {
         let pipeline = self.pipeline();
         match self.interpreter(&pipeline, Purpose::Explain).interpret(statement).await? {
             Some(query) => Ok(Some(pipeline.explain(query).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// Plans a query, or the query of a `COPY`, and runs it to count the [actual rows](crate::ActualRows) of each node.
+    ///
+    /// No filter or limit is handed to a scan, so this may take longer than [`run`](Self::run). Other statements take
+    /// effect, except that they write no file.
+    pub async fn explain_analyze(&self, statement: &Statement) -> Result<Option<Explanation>> {
+        let pipeline = self.pipeline();
+        match self.interpreter(&pipeline, Purpose::ExplainAnalyze).interpret(statement).await? {
+            Some(query) => Ok(Some(pipeline.explain_analyze(query).await?)),
             None => Ok(None),
         }
     }
@@ -157,7 +214,7 @@ impl TableEnvironment {
     pub async fn import(&self, plan: &Plan, statement: &Statement) -> Result<NodeId> {
         let pipeline = self.pipeline();
         let parsed = statement.parse(pipeline.state.config_options())?;
-        let bound = self.interpreter(&pipeline, Purpose::Explain).bind(parsed).await?;
+        let bound = self.interpreter(&pipeline, Purpose::Explain).bind(statement, parsed).await?;
         if let LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) = bound {
             return Err(Error::sql("only a query can be imported"));
         }

@@ -28,7 +28,18 @@ pub enum Error {
         /// What is wrong.
         cause: String,
     },
-    /// Rows would violate a constraint. The table is unchanged.
+    /// A file cannot be written. What was there before is unchanged.
+    #[error("cannot write {}: {cause}", .path.display())]
+    Write {
+        /// Which one.
+        path: PathBuf,
+        /// What is wrong.
+        cause: String,
+    },
+    /// The table of this name is known from its statistics alone, so it can be planned but not read.
+    #[error("table `{0}` has statistics but no data, so it can only be explained")]
+    NoData(String),
+    /// Rows violate a constraint, or would. The table is unchanged.
     #[error("{constraint} of table `{table}` is violated: {cause}")]
     Constraint {
         /// The table's name.
@@ -99,6 +110,12 @@ impl From<DataFusionError> for Error {
             },
             other => other,
         };
+        // Operators with several readers wrap an error to share it.
+        if let DataFusionError::External(cause) = error.find_root()
+            && let Some(Self::NoData(table)) = cause.downcast_ref()
+        {
+            return Self::NoData(table.clone());
+        }
         let first = error.iter().next().unwrap_or(&error);
         match first.find_root() {
             DataFusionError::SQL(parser, _) => match &**parser {

@@ -66,6 +66,10 @@ impl FileTable {
         Ok(tables)
     }
 
+    pub(super) fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.files.iter().map(|(path, _)| path)
+    }
+
     /// Reads the schema. CSV files take the `declared` one instead, and then need no header.
     pub(crate) async fn open(&self, state: &SessionState, declared: Option<SchemaRef>) -> Result<Storage> {
         let format = self.files[0].1;

@@ -3,7 +3,10 @@
 //! DataFusion's binder draws wrong conclusions from a nullable `UNIQUE` column, and knows neither foreign keys nor
 //! `NOT ENFORCED`. So it sees tables without constraints, and the importer gets them from here.
 
+mod absent;
 mod files;
+mod lines;
+mod stamp;
 mod statistics;
 mod table;
 
@@ -18,6 +21,8 @@ use parking_lot::RwLock;
 use vaterite_algebra::{Enforcement, nearest_name};
 
 pub(crate) use self::files::FileTable;
+pub(crate) use self::stamp::FileStamp;
+pub(crate) use self::statistics::value_bytes;
 pub(crate) use self::table::{CatalogTable, Source, Storage, describe};
 use crate::{Error, Result};
 

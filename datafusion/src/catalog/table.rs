@@ -48,6 +48,8 @@ pub(crate) enum Storage {
     Files(PathBuf, Arc<dyn TableProvider>),
     /// With a provider that someone else made.
     Foreign(Arc<dyn TableProvider>),
+    /// Nowhere: only its statistics were loaded.
+    Absent(Arc<dyn TableProvider>),
 }
 
 #[derive(Debug)]
@@ -68,7 +70,7 @@ impl CatalogTable {
     pub(crate) fn new(name: &str, storage: Storage) -> Self {
         let provider = match &storage {
             Storage::Memory(memory) => memory.clone() as Arc<dyn TableProvider>,
-            Storage::Files(_, provider) | Storage::Foreign(provider) => provider.clone(),
+            Storage::Files(_, provider) | Storage::Foreign(provider) | Storage::Absent(provider) => provider.clone(),
         };
         let known = Mutex::new(Known { description: describe(name, &provider), is_measured: false });
         Self { storage, provider, known }

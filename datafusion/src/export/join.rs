@@ -80,7 +80,8 @@ impl Exporter<'_, '_> {
         if config.target_partitions() == 1 || !config.repartition_joins() {
             return Ok(true);
         }
-        Ok(self.query.get(OutputBytes, node)?.value().is_some_and(|bytes| bytes <= LARGEST_COLLECTED_BYTES))
+        let Some(query) = self.query else { return Ok(false) };
+        Ok(query.get(OutputBytes, node)?.value().is_some_and(|bytes| bytes <= LARGEST_COLLECTED_BYTES))
     }
 }
 

@@ -155,7 +155,7 @@ fn column_types(table: &Table, columns: &[usize]) -> Result<Vec<DataType>> {
     columns.iter().map(|&position| types::to_arrow(&table.columns[position].data_type)).collect()
 }
 
-fn violation(table: &Table, kind: &str, columns: &[usize], cause: String) -> Error {
+pub(crate) fn violation(table: &Table, kind: &str, columns: &[usize], cause: String) -> Error {
     let names: Vec<&str> = columns.iter().map(|&position| &*table.columns[position].name).collect();
     Error::Constraint { table: table.name.to_string(), constraint: format!("{kind} ({})", names.join(", ")), cause }
 }

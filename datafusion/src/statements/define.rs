@@ -11,7 +11,7 @@ use vaterite_algebra::{Enforcement, ForeignKey, KeyKind, Nullability, Table, Tab
 use super::constraints::{Declared, Promise};
 use super::insert::with_schema;
 use super::{Interpreter, Purpose};
-use crate::catalog::{CatalogTable, Entry, FileTable, Storage};
+use crate::catalog::{CatalogTable, Entry, Storage};
 use crate::{Error, Place, Result};
 
 impl Interpreter<'_> {
@@ -20,7 +20,14 @@ impl Interpreter<'_> {
         let is_bare = matches!(&*create.input, LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
         match self.catalog.get(&name) {
             Some(Entry::Unopened(files)) if self.purpose == Purpose::Declare && is_bare => {
-                return self.describe_files(&name, &files, create.input.schema().inner(), declared).await;
+                let schema = create.input.schema().inner();
+                let table = CatalogTable::new(&name, files.open(self.state(), Some(schema.clone())).await?);
+                return self.describe(Arc::new(table), "files", schema, declared).await;
+            }
+            Some(Entry::Table(table))
+                if self.purpose == Purpose::Declare && is_bare && matches!(table.storage(), Storage::Absent(_)) =>
+            {
+                return self.describe(table, "statistics", create.input.schema().inner(), declared).await;
             }
             Some(_) if create.if_not_exists => return Ok(()),
             Some(_) if !create.or_replace => return Err(Error::sql(format!("table `{name}` already exists"))),
@@ -53,24 +60,25 @@ impl Interpreter<'_> {
         self.catalog.insert(&name, Entry::Table(Arc::new(table)))
     }
 
-    /// Gives registered files the columns and constraints that a schema declares. Parquet keeps its own types.
-    async fn describe_files(
+    /// Gives a table the constraints that a schema declares. It keeps the types that its `origin` gave it.
+    async fn describe(
         &self,
-        name: &str,
-        files: &FileTable,
+        table: Arc<CatalogTable>,
+        origin: &str,
         schema: &SchemaRef,
         declared: &[Declared],
     ) -> Result<()> {
-        let table = CatalogTable::new(name, files.open(self.state(), Some(schema.clone())).await?);
+        let name = table.description().name.clone();
         for field in schema.fields() {
             let position = table.description().position(field.name());
-            let position = position.map_err(|cause| Error::sql(format!("in the files of table `{name}`, {cause}")))?;
+            let position =
+                position.map_err(|cause| Error::sql(format!("in the {origin} of table `{name}`, {cause}")))?;
             if !field.is_nullable() {
                 table.update(|table| table.columns[position].nullability = Nullability::NotNull);
             }
         }
         self.constrain(&table, declared).await?;
-        self.catalog.supersede(Arc::new(table));
+        self.catalog.supersede(table);
         Ok(())
     }
 
