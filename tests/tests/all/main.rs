@@ -1,11 +1,16 @@
 //! Tests that cross crates, as one binary so that DataFusion is linked once.
 
+mod actual_rows;
 mod catalog;
 mod constraints;
+mod csv_size;
 mod errors;
 mod explain;
 mod export;
+mod facts;
+mod hints;
 mod import;
 mod literals;
 mod physical;
 mod round_trip;
+mod statistics;
