@@ -41,6 +41,12 @@ impl Node {
         }
     }
 
+    /// Its operator as a `C`, if that is its very class. Whatever rebuilds a `C` would lose a sub-class.
+    #[inline]
+    pub fn exact_operator<C: Operator>(&self) -> Option<&C> {
+        (&*self.operator as &dyn Any).downcast_ref()
+    }
+
     /// Its inputs. A [`Group`](crate::Group) has members instead.
     #[inline]
     pub fn inputs(&self) -> &[NodeId] {

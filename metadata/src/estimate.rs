@@ -5,7 +5,7 @@ use std::ops::{Add, Mul};
 
 /// A guessed number with its source. It is finite and not negative, or it is unknown.
 ///
-/// Arithmetic saturates, keeps the weaker source, and is unknown if an operand is.
+/// Arithmetic saturates, keeps the later source, and is unknown if an operand is.
 #[derive(Clone, Copy)]
 pub struct Estimate {
     /// NaN if unknown.
@@ -13,7 +13,7 @@ pub struct Estimate {
     source: Source,
 }
 
-/// Where an estimate came from, from the strongest to the weakest.
+/// Where an estimate came from. Of the sources that went into it, it has the one that comes last here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Source {
@@ -21,10 +21,10 @@ pub enum Source {
     Exact,
     /// The user said so, in a hint or a provider.
     Hint,
-    /// It was counted on sampled rows.
-    Sample,
     /// It follows from statistics on tables and columns.
     Statistics,
+    /// It was counted on sampled rows, and scaled to the whole.
+    Sample,
     /// It rests on a constant that stands in for missing statistics.
     Default,
 }
@@ -96,7 +96,7 @@ impl Estimate {
         self.value().map_or(self, |value| Self::new(function(value), self.source))
     }
 
-    /// A function of two estimates, from the weaker source.
+    /// A function of two estimates, from the later source.
     #[inline]
     #[must_use]
     pub fn zip(self, other: Self, function: impl FnOnce(f64, f64) -> f64) -> Self {
@@ -139,8 +139,8 @@ impl Estimate {
         let source = match rank {
             0 => Source::Exact,
             1 => Source::Hint,
-            2 => Source::Sample,
-            3 => Source::Statistics,
+            2 => Source::Statistics,
+            3 => Source::Sample,
             _ => Source::Default,
         };
         Self { value, source }

@@ -10,7 +10,7 @@ use crate::{ErrorKind, Estimate, Kind, Result, Source};
 
 /// Arithmetic over a node's fields, its inputs' estimates and the rest of the chain.
 ///
-/// A result that is unknown, infinite or negative declines. The result's source is the weakest among
+/// A result that is unknown, infinite or negative declines. The result's source is the last [`Source`] among
 /// the estimates that it reads and the formula's own, which is [`Source::Hint`] unless stated.
 ///
 /// ```

@@ -41,7 +41,8 @@ impl Plan {
             }
             _ => {}
         }
-        Expr { kind, args: SmallVec::from_slice(args), data_type, columns, volatile, has_subquery }
+        let size = operands().map(Expr::size).fold(1, u32::saturating_add);
+        Expr { kind, args: SmallVec::from_slice(args), data_type, columns, size, volatile, has_subquery }
     }
 
     /// The expression that reads `column`.

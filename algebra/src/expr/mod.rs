@@ -2,12 +2,14 @@
 
 mod build;
 mod display;
+mod fold;
 mod function;
 mod nulls;
 mod rewrite;
 
 use smallvec::SmallVec;
 
+pub use self::fold::Fold;
 pub use self::function::{Function, NullBehavior, Volatility};
 use crate::{ColumnId, ColumnSet, DataType, ExprId, NodeId, Value};
 
@@ -27,6 +29,7 @@ pub struct Expr {
     pub(crate) args: SmallVec<[ExprId; 4]>,
     pub(crate) data_type: DataType,
     pub(crate) columns: ColumnSet,
+    pub(crate) size: u32,
     pub(crate) volatile: bool,
     pub(crate) has_subquery: bool,
 }
@@ -267,6 +270,12 @@ impl Expr {
     #[inline]
     pub fn columns(&self) -> &ColumnSet {
         &self.columns
+    }
+
+    /// The number of its terms if it is written out as a tree. It saturates.
+    #[inline]
+    pub fn size(&self) -> u32 {
+        self.size
     }
 
     /// Whether evaluating it twice on one row may give two results.

@@ -241,7 +241,7 @@ impl<R: Runtime> Emitter<'_, R> {
         let mut blocks = HashMap::new();
         let mut cases = Vec::with_capacity(programs.len());
         for program in programs {
-            let block = *blocks.entry((!is_skippable(program)).then(|| Arc::as_ptr(program))).or_insert_with(|| {
+            let block = *blocks.entry((!is_skippable(program)).then_some(Arc::as_ptr(program))).or_insert_with(|| {
                 let block = self.builder.create_block();
                 distinct.push((block, program));
                 block

@@ -55,6 +55,8 @@ pub(super) fn register(provider: Provider) -> Provider {
     provider.unknown::<SampledJoin, AnyNode>().on::<SampledJoin, Join>(join)
 }
 
+const NEARLY_ALL: f64 = 0.98;
+
 /// The way from the child's root to the parent's, and the conjuncts that following it takes care of.
 struct Link {
     path: Vec<Arc<[u32]>>,
@@ -124,12 +126,6 @@ fn join(join: &Join, call: &Call<'_, SampledJoin>) -> Answer<SampledJoin> {
     let (hits, sampled) = (child.count(&matched), child.count(child.passing()));
     let share = share_from_sample(hits, sampled, child.coverage(), (prior / most).min(1.0), prior_weight(expected, 2));
     let pairs = most_pairs * Estimate::new(share, if sampled > 0 { Source::Sample } else { expected.source() });
-    // The sample stands in for the statistics that the inputs' own counts rest on, but not for a guess.
-    let pairs = if sampled > 0 && pairs.source() == Source::Statistics {
-        Estimate::new(most * share, Source::Sample)
-    } else {
-        pairs
-    };
     let surprise = most * share / prior.max(f64::MIN_POSITIVE);
     Ok(Some(Some(Arc::new(Joined {
         child_side,
@@ -179,7 +175,11 @@ impl Joined {
         let (repeats, own_rows) = (Repeats::count(partners), self.parent.own_rows());
         // Each parent is taken to have as many more chances of a match as there are more pairs than expected.
         let prior = prior()?.map(|share| 1.0 - (1.0 - share).powf(self.surprise));
-        let share = prior.map(|prior| repeats.blend(self.child.coverage(), prior * own_rows) / own_rows);
+        let share = prior.map(|prior| match repeats.blend(self.child.coverage(), prior * own_rows) / own_rows {
+            // The parents without a match are then fewer than the error of extrapolating, so the prior has to tell.
+            share if share > NEARLY_ALL => share.min(1.0 - (1.0 - prior) * repeats.share_seen_once()),
+            share => share,
+        });
         Ok(share
             .zip(per_row(self.pairs), f64::min)
             .value()
