@@ -33,6 +33,9 @@ pub(crate) enum Command {
         /// Run each query, and show actual rows beside the estimates; no file is written
         #[arg(long)]
         analyze: bool,
+        /// Also show the plan after each phase, and the rules that fired
+        #[arg(long)]
+        phases: bool,
     },
     /// Plan and run each query
     Run {
@@ -92,6 +95,9 @@ pub(crate) struct Input {
     /// Who plans
     #[arg(long, value_enum, default_value_t)]
     pub(crate) optimizer: Optimizer,
+    /// Switch off the rule of this name; may be repeated
+    #[arg(long, value_name = "RULE")]
+    pub(crate) disable_rule: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

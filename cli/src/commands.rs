@@ -4,7 +4,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
-use vaterite_datafusion::{Error, Options, Statement, Statistics, TableEnvironment};
+use vaterite_datafusion::{Error, Options, Statement, Statistics, TableEnvironment, Trace};
+use vaterite_planner::Planner;
 
 use crate::arguments::{Input, PlanFormat, RowFormat};
 use crate::failure::Failure;
@@ -43,9 +44,14 @@ impl Script {
     }
 }
 
-async fn environment(input: &Input) -> Result<TableEnvironment, Failure> {
+async fn environment(input: &Input, trace: Trace) -> Result<TableEnvironment, Failure> {
+    let planner = input
+        .disable_rule
+        .iter()
+        .try_fold(Planner::new(), |planner, rule| planner.without_rule(rule))
+        .map_err(Error::from)?;
     let options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
-    let environment = TableEnvironment::new(options);
+    let environment = TableEnvironment::new(options.with_planner(planner).with_trace(trace));
     input.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
     let Some(path) = &input.stats else {
         declare(&environment, &input.schema).await?;
@@ -83,10 +89,11 @@ pub(crate) async fn explain(
     input: &Input,
     format: PlanFormat,
     figures: Figures,
+    trace: Trace,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let script = Script::of(input)?;
-    let environment = environment(input).await?;
+    let environment = environment(input, trace).await?;
     for statement in &script.statements {
         let explained = match figures {
             Figures::Estimated => environment.explain(statement).await,
@@ -104,7 +111,7 @@ pub(crate) async fn explain(
 
 pub(crate) async fn run(input: &Input, format: RowFormat, out: &mut impl Write) -> Result<(), Failure> {
     let script = Script::of(input)?;
-    let environment = environment(input).await?;
+    let environment = environment(input, Trace::Off).await?;
     for statement in &script.statements {
         let blame = script.blame(statement);
         let Some(run) = environment.run(statement).await.map_err(&blame)? else { continue };

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use std::thread;
 
 use clap::Parser;
+use vaterite_datafusion::Trace;
 
 use crate::arguments::{Arguments, Command};
 use crate::failure::Failure;
@@ -45,9 +46,10 @@ fn execute(command: Command) -> Result<(), Failure> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo { dispatch } => demo::show(dispatch.into(), &mut out).await,
-            Command::Explain { input, format, analyze } => {
+            Command::Explain { input, format, analyze, phases } => {
                 let figures = if analyze { commands::Figures::Actual } else { commands::Figures::Estimated };
-                commands::explain(&input, format, figures, &mut out).await
+                commands::explain(&input, format, figures, if phases { Trace::Phases } else { Trace::Off }, &mut out)
+                    .await
             }
             Command::Analyze(arguments) => analyze::analyze(&arguments).await,
             Command::Run { input, format } => commands::run(&input, format, &mut out).await,

@@ -61,6 +61,11 @@ impl TableEnvironment {
         self.options.providers = providers;
     }
 
+    /// Plans all further statements with `planner`.
+    pub fn set_planner(&mut self, planner: vaterite_planner::Planner) {
+        self.options.planner = planner;
+    }
+
     /// Makes a table of each Parquet or CSV file in `folder`, and of each folder of them, named after it in lower case.
     ///
     /// No file is read before a statement names its table.

@@ -28,6 +28,22 @@ pub struct Explanation {
     pub backend: Backend,
     /// The metadata calls of this statement, those that annotated the plan included.
     pub counters: Counters,
+    /// What each phase did, under [`Trace::Phases`](crate::Trace::Phases).
+    pub phases: Vec<PhasePlan>,
+}
+
+/// The plan after one phase of the planner.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PhasePlan {
+    /// The name of the phase.
+    pub name: String,
+    /// The plan as indented text.
+    pub plan: String,
+    /// Each rule that fired, with how often.
+    pub fired: Vec<(String, usize)>,
+    /// Why the rules stopped.
+    pub stop: vaterite_planner::StopReason,
 }
 
 /// An operator, with what is known of its result.

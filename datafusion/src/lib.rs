@@ -19,7 +19,7 @@
 //! # }).unwrap();
 //! ```
 //!
-//! A query is parsed, bound and analyzed by DataFusion, rewritten by its logical optimizer, imported into the
+//! A query is parsed, bound and analyzed by DataFusion, its expressions are simplified, and it is imported into the
 //! algebra, planned by `vaterite-planner`, and exported to DataFusion's physical planner. What the algebra cannot
 //! hold is left to stock planning, and the result says why.
 
@@ -36,14 +36,15 @@ mod options;
 mod pipeline;
 mod run;
 mod script;
+mod simplify;
 mod statements;
 mod statistics;
 mod types;
 
 pub use environment::TableEnvironment;
 pub use error::{Error, Result};
-pub use explain::{ActualRows, Explanation, PlanNode, Role};
-pub use options::{Optimizer, Options};
+pub use explain::{ActualRows, Explanation, PhasePlan, PlanNode, Role};
+pub use options::{Optimizer, Options, Trace};
 pub use run::{QueryResult, Run};
 pub use script::{Place, Statement};
 pub use statistics::{AnalyzeOptions, AnalyzedTable, Change, Progress, Samples, Stage, StaleTable, Statistics};

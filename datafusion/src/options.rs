@@ -2,6 +2,7 @@
 
 use datafusion::prelude::SessionConfig;
 use vaterite_metadata::{Backend, Providers};
+use vaterite_planner::Planner;
 
 /// The settings of a [`TableEnvironment`](crate::TableEnvironment).
 #[derive(Clone, Debug)]
@@ -13,6 +14,10 @@ pub struct Options {
     pub backend: Backend,
     /// Who answers them.
     pub providers: Providers,
+    /// The phases and rules.
+    pub planner: Planner,
+    /// How much `explain` records.
+    pub trace: Trace,
     /// DataFusion's own settings.
     pub session: SessionConfig,
 }
@@ -28,12 +33,25 @@ pub enum Optimizer {
     Stock,
 }
 
+/// How much `explain` records of the way to a plan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Trace {
+    /// Only the finished plan.
+    #[default]
+    Off,
+    /// Also the plan after each phase, and the rules that fired.
+    Phases,
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
             optimizer: Optimizer::default(),
             backend: Backend::Jit,
             providers: Providers::built_in(),
+            planner: Planner::new(),
+            trace: Trace::default(),
             session: SessionConfig::new(),
         }
     }
@@ -56,6 +74,18 @@ impl Options {
     #[must_use]
     pub fn with_providers(self, providers: Providers) -> Self {
         Self { providers, ..self }
+    }
+
+    /// Replaces the phases and rules.
+    #[must_use]
+    pub fn with_planner(self, planner: Planner) -> Self {
+        Self { planner, ..self }
+    }
+
+    /// Chooses how much `explain` records.
+    #[must_use]
+    pub fn with_trace(self, trace: Trace) -> Self {
+        Self { trace, ..self }
     }
 
     /// Replaces DataFusion's settings.

@@ -16,13 +16,14 @@ use futures::TryStreamExt;
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnId, NodeId, Plan};
 use vaterite_metadata::{Counters, Query};
-use vaterite_planner::Planner;
+use vaterite_planner::Optimized;
 
 use crate::catalog::CatalogTable;
-use crate::export::{Counting, JoinPlanner, Tallies, export, keeps_every_row};
+use crate::export::{Counting, Folder, JoinPlanner, Tallies, export, keeps_every_row};
 use crate::hints::HintNode;
 use crate::import::import;
-use crate::{Error, Explanation, Optimizer, Options, PlanNode, Result, Run, literals};
+use crate::simplify::simplify;
+use crate::{Error, Explanation, Optimizer, Options, PhasePlan, PlanNode, Result, Run, Trace, literals};
 
 /// Plans one statement.
 pub(crate) struct Pipeline<'a> {
@@ -73,10 +74,10 @@ impl<'a> Pipeline<'a> {
         Ok(literals::exact_beside_decimals(plan)?)
     }
 
-    /// DataFusion's logical rules, which decorrelate and push filters down. They are told of no constraints.
-    fn rewrite(&self, analyzed: LogicalPlan) -> Result<LogicalPlan> {
-        let analyzed = HintNode::prepare_for_rules(analyzed)?;
-        Ok(self.state.optimizer().optimize(analyzed, &self.state, |_, _| {})?)
+    /// The query as the importer takes it. None of DataFusion's relational rules has seen it.
+    async fn simplified(&self, bound: LogicalPlan) -> Result<LogicalPlan> {
+        self.measure(&bound).await?;
+        Ok(simplify(self.analyze(bound)?, &self.state)?)
     }
 
     /// Makes sure that the tables of `query` have their statistics.
@@ -87,23 +88,26 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
-    /// Imports, plans and exports a rewritten query, and hands the results to `finish`.
+    /// Imports, plans and exports a simplified query, and hands the results to `finish`.
     fn plan<T>(
         &self,
-        rewritten: &LogicalPlan,
+        simplified: &LogicalPlan,
         counting: Counting,
-        finish: impl FnOnce(&Query<'_>, NodeId, LogicalPlan, Instant) -> Result<T>,
+        finish: impl FnOnce(&Query<'_>, &Optimized, LogicalPlan, Instant) -> Result<T>,
     ) -> Result<Attempt<T>> {
         let plan = Plan::new();
-        let root = match import(&plan, rewritten) {
+        let root = match import(&plan, simplified) {
             Ok(root) => root,
             Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
         };
         let query = Query::with_backend(&plan, &self.options.providers, self.options.backend);
-        let root = Planner::new().optimize(&query, root)?.root;
+        let optimized = match self.options.planner.optimize_with(&query, root, &Folder(&self.state)) {
+            Err(reason @ vaterite_planner::Error::Correlated(_)) => return Ok(Attempt::Declined(reason.to_string())),
+            result => result?,
+        };
         let planned = Instant::now();
-        match export(&query, root, &rewritten.schema().columns(), &self.state, counting) {
-            Ok(exported) => finish(&query, root, exported, planned).map(Attempt::Planned),
+        match export(&query, optimized.root, &simplified.schema().columns(), &self.state, counting) {
+            Ok(exported) => finish(&query, &optimized, exported, planned).map(Attempt::Planned),
             // A provider's failure is its author's to see, and no reason to ignore the provider.
             Err(failure @ Error::Metadata(_)) => Err(failure),
             Err(reason) => Ok(Attempt::Declined(reason.to_string())),
@@ -114,12 +118,12 @@ impl<'a> Pipeline<'a> {
         let (physical, fallback) = match self.route(&bound) {
             Route::Stock { fallback } => (self.stock(bound).await?, fallback),
             Route::Vaterite => {
-                self.measure(&bound).await?;
-                let rewritten = self.rewrite(self.analyze(bound)?)?;
-                let finish = |query: &Query<'_>, root, _, planned| self.explanation(query, root, planned);
-                match self.plan(&rewritten, Counting::Off, finish)? {
+                let simplified = self.simplified(bound).await?;
+                let finish =
+                    |query: &Query<'_>, optimized: &Optimized, _, planned| self.explanation(query, optimized, planned);
+                match self.plan(&simplified, Counting::Off, finish)? {
                     Attempt::Planned(explanation) => return Ok(explanation),
-                    Attempt::Declined(reason) => (self.fall_back(rewritten, &reason).await?, Some(reason)),
+                    Attempt::Declined(reason) => (self.fall_back(simplified, &reason).await?, Some(reason)),
                 }
             }
         };
@@ -143,17 +147,16 @@ impl<'a> Pipeline<'a> {
         let (physical, fallback) = match self.route(&bound) {
             Route::Stock { fallback } => (self.stock(bound).await?, fallback),
             Route::Vaterite => {
-                self.measure(&bound).await?;
-                let rewritten = self.rewrite(self.analyze(bound)?)?;
-                let attempt = self.plan(&rewritten, Counting::On, |query, root, exported, planned| {
-                    Ok((self.explanation(query, root, planned)?, exported, stand_ins(query.plan())))
+                let simplified = self.simplified(bound).await?;
+                let attempt = self.plan(&simplified, Counting::On, |query, optimized, exported, planned| {
+                    Ok((self.explanation(query, optimized, planned)?, exported, stand_ins(query.plan())))
                 })?;
                 match attempt {
                     Attempt::Planned((explanation, exported, stand_ins)) => {
                         let plan = self.physical(&exported, Some(tallies.clone())).await?;
                         return Ok(Counted { explanation, plan, stand_ins });
                     }
-                    Attempt::Declined(reason) => (self.fall_back(rewritten, &reason).await?, Some(reason)),
+                    Attempt::Declined(reason) => (self.fall_back(simplified, &reason).await?, Some(reason)),
                 }
             }
         };
@@ -161,9 +164,17 @@ impl<'a> Pipeline<'a> {
         Ok(Counted { explanation, plan: tallies.count_all(physical)?, stand_ins: HashMap::new() })
     }
 
-    fn explanation(&self, query: &Query<'_>, root: NodeId, planned: Instant) -> Result<Explanation> {
+    fn explanation(&self, query: &Query<'_>, optimized: &Optimized, planned: Instant) -> Result<Explanation> {
+        let traced = optimized.phases.iter().filter(|_| self.options.trace == Trace::Phases);
+        let phases = traced.map(|phase| PhasePlan {
+            name: phase.name.clone(),
+            plan: query.plan().show_tree(phase.root),
+            fired: phase.fired.clone(),
+            stop: phase.stop.clone(),
+        });
         Ok(Explanation {
-            plan: PlanNode::annotated(query, root)?,
+            plan: PlanNode::annotated(query, optimized.root)?,
+            phases: phases.collect(),
             planning: planned - self.start,
             execution: None,
             fallback: None,
@@ -176,6 +187,7 @@ impl<'a> Pipeline<'a> {
         Explanation {
             planning: self.start.elapsed(),
             plan: PlanNode::stock(physical),
+            phases: Vec::new(),
             execution: None,
             fallback,
             backend: self.options.backend,
@@ -194,9 +206,8 @@ impl<'a> Pipeline<'a> {
     }
 
     async fn executable(&self, bound: LogicalPlan) -> Result<(Arc<dyn ExecutionPlan>, Option<String>)> {
-        self.measure(&bound).await?;
-        let rewritten = self.rewrite(self.analyze(bound)?)?;
-        let attempt = match &rewritten {
+        let simplified = self.simplified(bound).await?;
+        let attempt = match &simplified {
             LogicalPlan::Copy(copy) => self.plan(&copy.input, Counting::Off, |_, _, exported, _| {
                 let mut copy = copy.clone();
                 copy.input = Arc::new(exported);
@@ -211,7 +222,7 @@ impl<'a> Pipeline<'a> {
             },
             Attempt::Declined(reason) => reason,
         };
-        Ok((self.fall_back(rewritten, &reason).await?, Some(reason)))
+        Ok((self.fall_back(simplified, &reason).await?, Some(reason)))
     }
 
     /// Makes the plan below `root` executable as it stands.
@@ -256,13 +267,15 @@ impl<'a> Pipeline<'a> {
         Ok(self.state.create_physical_plan(&bound).await?)
     }
 
-    async fn fall_back(&self, rewritten: LogicalPlan, reason: &str) -> Result<Arc<dyn ExecutionPlan>> {
+    async fn fall_back(&self, simplified: LogicalPlan, reason: &str) -> Result<Arc<dyn ExecutionPlan>> {
         tracing::info!(reason, "the query is left to stock planning");
-        let rewritten = HintNode::remove_all(rewritten)?;
-        let planned = self.state.query_planner().create_physical_plan(&rewritten, &self.state).await;
+        let planned = match self.state.optimizer().optimize(HintNode::remove_all(simplified)?, &self.state, |_, _| {}) {
+            Ok(optimized) => self.state.query_planner().create_physical_plan(&optimized, &self.state).await,
+            Err(refusal) => Err(refusal),
+        };
         planned.map_err(|error| match error.find_root() {
             // DataFusion names only the expression that it cannot run, so our reason says more.
-            DataFusionError::NotImplemented(what) => {
+            DataFusionError::NotImplemented(what) | DataFusionError::Plan(what) => {
                 Error::sql(format!("{reason}; nor can DataFusion plan it: {what}"))
             }
             _ => error.into(),

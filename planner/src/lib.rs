@@ -1,5 +1,8 @@
 //! Vaterite's planner. All that it knows about a plan, it learns from the metadata query.
 //!
+//! A [`Planner`] is a list of named [`Phase`]s. A phase runs [`RuleSet`]s to a fixed point, and [`Pass`]es
+//! over the whole plan. A [`Rule`] rewrites one small tree of nodes.
+//!
 //! ```
 //! use std::sync::Arc;
 //! use vaterite_algebra::{DataType, KeyKind, Nullability, Plan, Table};
@@ -19,11 +22,23 @@
 
 #![forbid(unsafe_code)]
 
-mod build_side;
-mod distinct;
+mod context;
+mod decorrelate;
 mod error;
+mod hep;
+mod passes;
+mod phase;
 mod planner;
 mod rewrite;
+mod rule;
+mod rules;
+mod simplify;
+mod standard;
 
+pub use context::Context;
+pub use decorrelate::SINGLE_VALUE;
 pub use error::{Error, Result};
+pub use hep::{Order, RuleSet, StopReason};
+pub use phase::{Pass, Phase, PhaseReport};
 pub use planner::{Optimized, Planner};
+pub use rule::{Match, Operand, Rule};

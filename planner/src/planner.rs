@@ -1,15 +1,23 @@
-//! The entry point.
+//! The entry point: a list of phases.
 
-use vaterite_algebra::NodeId;
+use std::collections::BTreeSet;
+
+use vaterite_algebra::{Fold, NodeId};
 use vaterite_metadata::Query;
 
-use crate::rewrite::bottom_up;
-use crate::{Result, build_side, distinct};
+use crate::rewrite::in_order;
+use crate::{Context, Error, Phase, PhaseReport, Result, standard};
 
-/// Turns a logical plan into a physical one.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Planner {}
+/// Turns a logical plan into a physical one, phase by phase.
+///
+/// The standard phases are `decorrelate`, `normalize`, `logical` and `physical`. To empty one, replace it
+/// by a new [`Phase`] of its name. A planner holds no state of a run, so make one and share it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Planner {
+    phases: Vec<Phase>,
+    disabled: BTreeSet<String>,
+}
 
 /// What a [`Planner`] made.
 #[derive(Clone, Debug)]
@@ -17,18 +25,89 @@ pub struct Planner {}
 pub struct Optimized {
     /// The root of the new plan. It has the same columns as the old one, in the same order.
     pub root: NodeId,
+    /// What each phase did.
+    pub phases: Vec<PhaseReport>,
+}
+
+impl Default for Planner {
+    fn default() -> Self {
+        Self::from_phases(standard::phases())
+    }
 }
 
 impl Planner {
-    /// The default planner.
+    /// A planner with the standard phases.
     pub fn new() -> Self {
         Self::default()
     }
 
+    /// A planner with just these phases.
+    pub fn from_phases(phases: impl IntoIterator<Item = Phase>) -> Self {
+        Self { phases: phases.into_iter().collect(), disabled: BTreeSet::new() }
+    }
+
+    /// Its phases, in order.
+    pub fn phases(&self) -> &[Phase] {
+        &self.phases
+    }
+
+    /// The names of its rules and passes, sorted.
+    pub fn rule_names(&self) -> Vec<&str> {
+        self.phases.iter().flat_map(Phase::rule_names).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// Adds `phase` ahead of the one named.
+    pub fn with_phase_before(mut self, name: &str, phase: Phase) -> Result<Self> {
+        self.phases.insert(self.position(name)?, phase);
+        Ok(self)
+    }
+
+    /// Adds `phase` behind the one named.
+    pub fn with_phase_after(mut self, name: &str, phase: Phase) -> Result<Self> {
+        self.phases.insert(self.position(name)? + 1, phase);
+        Ok(self)
+    }
+
+    /// Puts `phase` in the place of the one with its name.
+    pub fn with_phase_replaced(mut self, phase: Phase) -> Result<Self> {
+        let position = self.position(phase.name())?;
+        self.phases[position] = phase;
+        Ok(self)
+    }
+
+    /// Switches off the rule or pass of this name, in every phase.
+    pub fn without_rule(mut self, name: &str) -> Result<Self> {
+        if !self.rule_names().contains(&name) {
+            return Err(Error::unknown_name("rule", name, self.rule_names()));
+        }
+        self.disabled.insert(name.to_owned());
+        Ok(self)
+    }
+
     /// Optimizes the plan below `root`, subqueries included. New nodes are added to the query's plan.
     pub fn optimize(&self, query: &Query<'_>, root: NodeId) -> Result<Optimized> {
-        let logical = bottom_up(query.plan(), root, &mut |node| distinct::drop_if_unique(query, node))?;
-        let root = bottom_up(query.plan(), logical, &mut |node| build_side::choose(query, node))?;
-        Ok(Optimized { root })
+        self.run(&Context::new(query, None), root)
+    }
+
+    /// Likewise, with the engine's help in folding the constant expressions that rewrites bring about.
+    pub fn optimize_with(&self, query: &Query<'_>, root: NodeId, folder: &dyn Fold) -> Result<Optimized> {
+        self.run(&Context::new(query, Some(folder)), root)
+    }
+
+    fn run(&self, context: &Context<'_>, mut root: NodeId) -> Result<Optimized> {
+        let columns = context.plan().try_node(root)?.columns();
+        let mut phases = Vec::with_capacity(self.phases.len());
+        for phase in &self.phases {
+            let mut report = phase.run(context, root, |rule| !self.disabled.contains(rule))?;
+            root = report.root;
+            report.root = in_order(context.plan(), root, columns)?;
+            phases.push(report);
+        }
+        Ok(Optimized { root: phases.last().map_or(root, |last| last.root), phases })
+    }
+
+    fn position(&self, name: &str) -> Result<usize> {
+        let names = || self.phases.iter().map(Phase::name);
+        names().position(|known| known == name).ok_or_else(|| Error::unknown_name("phase", name, names()))
     }
 }

@@ -1,54 +1,95 @@
-//! Rewrites every node of a plan once.
+//! Small ways to build nodes that rules and passes share.
 
 use hashbrown::HashMap;
-use vaterite_algebra::{ExprKind, NodeId, Plan, with_stack};
+use smallvec::SmallVec;
+use vaterite_algebra::{
+    ColumnId, ColumnSet, ExprId, ExprKind, Filter, Join, JoinKind, NodeId, Plan, Project, Value, with_stack,
+};
 
 use crate::Result;
 
-/// Applies `rewrite` to each node, after its inputs and its subqueries.
-pub(crate) fn bottom_up(
+pub(crate) type Conjuncts = SmallVec<[ExprId; 8]>;
+
+/// The node with each input, and the root of each subquery, replaced by what `map` gives.
+pub(crate) fn map_children(plan: &Plan, node: NodeId, map: &mut dyn FnMut(NodeId) -> Result<NodeId>) -> Result<NodeId> {
+    let inputs = plan.node(node).inputs().iter().map(|&input| map(input)).collect::<Result<SmallVec<[NodeId; 4]>>>()?;
+    map_subqueries(plan, plan.with_inputs(node, &inputs)?, map)
+}
+
+pub(crate) fn map_subqueries(
     plan: &Plan,
-    root: NodeId,
-    rewrite: &mut dyn FnMut(NodeId) -> Result<NodeId>,
+    node: NodeId,
+    map: &mut dyn FnMut(NodeId) -> Result<NodeId>,
 ) -> Result<NodeId> {
-    Rewriter { plan, rewrite, done: HashMap::new() }.visit(root)
+    let roots =
+        plan.subqueries(node).into_iter().map(|root| Ok((root, map(root)?))).collect::<Result<HashMap<_, _>>>()?;
+    if roots.iter().all(|(old, new)| old == new) {
+        return Ok(node);
+    }
+    Ok(plan.map_expressions(node, &mut |expr| with_subqueries(plan, expr, &roots))?)
 }
 
-struct Rewriter<'a> {
-    plan: &'a Plan,
-    rewrite: &'a mut dyn FnMut(NodeId) -> Result<NodeId>,
-    done: HashMap<NodeId, NodeId>,
+fn with_subqueries(plan: &Plan, expr: ExprId, roots: &HashMap<NodeId, NodeId>) -> ExprId {
+    plan.replace(expr, &mut |part| {
+        let old = plan.expr(part);
+        let ExprKind::Subquery { kind, node } = *old.kind() else { return (!old.has_subquery()).then_some(part) };
+        let args: Vec<_> = old.args().iter().map(|&arg| with_stack(|| with_subqueries(plan, arg, roots))).collect();
+        Some(plan.make_expr(ExprKind::Subquery { kind, node: roots[&node] }, &args, old.data_type().clone()))
+    })
 }
 
-impl Rewriter<'_> {
-    fn visit(&mut self, id: NodeId) -> Result<NodeId> {
-        if let Some(&done) = self.done.get(&id) {
-            return Ok(done);
-        }
-        let plan = self.plan;
-        let inputs = plan.try_node(id)?.inputs().iter().map(|&input| with_stack(|| self.visit(input)));
-        let mut node = plan.with_inputs(id, &inputs.collect::<Result<Vec<_>>>()?)?;
+/// `input` under a filter on `conjuncts`, if there are any.
+pub(crate) fn filtered(plan: &Plan, input: NodeId, conjuncts: impl IntoIterator<Item = ExprId>) -> Result<NodeId> {
+    let predicate = plan.and(conjuncts);
+    Ok(if plan.conjuncts(predicate).next().is_none() { input } else { plan.add(Filter::new(predicate), &[input])? })
+}
 
-        let subqueries = plan.subqueries(node);
-        if !subqueries.is_empty() {
-            subqueries.iter().try_for_each(|&subquery| with_stack(|| self.visit(subquery)).map(drop))?;
-            node = plan.map_expressions(node, &mut |expr| self.with_new_subqueries(expr))?;
-        }
-        let node = (self.rewrite)(node)?;
-        self.done.insert(id, node);
-        Ok(node)
-    }
+pub(crate) fn joined(
+    plan: &Plan,
+    kind: JoinKind,
+    inputs: [NodeId; 2],
+    conjuncts: impl IntoIterator<Item = ExprId>,
+) -> Result<NodeId> {
+    Ok(plan.add(Join::new(kind, plan.and(conjuncts)), &inputs)?)
+}
 
-    fn with_new_subqueries(&self, expr: vaterite_algebra::ExprId) -> vaterite_algebra::ExprId {
-        self.plan.replace(expr, &mut |part| {
-            let old = self.plan.expr(part);
-            let ExprKind::Subquery { kind, node } = *old.kind() else { return (!old.has_subquery()).then_some(part) };
-            let args: Vec<_> = old.args().iter().map(|&arg| with_stack(|| self.with_new_subqueries(arg))).collect();
-            Some(self.plan.make_expr(
-                ExprKind::Subquery { kind, node: self.done[&node] },
-                &args,
-                old.data_type().clone(),
-            ))
-        })
+/// `input` with just those of its columns that are in `columns`.
+pub(crate) fn narrowed(plan: &Plan, input: NodeId, columns: &ColumnSet) -> Result<NodeId> {
+    let node = plan.node(input);
+    if node.column_set().is_subset(columns) {
+        return Ok(input);
     }
+    let kept = node.columns().iter().copied().filter(|&column| columns.contains(column)).collect();
+    Ok(plan.add(Project::keep(kept), &[input])?)
+}
+
+/// `input` with the columns `computed` on top of its own.
+pub(crate) fn extended(plan: &Plan, input: NodeId, computed: Vec<(ColumnId, ExprId)>) -> Result<NodeId> {
+    if computed.is_empty() {
+        return Ok(input);
+    }
+    let columns =
+        plan.node(input).columns().iter().copied().chain(computed.iter().map(|&(column, _)| column)).collect();
+    Ok(plan.add(Project::new(columns, computed), &[input])?)
+}
+
+/// `input`, padded with `columns` that are NULL.
+pub(crate) fn padded(plan: &Plan, input: NodeId, columns: &[ColumnId]) -> Result<NodeId> {
+    let null = |&column| (column, plan.typed_literal(Value::Null, plan.column(column).data_type().clone()));
+    extended(plan, input, columns.iter().map(null).collect())
+}
+
+/// `input`, with its columns in the order of `columns`.
+pub(crate) fn in_order(plan: &Plan, input: NodeId, columns: &[ColumnId]) -> Result<NodeId> {
+    let node = plan.node(input);
+    Ok(match node.exact_operator::<Project>() {
+        _ if node.columns() == columns => input,
+        Some(project) => plan.add(Project::new(columns.to_vec(), project.computed().to_vec()), node.inputs())?,
+        None => plan.add(Project::keep(columns.to_vec()), &[input])?,
+    })
+}
+
+/// Whether the right input reads columns of the left.
+pub(crate) fn is_lateral(plan: &Plan, inputs: [NodeId; 2]) -> bool {
+    !plan.node(inputs[1]).outer_columns().is_disjoint(plan.node(inputs[0]).column_set())
 }

@@ -86,7 +86,7 @@ fn distinct_stays_over_a_key_that_an_outer_join_pads() {
     let plan = Plan::new();
     let (left, right) = (scan(&plan, keyed(KeyKind::Primary)), scan(&plan, keyed(KeyKind::Primary)));
     let joined = left.join(JoinKind::Left, right, plan.columns_equal(left.columns()[0], right.columns()[0])).unwrap();
-    check(&plan, joined.aggregate(&left.columns()[..1], vec![]).unwrap(), "Project HashJoin(right) Scan Scan");
+    check(&plan, joined.aggregate(&left.columns()[..1], vec![]).unwrap(), "Scan");
     check(&plan, joined.aggregate(&right.columns()[..1], vec![]).unwrap(), "Aggregate HashJoin(right) Scan Scan");
 }
 
@@ -122,12 +122,14 @@ fn not_in_builds_its_left_side_whatever_the_sizes() {
 
 /// Its right input has other rows for each left row, so it can neither be loaded nor streamed once.
 #[test]
-fn a_lateral_join_is_not_hashed() {
+fn a_lateral_join_is_hashed_only_once_it_is_decorrelated() {
     let plan = Plan::new();
     let (left, right) = (scan(&plan, table("l", 1000.0, 2)), scan(&plan, table("r", 10.0, 2)));
     let correlated = right.filter(plan.columns_equal(left.columns()[1], right.columns()[1])).unwrap();
-    let root = optimize(&plan, &Providers::built_in(), join(&plan, left, correlated));
-    assert_ne!(plan.node(root).class(), ClassId::of::<HashJoin>());
+    let (lateral, query) = (join(&plan, left, correlated).node(), Query::new(&plan, &Providers::built_in()));
+    let class = |planner: Planner| plan.node(planner.optimize(&query, lateral).unwrap().root).class();
+    assert_eq!(class(Planner::new().without_rule("Decorrelate").unwrap()), ClassId::of::<vaterite_algebra::Join>());
+    assert_eq!(class(Planner::new()), ClassId::of::<HashJoin>());
 }
 
 #[test]

@@ -24,6 +24,8 @@ struct Head<'a> {
     dispatch: String,
     blocks: usize,
     counters: Counters,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    phases: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -81,6 +83,7 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
         fallback: explanation.fallback.as_deref(),
         dispatch: explanation.backend.to_string(),
         blocks: 1,
+        phases: explanation.phases.iter().map(phase).collect(),
         counters: Counters {
             calls: counters.calls,
             hits: counters.hits,
@@ -100,6 +103,12 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
         unclosed = depth + 1;
     }
     writeln!(out, "{}}}", "]}".repeat(unclosed))
+}
+
+fn phase(phase: &vaterite_datafusion::PhasePlan) -> Value {
+    let fired: serde_json::Map<_, _> =
+        phase.fired.iter().map(|(rule, times)| (rule.clone(), (*times).into())).collect();
+    serde_json::json!({"name": phase.name, "stop": phase.stop.to_string(), "fired": fired, "plan": phase.plan})
 }
 
 fn fields(node: &PlanNode) -> Node<'_> {

@@ -15,6 +15,11 @@ const DEEPEST_INDENT: usize = 64;
 const MOST_KEYS_SHOWN: usize = 3;
 
 pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+    for phase in &explanation.phases {
+        let fired: Vec<String> = phase.fired.iter().map(|(rule, times)| format!("{rule} x{times}")).collect();
+        let fired = if fired.is_empty() { "no rule fired".to_owned() } else { fired.join(", ") };
+        writeln!(out, "Phase {} {}: {fired}\n{}", phase.name, phase.stop, phase.plan)?;
+    }
     plan(&explanation.plan, out)?;
     let planning = milliseconds(explanation.planning);
     let counters = &explanation.counters;

@@ -30,6 +30,9 @@ impl Exporter<'_, '_> {
             Some(Implementation::Template(template)) => return template.fill(&args),
             Some(Implementation::Scalar(udf)) => Expr::ScalarFunction(ScalarFunction::new_udf(udf.clone(), args)),
             Some(Implementation::OverRows(_)) => return Err(misplaced(function)),
+            None if function.name() == vaterite_planner::SINGLE_VALUE => {
+                datafusion::logical_expr::ScalarUDF::from(super::single_value::SingleValue::new()).call(args)
+            }
             None => {
                 let call = Expr::ScalarFunction(ScalarFunction::new_udf(self.state.udf(function.name())?, args));
                 self.coerce(call, &schema)?

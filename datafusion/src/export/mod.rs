@@ -8,19 +8,23 @@
 //! | `mod` | projections, sorts, limits, unions, exchanges and opaque operators |
 //! | `counter` | counters of actual rows |
 //! | `expr`, `call` | expressions; calls of functions |
+//! | `fold` | constant expressions, for the planner to have them evaluated |
 //! | `grouping` | aggregates and windows |
 //! | `join`, `join_node` | joins, as extension nodes; their physical operators |
 //! | `leaf` | scans with their filters, and `VALUES` |
 //! | `lower` | what DataFusion lacks, restated in the algebra |
+//! | `single_value` | the check on a decorrelated scalar subquery |
 
 mod call;
 mod counter;
 mod expr;
+mod fold;
 mod grouping;
 mod join;
 mod join_node;
 mod leaf;
 mod lower;
+mod single_value;
 
 use std::sync::Arc;
 
@@ -39,6 +43,7 @@ use vaterite_metadata::Query;
 use self::counter::CounterNode;
 pub(crate) use self::counter::{Tallies, keeps_every_row};
 use self::expr::convert;
+pub(crate) use self::fold::Folder;
 pub(crate) use self::join_node::JoinPlanner;
 use crate::{Error, Result, types};
 

@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
-use datafusion::common::{Column, DFSchemaRef, Result, internal_datafusion_err};
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, LogicalPlanBuilder, UserDefinedLogicalNodeCore};
+use datafusion::common::{DFSchemaRef, Result, internal_datafusion_err};
+use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use vaterite_algebra::Hints;
 
 /// DataFusion's rules prune columns through it, and push neither filters nor limits below it.
@@ -28,29 +28,6 @@ impl HintNode {
 
     /// `plan` and its subqueries, without hints.
     pub(crate) fn remove_all(plan: LogicalPlan) -> Result<LogicalPlan> {
-        Self::replace_all(plan, |_, hint| Ok(LogicalPlan::clone(&hint.input)))
-    }
-
-    /// `plan` in a form that DataFusion's rules can decorrelate.
-    pub(crate) fn prepare_for_rules(plan: LogicalPlan) -> Result<LogicalPlan> {
-        Self::replace_all(plan, |node, hint| {
-            // Decorrelated, a block yields the rows for all outer rows at once, which its hint does not describe.
-            if !hint.input.all_out_ref_exprs().is_empty() {
-                return Ok(LogicalPlan::clone(&hint.input));
-            }
-            // The rule for `IN` looks for the subquery's one column. It cannot see it through an extension, and may
-            // take it twice if it has no qualifier.
-            let [column] = &node.schema().columns()[..] else { return Ok(node.clone()) };
-            let qualified = Expr::Column(Column::new(Some("hinted"), &column.name));
-            let output = qualified.alias_qualified(column.relation.clone(), &column.name);
-            LogicalPlanBuilder::from(node.clone()).alias("hinted")?.project([output])?.build()
-        })
-    }
-
-    fn replace_all(
-        plan: LogicalPlan,
-        replace: impl Fn(&LogicalPlan, &Self) -> Result<LogicalPlan>,
-    ) -> Result<LogicalPlan> {
         // Most plans have none, and looking costs less than rebuilding.
         let search = plan.apply_with_subqueries(|node| {
             Ok(if Self::of(node).is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
@@ -59,7 +36,7 @@ impl HintNode {
             return Ok(plan);
         }
         let replaced = plan.transform_up_with_subqueries(|node| match Self::of(&node) {
-            Some(hint) => Ok(Transformed::yes(replace(&node, hint)?)),
+            Some(hint) => Ok(Transformed::yes(LogicalPlan::clone(&hint.input))),
             None => Ok(Transformed::no(node)),
         });
         Ok(replaced?.data)

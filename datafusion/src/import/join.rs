@@ -2,7 +2,10 @@
 
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::{self as logical, utils::split_conjunction};
-use vaterite_algebra::{ColumnId, Comparison, DataType, ExprId, Join, JoinKind, NodeId, Test};
+use vaterite_algebra::{
+    Aggregate, ColumnId, Comparison, DataType, ExprId, Grouping, Join, JoinKind, NodeId, Quantifier, SetKind,
+    SetOperation, Test,
+};
 
 use super::{Importer, Relation, Scope};
 use crate::{Error, Result};
@@ -11,6 +14,9 @@ impl Importer<'_> {
     pub(super) fn join(&mut self, join: &logical::Join, siblings: &Scope) -> Result<(NodeId, Vec<ColumnId>)> {
         let left = self.relation_beside(&join.left, siblings)?;
         let right = self.relation_beside(&join.right, &siblings.with(&left))?;
+        if let Some(kind) = self.set_operation_with_copies(join, &left) {
+            return self.set_operation(kind, join, [left, right]);
+        }
         let condition = self.condition(join, &left, &right)?;
         let kind = match join.join_type {
             JoinType::Inner => JoinKind::Inner,
@@ -35,6 +41,52 @@ impl Importer<'_> {
             _ => {}
         }
         Ok((self.plan.add(Join::new(kind, condition), &[first.node, second.node])?, columns))
+    }
+
+    /// DataFusion's binder writes `INTERSECT ALL` and `EXCEPT ALL` as a semi or anti join in which NULL matches NULL,
+    /// as it does nothing else. That lets one row match any number of copies, which is only right without copies.
+    fn set_operation_with_copies(&self, join: &logical::Join, left: &Relation) -> Option<SetKind> {
+        let distinct = self
+            .plan
+            .node(left.node)
+            .operator::<Aggregate>()
+            .filter(|it| it.calls.is_empty() && matches!(it.grouping, Grouping::Keys(_)));
+        let compares_rows = join.null_equality == NullEquality::NullEqualsNull
+            && join.filter.is_none()
+            && join.on.len() == left.columns().len();
+        match join.join_type {
+            _ if !compares_rows
+                || distinct
+                    .is_some_and(|it| it.grouping.input_columns().iter().all(|key| left.columns().contains(key))) =>
+            {
+                None
+            }
+            JoinType::LeftSemi => Some(SetKind::Intersect),
+            JoinType::LeftAnti => Some(SetKind::Except),
+            _ => None,
+        }
+    }
+
+    fn set_operation(
+        &mut self,
+        kind: SetKind,
+        join: &logical::Join,
+        sides: [Relation; 2],
+    ) -> Result<(NodeId, Vec<ColumnId>)> {
+        let (mut inputs, mut lists) = (Vec::new(), Vec::new());
+        let (left_keys, right_keys): (Vec<_>, Vec<_>) = join.on.iter().cloned().unzip();
+        for (side, keys) in sides.iter().zip([left_keys, right_keys]) {
+            let mut prelude = self.prelude(side.node);
+            lists.push(self.key_columns(&keys, &side.scope(), &mut prelude)?);
+            inputs.push(prelude.finish()?);
+        }
+        let columns: Vec<_> = lists[0].iter().map(|&column| self.plan.new_column_like(column)).collect();
+        let node = self.plan.add(SetOperation::new(kind, Quantifier::All, columns.clone(), lists), &inputs)?;
+        // The sides were compared in a common type, and the result has the left one's.
+        let as_left = |(&column, own): (&ColumnId, ColumnId)| {
+            self.converted(self.plan.reference(column), self.plan.column(own).data_type())
+        };
+        self.project(node, &columns.iter().zip(sides[0].columns()).map(as_left).collect::<Vec<_>>(), &join.schema)
     }
 
     fn condition(&mut self, join: &logical::Join, left: &Relation, right: &Relation) -> Result<ExprId> {

@@ -1,4 +1,4 @@
-//! From DataFusion's logical plan, analyzed and maybe optimized, to the algebra.
+//! From DataFusion's logical plan, analyzed but not optimized, to the algebra.
 //!
 //! DataFusion names a column by qualifier and name, and the algebra by id. So each imported operator comes with the
 //! id of each field of its schema, and aliases, renames and reorderings need no node.

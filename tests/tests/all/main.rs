@@ -12,5 +12,7 @@ mod hints;
 mod import;
 mod literals;
 mod physical;
+mod rewrites;
 mod round_trip;
+mod rule_cases;
 mod statistics;

@@ -1,0 +1,51 @@
+//! What rules and passes work with.
+
+use std::cell::RefCell;
+
+use hashbrown::HashMap;
+use vaterite_algebra::{ExprId, Fold, NodeId, Plan};
+use vaterite_metadata::Query;
+
+use crate::simplify::Truth;
+use crate::{Error, Result};
+
+/// One run of a planner: the plan, the metadata query, and the engine's help in folding constants.
+pub struct Context<'a> {
+    query: &'a Query<'a>,
+    pub(crate) folder: Option<&'a dyn Fold>,
+    pub(crate) simplified: RefCell<HashMap<(ExprId, Truth), ExprId>>,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(query: &'a Query<'a>, folder: Option<&'a dyn Fold>) -> Self {
+        Self { query, folder, simplified: RefCell::default() }
+    }
+
+    /// The metadata query. Whether a rewrite is valid may rest on facts only.
+    pub fn query(&self) -> &'a Query<'a> {
+        self.query
+    }
+
+    /// The plan, to read and to add nodes to.
+    pub fn plan(&self) -> &'a Plan {
+        self.query.plan()
+    }
+
+    /// Checks that what `rule` offers for `old` can stand in for it.
+    pub(crate) fn check_offer(&self, rule: &str, old: NodeId, new: NodeId) -> Result<()> {
+        let plan = self.plan();
+        let (old, new) = (plan.node(old), plan.try_node(new)?);
+        let reason = if old.column_set() != new.column_set() {
+            let names = |node: &vaterite_algebra::Node| plan.show_columns(node.columns().iter().copied());
+            format!("it turned the columns [{}] into [{}]", names(old), names(new))
+        } else if !new.outer_columns().is_subset(old.outer_columns()) {
+            format!(
+                "its result reads [{}], which no input has",
+                plan.show_columns(&new.outer_columns().difference(old.outer_columns()))
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Error::FaultyRule { rule: rule.to_owned(), reason })
+    }
+}

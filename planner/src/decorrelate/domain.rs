@@ -1,0 +1,436 @@
+//! Computes a correlated sub-plan at once for every binding of the outer columns that it reads.
+//!
+//! The *domain* is the set of those bindings. [`Domain::push`] gives a plan without correlation, which has
+//! a copy of each outer column, and for each binding in the domain exactly the rows that the sub-plan has.
+//! It may have rows for other bindings too: the final join on the copies drops them.
+
+use vaterite_algebra::{
+    Aggregate, AggregateCall, ColumnId, ColumnSet, Comparison, DataType, Exchange, ExprId, ExprKind, Filter, Frame,
+    FrameBound, FrameUnit, Function, Grouping, Hint, Join, JoinKind, Limit, Node, NodeId, NullBehavior, Plan, Project,
+    Quantifier, SetKind, SetOperation, Side, Sort, Test, Value, Values, Window, WindowCall, with_stack,
+};
+use vaterite_metadata::NotNull;
+
+use crate::rewrite::{Conjuncts, extended, filtered, joined, narrowed};
+use crate::{Context, Error, Result};
+
+pub(super) struct Domain<'a> {
+    context: &'a Context<'a>,
+    plan: &'a Plan,
+    left: NodeId,
+    /// The columns of `left` that the right input reads.
+    outer: ColumnSet,
+}
+
+/// A sub-plan without correlation, and its copies of the outer columns, in their order.
+struct Bound {
+    node: NodeId,
+    copies: Vec<ColumnId>,
+}
+
+impl<'a> Domain<'a> {
+    pub(super) fn of(context: &'a Context<'a>, left: NodeId, right: NodeId) -> Result<Self> {
+        let plan = context.plan();
+        Ok(Self {
+            context,
+            plan,
+            left,
+            outer: plan.try_node(right)?.outer_columns().intersection(plan.node(left).column_set()),
+        })
+    }
+
+    /// The lateral join of the left input with `right`. It has the copies on top of its columns.
+    pub(super) fn join(&self, kind: JoinKind, right: NodeId, condition: ExprId) -> Result<NodeId> {
+        let right = self.push(right)?;
+        let same = self.same_binding((self.left, self.outer.as_slice()), &right)?;
+        joined(self.plan, kind, [self.left, right.node], same.into_iter().chain([condition]))
+    }
+
+    /// Each left row with its one row of `aggregate` over `input`, if that is global and its functions are known.
+    pub(super) fn join_global_aggregate(&self, aggregate: &Aggregate, input: NodeId) -> Result<Option<NodeId>> {
+        self.with_global_aggregate(&Bound { node: self.left, copies: self.outer.as_slice().to_vec() }, aggregate, input)
+    }
+
+    fn is_correlated(&self, node: NodeId) -> bool {
+        !self.plan.node(node).outer_columns().is_disjoint(&self.outer)
+    }
+
+    fn new_copies(&self) -> Vec<ColumnId> {
+        self.outer.iter().map(|column| self.plan.new_column_like(column)).collect()
+    }
+
+    /// `expr`, reading the copies in place of the outer columns.
+    fn bind(&self, expr: ExprId, copies: &[ColumnId]) -> Result<ExprId> {
+        let copy =
+            |column| self.outer.iter().position(|outer| outer == column).map(|at| self.plan.reference(copies[at]));
+        self.plan
+            .substitute(expr, copy)
+            .ok_or_else(|| Error::Correlated("a subquery in an operator that cannot be rewritten".into()))
+    }
+
+    fn bind_call(&self, call: &mut AggregateCall, copies: &[ColumnId]) -> Result<()> {
+        call.args
+            .iter_mut()
+            .chain(&mut call.filter)
+            .try_for_each(|expr| self.bind(*expr, copies).map(|bound| *expr = bound))
+    }
+
+    /// NULL is a binding like any other, so it matches itself.
+    fn same_binding(&self, (left, columns): (NodeId, &[ColumnId]), right: &Bound) -> Result<Conjuncts> {
+        let (plan, query) = (self.plan, self.context.query());
+        let (left_filled, right_filled) = (query.get(NotNull, left)?, query.get(NotNull, right.node)?);
+        let same = |(&a, &b): (&ColumnId, &ColumnId)| {
+            let op = if left_filled.contains(a) || right_filled.contains(b) {
+                Comparison::Eq
+            } else {
+                Comparison::NotDistinct
+            };
+            plan.compare(op, plan.reference(a), plan.reference(b))
+        };
+        Ok(columns.iter().zip(&right.copies).map(same).collect())
+    }
+
+    /// The domain itself, or a superset of it.
+    fn bindings(&self) -> Result<Bound> {
+        let (plan, copies) = (self.plan, self.new_copies());
+        let distinct =
+            plan.build_on(self.repeatable(self.left, &self.outer)?).aggregate(self.outer.as_slice(), Vec::new())?;
+        let renamed = copies.iter().copied().zip(self.outer.iter().map(|column| plan.reference(column))).collect();
+        Ok(Bound { node: distinct.apply(Project::new(copies.clone(), renamed))?.node(), copies })
+    }
+
+    /// A plan with at least the combinations of `columns` that `id` has, on every run.
+    ///
+    /// The left input is read a second time here, and a limit or a volatile filter might then keep other rows.
+    /// Joins that only add to the rows of one side are left out too, which makes the second reading cheaper.
+    fn repeatable(&self, id: NodeId, columns: &ColumnSet) -> Result<NodeId> {
+        let (plan, node) = (self.plan, self.plan.node(id));
+        let below = |input| with_stack(|| self.repeatable(input, columns));
+        let has_all = |input: NodeId| columns.is_subset(plan.node(input).column_set());
+        if let Some(filter) = node.operator::<Filter>() {
+            let stable: Conjuncts =
+                plan.conjuncts(filter.predicate).filter(|&conjunct| !plan.expr(conjunct).is_volatile()).collect();
+            let needed =
+                stable.iter().flat_map(|&conjunct| plan.expr(conjunct).columns()).chain(columns).collect::<ColumnSet>();
+            let input = with_stack(|| self.repeatable(node.inputs()[0], &needed.intersection(node.column_set())));
+            return input.and_then(|input| filtered(plan, input, stable)).or_else(|_| below(node.inputs()[0]));
+        }
+        if let Some(join) = node.operator::<Join>() {
+            let only_adds = |side: Side| {
+                join.kind != JoinKind::Inner && !join.kind.pads(side) && has_all(node.inputs()[side.index()])
+            };
+            if let Some(side) = [Side::Left, Side::Right].into_iter().find(|&side| only_adds(side)) {
+                return below(node.inputs()[side.index()]);
+            }
+            if join.kind == JoinKind::Inner && !plan.expr(join.condition).is_volatile() {
+                let needed = columns.union(plan.expr(join.condition).columns());
+                let side = |&input: &NodeId| {
+                    with_stack(|| self.repeatable(input, &needed.intersection(plan.node(input).column_set())))
+                };
+                return Ok(plan.with_inputs(id, &node.inputs().iter().map(side).collect::<Result<Vec<_>>>()?)?);
+            }
+        }
+        if let Some(project) = node.operator::<Project>() {
+            let computed: Vec<_> =
+                project.computed().iter().copied().filter(|&(column, _)| columns.contains(column)).collect();
+            if computed.iter().all(|&(_, definition)| !plan.expr(definition).is_volatile()) {
+                let needed = computed
+                    .iter()
+                    .flat_map(|&(_, definition)| plan.expr(definition).columns())
+                    .chain(columns)
+                    .collect::<ColumnSet>();
+                let needed = needed.intersection(plan.node(node.inputs()[0]).column_set());
+                let input = with_stack(|| self.repeatable(node.inputs()[0], &needed))?;
+                return Ok(plan.add(Project::new(columns.as_slice().to_vec(), computed), &[input])?);
+            }
+        }
+        let only_drops_or_adds = node.operator::<Limit>().is_some()
+            || node.operator::<Sort>().is_some()
+            || node.operator::<Window>().is_some();
+        match node.inputs() {
+            &[input] if only_drops_or_adds && has_all(input) => below(input),
+            _ if node.is_volatile() => {
+                Err(Error::Correlated("a subquery that reads a value drawn by a volatile function".into()))
+            }
+            _ => Ok(id),
+        }
+    }
+
+    fn push(&self, id: NodeId) -> Result<Bound> {
+        with_stack(|| self.push_into(id, self.plan.node(id)))
+    }
+
+    fn push_into(&self, id: NodeId, node: &Node) -> Result<Bound> {
+        let plan = self.plan;
+        if !self.is_correlated(id) {
+            let bindings = self.bindings()?;
+            return Ok(Bound { node: joined(plan, JoinKind::Inner, [bindings.node, id], [])?, ..bindings });
+        }
+        if let Some(filter) = node.operator::<Filter>() {
+            self.filter(node.inputs()[0], filter.predicate)
+        } else if let Some(project) = node.operator::<Project>() {
+            let Bound { node: input, copies } = self.push(node.inputs()[0])?;
+            let computed = project
+                .computed()
+                .iter()
+                .map(|&(column, expr)| Ok((column, self.bind(expr, &copies)?)))
+                .collect::<Result<_>>()?;
+            Ok(Bound {
+                node: plan.add(Project::new([project.columns(), &copies].concat(), computed), &[input])?,
+                copies,
+            })
+        } else if let Some(join) = node.operator::<Join>() {
+            self.push_join(join, [node.inputs()[0], node.inputs()[1]])
+        } else if let Some(aggregate) = node.operator::<Aggregate>() {
+            self.aggregate(aggregate, node.inputs()[0])
+        } else if let Some(mut window) = node.operator::<Window>().cloned() {
+            let Bound { node: input, copies } = self.push(node.inputs()[0])?;
+            window.partition_by.extend(&copies);
+            window.calls.iter_mut().try_for_each(|(_, windowed)| self.bind_call(&mut windowed.call, &copies))?;
+            Ok(Bound { node: plan.add(window, &[input])?, copies })
+        } else if let Some(limit) = node.operator::<Limit>() {
+            self.limit(limit, node.inputs()[0])
+        } else if let Some(mut operation) = node.operator::<SetOperation>().cloned() {
+            let (copies, branches) =
+                (self.new_copies(), node.inputs().iter().map(|&input| self.push(input)).collect::<Result<Vec<_>>>()?);
+            operation.columns.extend(&copies);
+            operation.input_columns.iter_mut().zip(&branches).for_each(|(list, branch)| list.extend(&branch.copies));
+            Ok(Bound {
+                node: plan.add(operation, &branches.iter().map(|branch| branch.node).collect::<Vec<_>>())?,
+                copies,
+            })
+        } else if let Some(mut values) = node.operator::<Values>().cloned() {
+            let (bindings, copies) = (self.bindings()?, self.new_copies());
+            values
+                .rows
+                .iter_mut()
+                .flatten()
+                .try_for_each(|cell| self.bind(*cell, &bindings.copies).map(|bound| *cell = bound))?;
+            let carried: Vec<_> = copies.iter().copied().zip(bindings.copies).collect();
+            Ok(Bound { node: rows_over(plan, &values, bindings.node, &carried)?, copies })
+        } else if node.operator::<Sort>().is_some()
+            || node.operator::<Exchange>().is_some()
+            || node.operator::<Hint>().is_some()
+        {
+            // Without a limit above, the order of a subquery means nothing. A hint describes one run, not all at once.
+            self.push(node.inputs()[0])
+        } else {
+            Err(Error::Correlated(format!(
+                "a reference to the enclosing query below {} {}",
+                node.class(),
+                node.describe(plan)
+            )))
+        }
+    }
+
+    /// If each outer column is equated with a value of the input, that value can be its copy, and no domain is needed.
+    fn filter(&self, input: NodeId, predicate: ExprId) -> Result<Bound> {
+        let plan = self.plan;
+        let equated = |column: ColumnId| {
+            plan.conjuncts(predicate).find_map(|conjunct| {
+                let (ExprKind::Compare(Comparison::Eq), &[a, b]) = plan.expr(conjunct).parts() else { return None };
+                let (own, other) = [(a, b), (b, a)].into_iter().find(|&(own, _)| own == plan.reference(column))?;
+                let (own, value) = (plan.expr(own), plan.expr(other));
+                let is_exact = value.data_type() == own.data_type() && !own.data_type().is_float();
+                (is_exact && !value.is_volatile() && value.columns().is_disjoint(&self.outer))
+                    .then_some((conjunct, other))
+            })
+        };
+        let Some(equalities) =
+            self.outer.iter().map(equated).collect::<Option<Vec<_>>>().filter(|_| !self.is_correlated(input))
+        else {
+            let input = self.push(input)?;
+            return Ok(Bound { node: filtered(plan, input.node, [self.bind(predicate, &input.copies)?])?, ..input });
+        };
+        let copies = self.new_copies();
+        let with_copies =
+            extended(plan, input, copies.iter().copied().zip(equalities.iter().map(|&(_, value)| value)).collect())?;
+        let rest =
+            plan.and(plan.conjuncts(predicate).filter(|conjunct| !equalities.iter().any(|(used, _)| used == conjunct)));
+        let filled = copies.iter().map(|&copy| plan.is(Test::NotNull, plan.reference(copy)));
+        Ok(Bound { node: filtered(plan, with_copies, filled.chain([self.bind(rest, &copies)?]))?, copies })
+    }
+
+    fn push_join(&self, join: &Join, [left, right]: [NodeId; 2]) -> Result<Bound> {
+        let plan = self.plan;
+        let (kind, [first, second]) = match join.kind {
+            JoinKind::Inner if !self.is_correlated(left) && !self.is_correlated(right) => {
+                return self.filter(joined(plan, JoinKind::Inner, [left, right], [])?, join.condition);
+            }
+            JoinKind::Inner if !self.is_correlated(left) => (JoinKind::Inner, [right, left]),
+            JoinKind::Right => (JoinKind::Left, [right, left]),
+            kind => (kind, [left, right]),
+        };
+        let first = self.push(first)?;
+        let condition = self.bind(join.condition, &first.copies)?;
+        if kind != JoinKind::Full && !self.is_correlated(second) {
+            return Ok(Bound { node: joined(plan, kind, [first.node, second], [condition])?, ..first });
+        }
+        let second = self.push(second)?;
+        let same = self.same_binding((first.node, &first.copies), &second)?;
+        let node = joined(plan, kind, [first.node, second.node], same.into_iter().chain([condition]))?;
+        if kind != JoinKind::Full {
+            return Ok(Bound { node, ..first });
+        }
+        let copies = self.new_copies();
+        let either = |(&a, &b): (&ColumnId, &ColumnId)| or_else(plan, plan.reference(a), plan.reference(b));
+        Ok(Bound {
+            node: extended(
+                plan,
+                node,
+                copies.iter().copied().zip(first.copies.iter().zip(&second.copies).map(either)).collect(),
+            )?,
+            copies,
+        })
+    }
+
+    fn aggregate(&self, aggregate: &Aggregate, input: NodeId) -> Result<Bound> {
+        let plan = self.plan;
+        let has_a_row_without_input = match &aggregate.grouping {
+            Grouping::Sets(sets) => sets.sets.iter().any(Vec::is_empty),
+            grouping => *grouping == Grouping::Global,
+        };
+        if !has_a_row_without_input {
+            return self.grouped(aggregate.clone(), self.push(input)?);
+        }
+        let bindings = self.bindings()?;
+        if let Some(node) = self.with_global_aggregate(&bindings, aggregate, input)? {
+            return Ok(Bound { node, ..bindings });
+        }
+
+        // For any function: pad each binding that has no rows with one, which the calls then skip.
+        let (input, is_real) = (self.push(input)?, plan.new_column("is_real", DataType::Boolean));
+        let input = Bound { node: extended(plan, input.node, vec![(is_real, plan.literal(true))])?, ..input };
+        let padded = joined(
+            plan,
+            JoinKind::Left,
+            [bindings.node, input.node],
+            self.same_binding((bindings.node, &bindings.copies), &input)?,
+        )?;
+        let mut aggregate = aggregate.clone();
+        aggregate.calls.iter_mut().for_each(|(_, call)| {
+            call.filter = Some(plan.and(call.filter.into_iter().chain([plan.reference(is_real)])))
+        });
+        let Grouping::Sets(sets) = aggregate.grouping.clone() else {
+            return self.grouped(aggregate, Bound { node: padded, ..bindings });
+        };
+        if sets.sets.iter().any(|set| !set.is_empty()) {
+            // The padding would also make a group in the other sets, and the sets' ids are the engine's own.
+            return Err(Error::Correlated(
+                "a reference to the enclosing query below ROLLUP, CUBE or an empty grouping set".into(),
+            ));
+        }
+        self.grouped(aggregate, Bound { node: padded, ..bindings })
+    }
+
+    /// Groups by the copies too.
+    fn grouped(&self, mut aggregate: Aggregate, input: Bound) -> Result<Bound> {
+        aggregate.calls.iter_mut().try_for_each(|(_, call)| self.bind_call(call, &input.copies))?;
+        let mut copies = input.copies.clone();
+        if let Grouping::Sets(sets) = &mut aggregate.grouping {
+            // In front, so that the bits of the other keys in a set's id stay where they are.
+            copies = self.new_copies();
+            sets.keys.splice(..0, copies.iter().copied().zip(input.copies));
+            for set in &mut sets.sets {
+                *set = (0..copies.len()).chain(set.iter().map(|key| key + copies.len())).collect();
+            }
+        } else {
+            aggregate.grouping = Grouping::Keys([aggregate.grouping.input_columns(), input.copies].concat());
+        }
+        Ok(Bound { node: self.plan.add(aggregate, &[input.node])?, copies })
+    }
+
+    /// A binding without rows has no group, but still needs its result: NULL, or 0 for a count.
+    fn with_global_aggregate(&self, bindings: &Bound, aggregate: &Aggregate, input: NodeId) -> Result<Option<NodeId>> {
+        let plan = self.plan;
+        let is_known = |call: &AggregateCall| {
+            matches!(call.function.name(), "count" | "sum" | "avg" | "min" | "max" | "first_value")
+        };
+        if aggregate.grouping != Grouping::Global || !aggregate.calls.iter().all(|(_, call)| is_known(call)) {
+            return Ok(None);
+        }
+        let (mut per_binding, mut counts) = (aggregate.clone(), Vec::new());
+        for (column, _) in per_binding.calls.iter_mut().filter(|(_, call)| call.function.name() == "count") {
+            let (result, counted) = (*column, plan.new_column_like(*column));
+            let zero = plan.typed_literal(Value::Integer(0), plan.column(result).data_type().clone());
+            counts.push((result, or_else(plan, plan.reference(counted), zero)));
+            *column = counted;
+        }
+        let groups = self.grouped(per_binding, self.push(input)?)?;
+        let all = joined(
+            plan,
+            JoinKind::Left,
+            [bindings.node, groups.node],
+            self.same_binding((bindings.node, &bindings.copies), &groups)?,
+        )?;
+        let columns = plan
+            .node(bindings.node)
+            .column_set()
+            .iter()
+            .chain(aggregate.calls.iter().map(|&(column, _)| column))
+            .collect();
+        narrowed(plan, extended(plan, all, counts)?, &columns).map(Some)
+    }
+
+    /// Numbers the rows of each binding in the order of the sort below, and keeps the numbers in range.
+    fn limit(&self, limit: &Limit, input: NodeId) -> Result<Bound> {
+        let (plan, below) = (self.plan, self.plan.node(input));
+        if below.operator::<Project>().is_some() {
+            // The projection may drop the sort's keys, so the limit goes below it.
+            return self.push(plan.with_inputs(input, &[plan.add(limit.clone(), below.inputs())?])?);
+        }
+        if let Some(inner) = below.operator::<Limit>() {
+            let merged = Limit::new(
+                inner.offset.saturating_add(limit.offset),
+                inner.fetch.map(|rows| limit.apply(rows)).or(limit.fetch),
+            );
+            return self.limit(&merged, below.inputs()[0]);
+        }
+        let order = below.operator::<Sort>().map_or_else(Vec::new, |sort| sort.keys.clone());
+        let Bound { node, copies } = self.push(input)?;
+        let unsigned = |value| plan.typed_literal(value, DataType::UInt64);
+        let frame = Frame::new(FrameUnit::Rows, FrameBound::Preceding(unsigned(Value::Null)), FrameBound::CurrentRow);
+        let call = WindowCall::new(
+            AggregateCall::new(Function::new("row_number").with_nulls(NullBehavior::Never), Vec::new()),
+            frame,
+        );
+        let number = plan.new_column("row_number", DataType::UInt64);
+        let numbered = plan.add(Window::new(copies.clone(), order, vec![(number, call)]), &[node])?;
+        let against = |op, rows: u64| plan.compare(op, plan.reference(number), unsigned(Value::Integer(rows.into())));
+        let first = (limit.offset > 0).then(|| against(Comparison::Gt, limit.offset));
+        let last = limit.fetch.map(|fetch| against(Comparison::LtEq, fetch.saturating_add(limit.offset)));
+        Ok(Bound { node: filtered(plan, numbered, first.into_iter().chain(last))?, copies })
+    }
+}
+
+/// `COALESCE(value, otherwise)`.
+fn or_else(plan: &Plan, value: ExprId, otherwise: ExprId) -> ExprId {
+    plan.make_expr(
+        ExprKind::Case,
+        &[plan.is(Test::Null, value), otherwise, value],
+        plan.expr(value).data_type().clone(),
+    )
+}
+
+/// The rows of `values`, computed for each row of `input`. Each pair in `carried` is a new column and the input's that it copies.
+pub(super) fn rows_over(
+    plan: &Plan,
+    values: &Values,
+    input: NodeId,
+    carried: &[(ColumnId, ColumnId)],
+) -> Result<NodeId> {
+    let outputs: Vec<ColumnId> =
+        values.columns.iter().copied().chain(carried.iter().map(|&(output, _)| output)).collect();
+    let row_under = |columns: &[ColumnId], row: &[ExprId]| {
+        let cells = row.iter().copied().chain(carried.iter().map(|&(_, source)| plan.reference(source)));
+        plan.add(Project::new(columns.to_vec(), columns.iter().copied().zip(cells).collect()), &[input])
+    };
+    if let [row] = &values.rows[..] {
+        return Ok(row_under(&outputs, row)?);
+    }
+    let lists: Vec<Vec<ColumnId>> =
+        values.rows.iter().map(|_| outputs.iter().map(|&output| plan.new_column_like(output)).collect()).collect();
+    let branches =
+        lists.iter().zip(&values.rows).map(|(columns, row)| row_under(columns, row)).collect::<Result<Vec<_>, _>>()?;
+    Ok(plan.add(SetOperation::new(SetKind::Union, Quantifier::All, outputs, lists), &branches)?)
+}

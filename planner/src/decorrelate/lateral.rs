@@ -1,0 +1,150 @@
+//! Makes a join whose right input may read the left into one whose inputs are independent.
+
+use vaterite_algebra::{
+    Aggregate, ColumnSet, ExprId, Filter, Grouping, Join, JoinKind, Limit, NodeId, Plan, Project, Side, Sort,
+    with_stack,
+};
+
+use super::domain::Domain;
+use crate::rewrite::{Conjuncts, filtered, is_lateral, joined, narrowed};
+use crate::{Context, Error, Result};
+
+pub(super) fn join(
+    context: &Context<'_>,
+    kind: JoinKind,
+    [left, right]: [NodeId; 2],
+    condition: ExprId,
+) -> Result<NodeId> {
+    let plan = context.plan();
+    if !is_lateral(plan, [left, right]) {
+        return joined(plan, kind, [left, right], [condition]);
+    }
+    if kind.pads(Side::Left) {
+        return Err(Error::Correlated("a right or full join whose right input reads the left".into()));
+    }
+    let left_columns = plan.node(left).column_set();
+    let output = plan.node(joined(plan, kind, [left, right], [condition])?).column_set();
+    let (right, condition) =
+        if kind.outputs_right() { (right, condition) } else { for_existence(plan, right, condition) };
+
+    let mut lifted = Conjuncts::new();
+    let result = match lift(plan, right, left_columns, &mut lifted)? {
+        Some(independent) => joined(plan, kind, [left, independent], lifted.into_iter().chain([condition]))?,
+        None if kind == JoinKind::Inner => filtered(plan, for_each_row(context, left, right)?, [condition])?,
+        None => Domain::of(context, left, right)?.join(kind, right, condition)?,
+    };
+    narrowed(plan, result, output)
+}
+
+/// Strips from the top of `right` what does not change whether it has a matching row.
+fn for_existence(plan: &Plan, mut right: NodeId, mut condition: ExprId) -> (NodeId, ExprId) {
+    loop {
+        let node = plan.node(right);
+        let reads_rows = !plan.expr(condition).columns().is_disjoint(node.column_set());
+        if let Some(project) = node.operator::<Project>() {
+            match plan.substitute(condition, |column| project.definition(column)) {
+                Some(below) if !plan.expr(below).is_volatile() => condition = below,
+                _ => return (right, condition),
+            }
+        } else {
+            let is_distinct = node
+                .operator::<Aggregate>()
+                .is_some_and(|it| it.calls.is_empty() && matches!(it.grouping, Grouping::Keys(_)));
+            let keeps_a_row = node.operator::<Limit>().is_some_and(|limit| limit.offset == 0 && limit.fetch != Some(0))
+                && !reads_rows;
+            if !(is_distinct || keeps_a_row || node.operator::<Sort>().is_some()) {
+                return (right, condition);
+            }
+        }
+        right = node.inputs()[0];
+    }
+}
+
+/// `id` without the conjuncts that read `outer`, which go to `lifted`, and with the columns that those need.
+/// It is `None` if something else reads `outer`, or if a conjunct cannot rise.
+fn lift(plan: &Plan, id: NodeId, outer: &ColumnSet, lifted: &mut Conjuncts) -> Result<Option<NodeId>> {
+    let node = plan.node(id);
+    if node.outer_columns().is_disjoint(outer) {
+        return Ok(Some(id));
+    }
+    let is_own = |expr: &ExprId| plan.expr(*expr).columns().is_disjoint(outer);
+    let can_pass = match (node.operator::<Join>(), node.operator::<Project>()) {
+        (Some(join), _) if join.kind == JoinKind::Inner => true,
+        (Some(join), _) => {
+            !join.kind.pads(Side::Left)
+                && is_own(&join.condition)
+                && plan.node(node.inputs()[1]).outer_columns().is_disjoint(outer)
+        }
+        (_, Some(project)) => {
+            project.computed().iter().all(|(_, definition)| is_own(definition) && !plan.expr(*definition).is_volatile())
+        }
+        _ => node.operator::<Filter>().is_some() || node.operator::<Sort>().is_some(),
+    };
+    if !can_pass {
+        return Ok(None);
+    }
+    let before = lifted.len();
+    let inputs = node.inputs().iter().map(|&input| with_stack(|| lift(plan, input, outer, lifted)));
+    let Some(inputs) = inputs.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+
+    if let Some(project) = node.operator::<Project>() {
+        let read: ColumnSet = lifted[before..].iter().flat_map(|&conjunct| plan.expr(conjunct).columns()).collect();
+        let exposed = read.intersection(plan.node(inputs[0]).column_set()).difference(node.column_set());
+        // A column of the same id may be in sight up there, if the sub-plan is used twice.
+        if !exposed.is_disjoint(outer) {
+            return Ok(None);
+        }
+        return Ok(Some(plan.add(
+            Project::new([project.columns(), exposed.as_slice()].concat(), project.computed().to_vec()),
+            &inputs,
+        )?));
+    }
+    let inner_join = node.operator::<Join>().filter(|join| join.kind == JoinKind::Inner);
+    let Some(predicate) =
+        inner_join.map(|join| join.condition).or(node.operator::<Filter>().map(|filter| filter.predicate))
+    else {
+        return Ok(Some(plan.with_inputs(id, &inputs)?));
+    };
+    let (own, correlated): (Conjuncts, Conjuncts) = plan.conjuncts(predicate).partition(is_own);
+    if correlated.iter().any(|&conjunct| plan.expr(conjunct).is_volatile()) {
+        return Ok(None);
+    }
+    lifted.extend(correlated);
+    match inputs[..] {
+        [left, right] if !plan.node(left).column_set().is_disjoint(plan.node(right).column_set()) => Ok(None),
+        [left, right] => joined(plan, JoinKind::Inner, [left, right], own).map(Some),
+        _ => filtered(plan, inputs[0], own).map(Some),
+    }
+}
+
+/// Each row of `left` with the rows that `right` has for it.
+///
+/// Projections and filters on top can wait until after the join. A global aggregate then needs no domain:
+/// the left rows themselves show which groups are empty.
+fn for_each_row(context: &Context<'_>, left: NodeId, right: NodeId) -> Result<NodeId> {
+    let (plan, node) = (context.plan(), context.plan().node(right));
+    let left_columns = plan.node(left).column_set();
+    if !is_lateral(plan, [left, right]) {
+        return joined(plan, JoinKind::Inner, [left, right], []);
+    }
+    let below = node.inputs().first().copied().filter(|&input| plan.node(input).column_set().is_disjoint(left_columns));
+    match (below, node.operator::<Project>(), node.operator::<Filter>(), node.operator::<Aggregate>()) {
+        (Some(input), Some(project), ..) => {
+            let columns = [plan.node(left).columns(), project.columns()].concat();
+            Ok(plan.add(
+                Project::new(columns, project.computed().to_vec()),
+                &[with_stack(|| for_each_row(context, left, input))?],
+            )?)
+        }
+        (Some(input), _, Some(filter), _) => {
+            filtered(plan, with_stack(|| for_each_row(context, left, input))?, [filter.predicate])
+        }
+        (.., Some(aggregate))
+            if let Some(result) =
+                Domain::of(context, left, right)?.join_global_aggregate(aggregate, node.inputs()[0])? =>
+        {
+            Ok(result)
+        }
+        _ => Domain::of(context, left, right)?.join(JoinKind::Inner, right, plan.literal(true)),
+    }
+}

@@ -1,0 +1,48 @@
+//! Turns correlated subqueries into joins, after Neumann and Kemper, "Unnesting Arbitrary Queries" (2015).
+//!
+//! | File | Step |
+//! |---|---|
+//! | `subqueries` | A subquery in an expression becomes a lateral join with the node's input |
+//! | `lateral` | A lateral join becomes a plain one, by lifting its correlated predicates out if that is enough |
+//! | `domain` | If not: the right input is computed at once for every value that the left can offer |
+//!
+//! The plan is rewritten from the leaves up, so the right input of a lateral join holds no other correlated
+//! subquery. A scalar or `EXISTS` subquery that reads nothing from outside stays, since it runs just once.
+
+mod domain;
+mod lateral;
+mod subqueries;
+
+use hashbrown::HashMap;
+use vaterite_algebra::{Join, NodeId, with_stack};
+
+use crate::rewrite::{is_lateral, map_children};
+use crate::{Context, Result};
+
+/// The name of the one function that an engine must offer for decorrelated plans.
+///
+/// `single_value(rows, value)` fails the query if `rows` is above 1, and else returns `value`. It stands where a
+/// scalar subquery stood that may have several rows. The aggregates `count` and `first_value` feed it.
+pub const SINGLE_VALUE: &str = "single_value";
+
+pub(crate) fn decorrelate(context: &Context<'_>, root: NodeId) -> Result<NodeId> {
+    visit(context, root, &mut HashMap::new())
+}
+
+fn visit(context: &Context<'_>, id: NodeId, done: &mut HashMap<NodeId, NodeId>) -> Result<NodeId> {
+    if let Some(&result) = done.get(&id) {
+        return Ok(result);
+    }
+    let plan = context.plan();
+    let rebuilt = map_children(plan, id, &mut |child| with_stack(|| visit(context, child, done)))?;
+    let node = plan.node(rebuilt);
+    let result = match (subqueries::remove(context, rebuilt)?, node.operator::<Join>(), node.inputs()) {
+        (Some(result), ..) => result,
+        (None, Some(join), &[left, right]) if is_lateral(plan, [left, right]) => {
+            lateral::join(context, join.kind, [left, right], join.condition)?
+        }
+        _ => rebuilt,
+    };
+    done.insert(id, result);
+    Ok(result)
+}

@@ -1,0 +1,123 @@
+//! A named program of rule sets and passes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use vaterite_algebra::NodeId;
+
+use crate::{Context, Result, RuleSet, StopReason};
+
+/// One stage of planning: rule sets and passes, run in the order in which they were added.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Phase {
+    name: String,
+    steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Rules(RuleSet),
+    Pass(Pass),
+}
+
+/// A rewrite that needs to see the whole plan, such as pruning columns. It has a rule's contract, and a name like one.
+#[derive(Clone)]
+pub struct Pass {
+    name: Arc<str>,
+    rewrite: Arc<Rewrite>,
+}
+
+type Rewrite = dyn Fn(&Context<'_>, NodeId) -> Result<NodeId> + Send + Sync;
+
+/// What a phase did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PhaseReport {
+    /// The name of the phase.
+    pub name: String,
+    /// The plan after it.
+    pub root: NodeId,
+    /// Each rule that fired and each pass that changed the plan, with how often, in the order of their first time.
+    pub fired: Vec<(String, usize)>,
+    /// Why its rule sets stopped: the first reason that is not a fixed point, if there is one.
+    pub stop: StopReason,
+}
+
+impl Pass {
+    /// A pass that gets the root of a plan and gives the new one.
+    pub fn new(name: &str, rewrite: impl Fn(&Context<'_>, NodeId) -> Result<NodeId> + Send + Sync + 'static) -> Self {
+        Self { name: name.into(), rewrite: Arc::new(rewrite) }
+    }
+}
+
+impl Phase {
+    /// A phase that does nothing yet.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.to_owned(), steps: Vec::new() }
+    }
+
+    /// Appends a set of rules.
+    pub fn rules(mut self, rules: RuleSet) -> Self {
+        self.steps.push(Step::Rules(rules));
+        self
+    }
+
+    /// Appends a pass.
+    pub fn pass(mut self, pass: Pass) -> Self {
+        self.steps.push(Step::Pass(pass));
+        self
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn rule_names(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().flat_map(|step| match step {
+            Step::Rules(set) => set.rules.iter().map(crate::Rule::name).collect(),
+            Step::Pass(pass) => vec![&*pass.name],
+        })
+    }
+
+    pub(crate) fn run(
+        &self,
+        context: &Context<'_>,
+        mut root: NodeId,
+        is_enabled: impl Fn(&str) -> bool,
+    ) -> Result<PhaseReport> {
+        let (mut fired, mut stop) = (Vec::<(String, usize)>::new(), StopReason::FixedPoint);
+        let mut count = |name: &str| match fired.iter_mut().find(|(known, _)| known == name) {
+            Some((_, times)) => *times += 1,
+            None => fired.push((name.to_owned(), 1)),
+        };
+        for step in &self.steps {
+            match step {
+                Step::Rules(set) => {
+                    let (rewritten, reason) = set.run(context, root, &is_enabled, &mut count)?;
+                    root = rewritten;
+                    if stop == StopReason::FixedPoint && reason != stop {
+                        tracing::warn!(phase = self.name, "the planner {reason}");
+                        stop = reason;
+                    }
+                }
+                Step::Pass(pass) if is_enabled(&pass.name) => {
+                    let rewritten = (pass.rewrite)(context, root)?;
+                    context.check_offer(&pass.name, root, rewritten)?;
+                    if std::mem::replace(&mut root, rewritten) != rewritten {
+                        count(&pass.name);
+                    }
+                }
+                Step::Pass(_) => {}
+            }
+        }
+        Ok(PhaseReport { name: self.name.clone(), root, fired, stop })
+    }
+}
+
+impl fmt::Debug for Pass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}

@@ -1,0 +1,54 @@
+//! Merges and removes projections.
+
+use hashbrown::HashMap;
+use vaterite_algebra::{ColumnId, ExprId, Plan, Project, with_stack};
+
+use super::{LARGEST_INLINED, Offer, pair};
+use crate::{Match, Operand, Rule};
+
+pub(crate) fn rules() -> Vec<Rule> {
+    vec![
+        Rule::new("ProjectRemove", Operand::of::<Project>(), |found| Ok(Some(found.input(0, 0))))
+            .matches(|found| Ok(found.columns_of(found.node(0)) == found.columns_of(found.input(0, 0)))),
+        Rule::new("ProjectMerge", pair::<Project, Project>(), merge),
+    ]
+}
+
+fn count_uses(plan: &Plan, expr: ExprId, uses: &mut HashMap<ColumnId, usize>) {
+    let expr = plan.expr(expr);
+    if let Some(column) = expr.as_column() {
+        *uses.entry(column).or_default() += 1;
+    }
+    expr.args().iter().for_each(|&arg| with_stack(|| count_uses(plan, arg, uses)));
+}
+
+/// Not if a definition would then be evaluated twice: that costs time, and a volatile one would give two values.
+fn merge(found: &Match<'_>) -> Offer {
+    let (plan, top, bottom) = (found.plan(), found.operator::<Project>(0)?, found.operator::<Project>(1)?);
+    let definition_of =
+        |column| top.definition(column).or_else(|| bottom.definition(column).map(|_| plan.reference(column)));
+    let outputs: Vec<_> = top.columns().iter().filter_map(|&column| Some((column, definition_of(column)?))).collect();
+
+    let is_costly = |&&(_, definition): &&(ColumnId, ExprId)| {
+        plan.expr(definition).size() > 1 || plan.expr(definition).is_volatile()
+    };
+    if bottom.computed().iter().any(|computed| is_costly(&computed)) {
+        if outputs.iter().any(|&(_, expr)| plan.expr(expr).size() > LARGEST_INLINED) {
+            return Ok(None);
+        }
+        let mut uses = HashMap::new();
+        outputs.iter().for_each(|&(_, expr)| count_uses(plan, expr, &mut uses));
+        if bottom.computed().iter().filter(is_costly).any(|(column, _)| uses.get(column) > Some(&1)) {
+            return Ok(None);
+        }
+    }
+    let inlined = outputs
+        .into_iter()
+        .map(|(column, expr)| Some((column, plan.substitute(expr, |read| bottom.definition(read))?)));
+    let Some(computed) = inlined.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    // The top may define anew a column that the bottom had dropped, as when a join's side turned out to be empty.
+    if computed.iter().any(|&(column, _)| found.columns_of(found.input(1, 0)).contains(column)) {
+        return Ok(None);
+    }
+    Ok(Some(plan.add(Project::new(top.columns().to_vec(), computed), found.inputs(1))?))
+}

@@ -1,0 +1,85 @@
+//! Simplifies the expressions of filters, joins and projections.
+
+use vaterite_algebra::{ColumnSet, Comparison, ExprId, ExprKind, Filter, Join, NodeId, Project, Test, with_stack};
+use vaterite_metadata::NotNull;
+
+use super::Offer;
+use crate::simplify::Truth;
+use crate::{Match, Operand, Result, Rule};
+
+pub(crate) fn by_shape() -> Vec<Rule> {
+    let simplify = |truth| move |found: &Match<'_>| map(found, |expr| Ok(found.simplify(expr, truth)));
+    vec![
+        Rule::new("FilterSimplify", Operand::of::<Filter>(), simplify(Truth::OnlyTrue)),
+        Rule::new("JoinSimplify", Operand::of::<Join>(), simplify(Truth::OnlyTrue)),
+        Rule::new("ProjectSimplify", Operand::of::<Project>(), simplify(Truth::ThreeValued)),
+    ]
+}
+
+pub(crate) fn by_facts() -> Vec<Rule> {
+    let decide = |truth| move |found: &Match<'_>| map(found, |expr| decided(found, found.input(0, 0), expr, truth));
+    vec![
+        Rule::new("FilterReduceByFacts", Operand::of::<Filter>(), decide(Truth::OnlyTrue)),
+        Rule::new("ProjectReduceByFacts", Operand::of::<Project>(), decide(Truth::ThreeValued)),
+        Rule::new("JoinReduceByFacts", Operand::of::<Join>(), without_null_handling),
+    ]
+}
+
+fn map(found: &Match<'_>, rewrite: impl Fn(ExprId) -> Result<ExprId>) -> Offer {
+    let (mut old, mut changes) = (Vec::new(), hashbrown::HashMap::new());
+    found.plan().node(found.node(0)).for_each_expr(|expr| old.push(expr));
+    for expr in old {
+        changes.extend(Some((expr, rewrite(expr)?)).filter(|(old, new)| old != new));
+    }
+    if changes.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(found.plan().map_expressions(found.node(0), &mut |expr| changes.get(&expr).copied().unwrap_or(expr))?))
+}
+
+/// Replaces each test that the facts about `input` decide. With `x > 5` known, `x < 3` is false, but only
+/// where `x` is not NULL: so unless just truth matters, that must be known too.
+fn decided(found: &Match<'_>, input: NodeId, id: ExprId, truth: Truth) -> Result<ExprId> {
+    let (plan, query) = (found.plan(), found.query());
+    let expr = plan.expr(id);
+    if expr.args().is_empty() || expr.size() > super::LARGEST_INLINED {
+        return Ok(id);
+    }
+    if *expr.data_type() == vaterite_algebra::DataType::Boolean && !expr.is_volatile() {
+        if query.is_always_true(input, id)? {
+            return Ok(plan.literal(true));
+        }
+        if query.is_never_true(input, id)?
+            && (truth == Truth::OnlyTrue || plan.is_never_null(id, &*query.get(NotNull, input)?))
+        {
+            return Ok(plan.literal(false));
+        }
+    }
+    let of_operands = if matches!(expr.kind(), ExprKind::And | ExprKind::Or) { truth } else { Truth::ThreeValued };
+    let args = expr
+        .args()
+        .iter()
+        .map(|&arg| with_stack(|| decided(found, input, arg, of_operands)))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(plan.with_args(id, &args))
+}
+
+/// Without NULLs, `NOT IN` is a plain anti join and `IS NOT DISTINCT FROM` a plain equality.
+fn without_null_handling(found: &Match<'_>) -> Offer {
+    let plan = found.plan();
+    let never_null = |operand| -> Result<bool> {
+        let [left, right] = found.sides(0).map(|input| found.query().get(NotNull, input));
+        let not_null: ColumnSet = left?.union(&*right?);
+        Ok(plan.is_never_null(operand, &not_null))
+    };
+    let plain = |conjunct| {
+        Ok(match plan.expr(conjunct).parts() {
+            (ExprKind::Is(Test::NotFalse), &[test]) if never_null(test)? => test,
+            (ExprKind::Compare(Comparison::NotDistinct), &[a, b]) if never_null(a)? || never_null(b)? => {
+                plan.compare(Comparison::Eq, a, b)
+            }
+            _ => conjunct,
+        })
+    };
+    map(found, |condition| Ok(plan.and(plan.conjuncts(condition).map(plain).collect::<Result<Vec<_>>>()?)))
+}

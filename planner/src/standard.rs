@@ -1,0 +1,51 @@
+//! The standard phases, and the order of their rules.
+
+use crate::rules::{
+    aggregate, empty, filter, join, join_predicates, limit, physical, project, reduce, set_operation, sort,
+};
+use crate::{Order, Pass, Phase, RuleSet, decorrelate, passes};
+
+pub(crate) fn phases() -> [Phase; 4] {
+    let push_down = || {
+        let rules = [
+            reduce::by_shape(),
+            filter::rules(),
+            join::push_down(),
+            project::rules(),
+            set_operation::rules(),
+            limit::rules(),
+        ];
+        RuleSet::new(Order::TopDown, rules.into_iter().flatten())
+    };
+    let on_facts = || {
+        let rules = [
+            empty::rules(),
+            reduce::by_shape(),
+            reduce::by_facts(),
+            filter::rules(),
+            join::push_down(),
+            join::on_keys(),
+        ];
+        let more = [project::rules(), aggregate::rules(), sort::rules(), set_operation::rules(), limit::rules()];
+        RuleSet::new(Order::BottomUp, rules.into_iter().chain(more).flatten())
+    };
+    let prune = || Pass::new("PruneColumns", passes::prune_columns);
+    [
+        Phase::new("decorrelate").pass(Pass::new("Decorrelate", decorrelate::decorrelate)),
+        Phase::new("normalize")
+            // First, so that every later rule handles narrow nodes.
+            .pass(prune())
+            .rules(push_down())
+            .rules(RuleSet::new(Order::OnceBottomUp, [join_predicates::from_disjunctions()]))
+            .rules(push_down())
+            .rules(RuleSet::new(Order::OnceBottomUp, [join_predicates::transitive()]))
+            .rules(push_down()),
+        Phase::new("logical")
+            .pass(prune())
+            .rules(on_facts())
+            .pass(Pass::new("JoinOrder", passes::order_joins))
+            .pass(prune())
+            .rules(RuleSet::new(Order::BottomUp, project::rules())),
+        Phase::new("physical").rules(RuleSet::new(Order::OnceBottomUp, physical::rules())),
+    ]
+}
