@@ -9,10 +9,11 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::catalog::MemoryCatalogProviderList;
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, MemTable, MemoryCatalogProvider, TableProvider};
+use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
-use vaterite_algebra::{NodeId, Plan, Table};
+use vaterite_algebra::{NodeId, Plan};
 use vaterite_metadata::Providers;
 
 use crate::catalog::{Catalog, CatalogTable, Entry, FileTable, Storage};
@@ -20,7 +21,7 @@ use crate::import::import;
 use crate::pipeline::Pipeline;
 use crate::statements::{Interpreter, Purpose};
 use crate::{
-    AnalyzeOptions, Error, Explanation, Options, QueryResult, Result, Run, StaleTable, Statement, Statistics,
+    AnalyzeOptions, Error, Explanation, Options, QueryResult, Result, Run, StaleTable, Statement, Statistics, Table,
     statistics,
 };
 
@@ -135,8 +136,25 @@ impl TableEnvironment {
         statistics::register_tables(statistics, &self.catalog)
     }
 
+    /// The table or view of this name, to build a query on.
+    pub async fn table(&self, name: &str) -> Result<Table<'_>> {
+        self.sql(&format!("SELECT * FROM \"{}\"", name.replace('"', "\"\""))).await
+    }
+
+    /// One query in SQL, to build on or to run. Nothing runs yet.
+    pub async fn sql(&self, query: &str) -> Result<Table<'_>> {
+        let [statement] = &Statement::split(query)[..] else { return Err(Error::sql("expected exactly one query")) };
+        Ok(Table { environment: self, bound: Arc::new(self.bind_query(&self.pipeline(), statement).await?) })
+    }
+
+    /// Makes `table` a view, which SQL and [`table`](Self::table) can read by this name.
+    pub fn create_view(&self, name: &str, table: &Table<'_>) -> Result<()> {
+        let analyzed = self.pipeline().analyze(table.plan_for(self)?)?;
+        self.register_provider(name, Arc::new(ViewTable::new(analyzed, None)))
+    }
+
     /// The table as the algebra describes it, with its constraints and statistics, to build plans on.
-    pub async fn table(&self, name: &str) -> Result<Arc<Table>> {
+    pub async fn describe(&self, name: &str) -> Result<Arc<vaterite_algebra::Table>> {
         let state = self.context.state();
         let table = self.catalog.open_table(name, &state).await?;
         table.measure(&state).await?;
@@ -218,11 +236,7 @@ impl TableEnvironment {
     /// Adds a query to `plan` as it was written: bound and coerced, but not rewritten, with its subqueries in place.
     pub async fn import(&self, plan: &Plan, statement: &Statement) -> Result<NodeId> {
         let pipeline = self.pipeline();
-        let parsed = statement.parse(pipeline.state.config_options())?;
-        let bound = self.interpreter(&pipeline, Purpose::Explain).bind(statement, parsed).await?;
-        if let LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) = bound {
-            return Err(Error::sql("only a query can be imported"));
-        }
+        let bound = self.bind_query(&pipeline, statement).await?;
         pipeline.measure(&bound).await?;
         import(plan, &pipeline.analyze(bound)?)
     }
@@ -234,7 +248,17 @@ impl TableEnvironment {
         self.pipeline().prepare_plan(plan, root).await
     }
 
-    fn pipeline(&self) -> Pipeline<'_> {
+    async fn bind_query(&self, pipeline: &Pipeline<'_>, statement: &Statement) -> Result<LogicalPlan> {
+        let parsed = statement.parse(pipeline.state.config_options())?;
+        match self.interpreter(pipeline, Purpose::Explain).bind(statement, parsed).await? {
+            LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => {
+                Err(Error::sql("only a query can stand here, not a statement with an effect"))
+            }
+            query => Ok(query),
+        }
+    }
+
+    pub(crate) fn pipeline(&self) -> Pipeline<'_> {
         let start = Instant::now();
         Pipeline::new(self.context.state(), &self.options, start)
     }

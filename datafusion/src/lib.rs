@@ -39,6 +39,7 @@ mod script;
 mod simplify;
 mod statements;
 mod statistics;
+mod table;
 mod types;
 
 pub use environment::TableEnvironment;
@@ -48,3 +49,4 @@ pub use options::{Optimizer, Options, Trace};
 pub use run::{QueryResult, Run};
 pub use script::{Place, Statement};
 pub use statistics::{AnalyzeOptions, AnalyzedTable, Change, Progress, Samples, Stage, StaleTable, Statistics};
+pub use table::{GroupedTable, Table};

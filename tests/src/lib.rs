@@ -1,5 +1,7 @@
 //! Fixtures for the tests that cross crates.
 
+pub mod fuzz;
+
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
@@ -89,7 +91,7 @@ impl Fixture {
     /// A table, to build plans on.
     #[track_caller]
     pub fn table(&self, name: &str) -> Arc<Table> {
-        succeed(self.wait(self.environment.table(name)), name)
+        succeed(self.wait(self.environment.describe(name)), name)
     }
 
     /// The rows of `run` in their order, each with spaces between its values.

@@ -15,4 +15,5 @@ mod physical;
 mod rewrites;
 mod round_trip;
 mod rule_cases;
+mod table_api;
 mod statistics;

@@ -2,6 +2,7 @@
 
 mod columns;
 mod constraints;
+mod estimates;
 mod file;
 mod samples;
 mod stale;

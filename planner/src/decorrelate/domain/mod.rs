@@ -4,14 +4,17 @@
 //! a copy of each outer column, and for each binding in the domain exactly the rows that the sub-plan has.
 //! It may have rows for other bindings too: the final join on the copies drops them.
 
+mod aggregate;
+mod bindings;
+
 use vaterite_algebra::{
     Aggregate, AggregateCall, ColumnId, ColumnSet, Comparison, DataType, Exchange, ExprId, ExprKind, Filter, Frame,
-    FrameBound, FrameUnit, Function, Grouping, Hint, Join, JoinKind, Limit, Node, NodeId, NullBehavior, Plan, Project,
-    Quantifier, SetKind, SetOperation, Side, Sort, Test, Value, Values, Window, WindowCall, with_stack,
+    FrameBound, FrameUnit, Function, Hint, Join, JoinKind, Limit, Node, NodeId, NullBehavior, Plan, Project,
+    Quantifier, SetKind, SetOperation, Sort, Test, Value, Values, Window, WindowCall, with_stack,
 };
 use vaterite_metadata::NotNull;
 
-use crate::rewrite::{Conjuncts, extended, filtered, joined, narrowed};
+use crate::rewrite::{Conjuncts, extended, filtered, joined};
 use crate::{Context, Error, Result};
 
 pub(super) struct Domain<'a> {
@@ -88,72 +91,6 @@ impl<'a> Domain<'a> {
             plan.compare(op, plan.reference(a), plan.reference(b))
         };
         Ok(columns.iter().zip(&right.copies).map(same).collect())
-    }
-
-    /// The domain itself, or a superset of it.
-    fn bindings(&self) -> Result<Bound> {
-        let (plan, copies) = (self.plan, self.new_copies());
-        let distinct =
-            plan.build_on(self.repeatable(self.left, &self.outer)?).aggregate(self.outer.as_slice(), Vec::new())?;
-        let renamed = copies.iter().copied().zip(self.outer.iter().map(|column| plan.reference(column))).collect();
-        Ok(Bound { node: distinct.apply(Project::new(copies.clone(), renamed))?.node(), copies })
-    }
-
-    /// A plan with at least the combinations of `columns` that `id` has, on every run.
-    ///
-    /// The left input is read a second time here, and a limit or a volatile filter might then keep other rows.
-    /// Joins that only add to the rows of one side are left out too, which makes the second reading cheaper.
-    fn repeatable(&self, id: NodeId, columns: &ColumnSet) -> Result<NodeId> {
-        let (plan, node) = (self.plan, self.plan.node(id));
-        let below = |input| with_stack(|| self.repeatable(input, columns));
-        let has_all = |input: NodeId| columns.is_subset(plan.node(input).column_set());
-        if let Some(filter) = node.operator::<Filter>() {
-            let stable: Conjuncts =
-                plan.conjuncts(filter.predicate).filter(|&conjunct| !plan.expr(conjunct).is_volatile()).collect();
-            let needed =
-                stable.iter().flat_map(|&conjunct| plan.expr(conjunct).columns()).chain(columns).collect::<ColumnSet>();
-            let input = with_stack(|| self.repeatable(node.inputs()[0], &needed.intersection(node.column_set())));
-            return input.and_then(|input| filtered(plan, input, stable)).or_else(|_| below(node.inputs()[0]));
-        }
-        if let Some(join) = node.operator::<Join>() {
-            let only_adds = |side: Side| {
-                join.kind != JoinKind::Inner && !join.kind.pads(side) && has_all(node.inputs()[side.index()])
-            };
-            if let Some(side) = [Side::Left, Side::Right].into_iter().find(|&side| only_adds(side)) {
-                return below(node.inputs()[side.index()]);
-            }
-            if join.kind == JoinKind::Inner && !plan.expr(join.condition).is_volatile() {
-                let needed = columns.union(plan.expr(join.condition).columns());
-                let side = |&input: &NodeId| {
-                    with_stack(|| self.repeatable(input, &needed.intersection(plan.node(input).column_set())))
-                };
-                return Ok(plan.with_inputs(id, &node.inputs().iter().map(side).collect::<Result<Vec<_>>>()?)?);
-            }
-        }
-        if let Some(project) = node.operator::<Project>() {
-            let computed: Vec<_> =
-                project.computed().iter().copied().filter(|&(column, _)| columns.contains(column)).collect();
-            if computed.iter().all(|&(_, definition)| !plan.expr(definition).is_volatile()) {
-                let needed = computed
-                    .iter()
-                    .flat_map(|&(_, definition)| plan.expr(definition).columns())
-                    .chain(columns)
-                    .collect::<ColumnSet>();
-                let needed = needed.intersection(plan.node(node.inputs()[0]).column_set());
-                let input = with_stack(|| self.repeatable(node.inputs()[0], &needed))?;
-                return Ok(plan.add(Project::new(columns.as_slice().to_vec(), computed), &[input])?);
-            }
-        }
-        let only_drops_or_adds = node.operator::<Limit>().is_some()
-            || node.operator::<Sort>().is_some()
-            || node.operator::<Window>().is_some();
-        match node.inputs() {
-            &[input] if only_drops_or_adds && has_all(input) => below(input),
-            _ if node.is_volatile() => {
-                Err(Error::Correlated("a subquery that reads a value drawn by a volatile function".into()))
-            }
-            _ => Ok(id),
-        }
     }
 
     fn push(&self, id: NodeId) -> Result<Bound> {
@@ -282,94 +219,6 @@ impl<'a> Domain<'a> {
             )?,
             copies,
         })
-    }
-
-    fn aggregate(&self, aggregate: &Aggregate, input: NodeId) -> Result<Bound> {
-        let plan = self.plan;
-        let has_a_row_without_input = match &aggregate.grouping {
-            Grouping::Sets(sets) => sets.sets.iter().any(Vec::is_empty),
-            grouping => *grouping == Grouping::Global,
-        };
-        if !has_a_row_without_input {
-            return self.grouped(aggregate.clone(), self.push(input)?);
-        }
-        let bindings = self.bindings()?;
-        if let Some(node) = self.with_global_aggregate(&bindings, aggregate, input)? {
-            return Ok(Bound { node, ..bindings });
-        }
-
-        // For any function: pad each binding that has no rows with one, which the calls then skip.
-        let (input, is_real) = (self.push(input)?, plan.new_column("is_real", DataType::Boolean));
-        let input = Bound { node: extended(plan, input.node, vec![(is_real, plan.literal(true))])?, ..input };
-        let padded = joined(
-            plan,
-            JoinKind::Left,
-            [bindings.node, input.node],
-            self.same_binding((bindings.node, &bindings.copies), &input)?,
-        )?;
-        let mut aggregate = aggregate.clone();
-        aggregate.calls.iter_mut().for_each(|(_, call)| {
-            call.filter = Some(plan.and(call.filter.into_iter().chain([plan.reference(is_real)])))
-        });
-        let Grouping::Sets(sets) = aggregate.grouping.clone() else {
-            return self.grouped(aggregate, Bound { node: padded, ..bindings });
-        };
-        if sets.sets.iter().any(|set| !set.is_empty()) {
-            // The padding would also make a group in the other sets, and the sets' ids are the engine's own.
-            return Err(Error::Correlated(
-                "a reference to the enclosing query below ROLLUP, CUBE or an empty grouping set".into(),
-            ));
-        }
-        self.grouped(aggregate, Bound { node: padded, ..bindings })
-    }
-
-    /// Groups by the copies too.
-    fn grouped(&self, mut aggregate: Aggregate, input: Bound) -> Result<Bound> {
-        aggregate.calls.iter_mut().try_for_each(|(_, call)| self.bind_call(call, &input.copies))?;
-        let mut copies = input.copies.clone();
-        if let Grouping::Sets(sets) = &mut aggregate.grouping {
-            // In front, so that the bits of the other keys in a set's id stay where they are.
-            copies = self.new_copies();
-            sets.keys.splice(..0, copies.iter().copied().zip(input.copies));
-            for set in &mut sets.sets {
-                *set = (0..copies.len()).chain(set.iter().map(|key| key + copies.len())).collect();
-            }
-        } else {
-            aggregate.grouping = Grouping::Keys([aggregate.grouping.input_columns(), input.copies].concat());
-        }
-        Ok(Bound { node: self.plan.add(aggregate, &[input.node])?, copies })
-    }
-
-    /// A binding without rows has no group, but still needs its result: NULL, or 0 for a count.
-    fn with_global_aggregate(&self, bindings: &Bound, aggregate: &Aggregate, input: NodeId) -> Result<Option<NodeId>> {
-        let plan = self.plan;
-        let is_known = |call: &AggregateCall| {
-            matches!(call.function.name(), "count" | "sum" | "avg" | "min" | "max" | "first_value")
-        };
-        if aggregate.grouping != Grouping::Global || !aggregate.calls.iter().all(|(_, call)| is_known(call)) {
-            return Ok(None);
-        }
-        let (mut per_binding, mut counts) = (aggregate.clone(), Vec::new());
-        for (column, _) in per_binding.calls.iter_mut().filter(|(_, call)| call.function.name() == "count") {
-            let (result, counted) = (*column, plan.new_column_like(*column));
-            let zero = plan.typed_literal(Value::Integer(0), plan.column(result).data_type().clone());
-            counts.push((result, or_else(plan, plan.reference(counted), zero)));
-            *column = counted;
-        }
-        let groups = self.grouped(per_binding, self.push(input)?)?;
-        let all = joined(
-            plan,
-            JoinKind::Left,
-            [bindings.node, groups.node],
-            self.same_binding((bindings.node, &bindings.copies), &groups)?,
-        )?;
-        let columns = plan
-            .node(bindings.node)
-            .column_set()
-            .iter()
-            .chain(aggregate.calls.iter().map(|&(column, _)| column))
-            .collect();
-        narrowed(plan, extended(plan, all, counts)?, &columns).map(Some)
     }
 
     /// Numbers the rows of each binding in the order of the sort below, and keeps the numbers in range.
