@@ -19,7 +19,7 @@ use vaterite_metadata::{Counters, Query};
 use vaterite_planner::Optimized;
 
 use crate::catalog::CatalogTable;
-use crate::export::{Counting, Folder, JoinPlanner, Tallies, export, keeps_every_row};
+use crate::export::{Counting, Folder, JoinPlanner, Tallies, adding_missing_sorts, export, keeps_every_row};
 use crate::hints::HintNode;
 use crate::import::import;
 use crate::simplify::simplify;
@@ -259,7 +259,11 @@ impl<'a> Pipeline<'a> {
         let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> = vec![Arc::new(JoinPlanner)];
         extensions.extend(tallies.map(|tallies| tallies as _));
         let planner = DefaultPhysicalPlanner::with_extension_planners(extensions);
-        Ok(planner.create_physical_plan(exported, &state).await?)
+        match planner.create_physical_plan(exported, &state).await {
+            Ok(physical) => Ok(physical),
+            // The repair is seldom needed, so only a refused plan pays for it.
+            Err(_) => Ok(planner.create_physical_plan(exported, &adding_missing_sorts(state)).await?),
+        }
     }
 
     async fn stock(&self, bound: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {

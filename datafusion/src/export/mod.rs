@@ -13,6 +13,7 @@
 //! | `join`, `join_node` | joins, as extension nodes; their physical operators |
 //! | `leaf` | scans with their filters, and `VALUES` |
 //! | `lower` | what DataFusion lacks, restated in the algebra |
+//! | `missing_sorts` | sorts that DataFusion's physical rules lose track of |
 //! | `single_value` | the check on a decorrelated scalar subquery |
 
 mod call;
@@ -24,6 +25,7 @@ mod join;
 mod join_node;
 mod leaf;
 mod lower;
+mod missing_sorts;
 mod single_value;
 
 use std::sync::Arc;
@@ -45,6 +47,7 @@ pub(crate) use self::counter::{Tallies, keeps_every_row};
 use self::expr::convert;
 pub(crate) use self::fold::Folder;
 pub(crate) use self::join_node::JoinPlanner;
+pub(crate) use self::missing_sorts::adding_missing_sorts;
 use crate::{Error, Result, types};
 
 /// Column names in DataFusion's plans are for reading, and the id makes them unique.
