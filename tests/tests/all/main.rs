@@ -13,6 +13,8 @@ mod import;
 mod literals;
 mod physical;
 mod rewrites;
+mod random_queries;
+mod regressions;
 mod round_trip;
 mod rule_cases;
 mod table_api;

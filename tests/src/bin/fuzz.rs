@@ -1,0 +1,33 @@
+//! The long mode of the random queries: `fuzz FIRST_SEED COUNT` prints each disagreement with SQLite.
+
+use std::process::ExitCode;
+
+use vaterite_tests::fuzz::{Fuzzer, Verdict};
+
+fn main() -> ExitCode {
+    let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|argument| argument.parse()).collect();
+    let Ok(&[first, count]) = numbers.as_deref() else {
+        eprintln!("usage: fuzz FIRST_SEED COUNT");
+        return ExitCode::from(2);
+    };
+    let mut fuzzer = Fuzzer::default();
+    let (mut agreed, mut skipped, mut disagreed) = (0_u64, 0_u64, 0_u64);
+    for seed in first..first.saturating_add(count) {
+        match fuzzer.check(seed) {
+            Verdict::Agreed => agreed += 1,
+            Verdict::Skipped(refusal) => {
+                skipped += 1;
+                eprintln!("SQLite refused seed {seed}: {refusal}");
+            }
+            Verdict::Disagreed(finding) => {
+                disagreed += 1;
+                println!("{finding}");
+            }
+        }
+        if (agreed + skipped + disagreed).is_multiple_of(1000) {
+            eprintln!("at seed {seed}, {disagreed} disagreed");
+        }
+    }
+    println!("{agreed} agreed, {disagreed} disagreed, {skipped} refused by SQLite");
+    if disagreed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

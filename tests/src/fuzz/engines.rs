@@ -1,0 +1,91 @@
+//! The same tables in Vaterite and in SQLite.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use datafusion::prelude::SessionConfig;
+use fastrand::Rng;
+use rusqlite::types::Value;
+use rusqlite::{Connection, Row};
+use tokio::runtime::{Builder, Runtime};
+use vaterite_datafusion::{Options, TableEnvironment};
+use vaterite_planner::Planner;
+
+use super::sql::Dialect;
+use super::tables;
+
+/// Rows, each with spaces between its values.
+pub(super) type Rows = Vec<String>;
+
+/// Our rows, or why there are none.
+pub(super) type Answer = Result<Rows, String>;
+
+/// On tables this small, a query that takes longer is stuck.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Shared, so that the metadata dispatchers are compiled once.
+static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
+
+pub(super) struct Engines {
+    script: String,
+    partitions: usize,
+    environment: TableEnvironment,
+    runtime: Runtime,
+    connection: Connection,
+}
+
+impl Engines {
+    /// Both engines, with the same random rows.
+    pub(super) fn new(rng: &mut Rng) -> Self {
+        let inserts = tables::inserts(rng);
+        let connection = Connection::open_in_memory().expect("SQLite needs only memory");
+        connection.execute_batch(&(tables::schema(Dialect::Sqlite) + &inserts)).expect("SQLite takes the tables");
+
+        let (script, partitions) = (tables::schema(Dialect::Vaterite) + &inserts, rng.usize(1..=3));
+        let session = SessionConfig::new().with_target_partitions(partitions);
+        let environment = TableEnvironment::new(OPTIONS.clone().with_session(session));
+        let runtime = Builder::new_current_thread().enable_time().build().expect("a runtime can be made");
+        crate::succeed(runtime.block_on(environment.run_script(&script)), &script);
+        Self { script, partitions, environment, runtime, connection }
+    }
+
+    /// The script that makes the tables.
+    pub(super) fn describe(&self) -> String {
+        format!("{}-- target partitions: {}", self.script, self.partitions)
+    }
+
+    pub(super) fn sqlite(&self, query: &str) -> rusqlite::Result<Rows> {
+        let mut statement = self.connection.prepare(query)?;
+        let width = statement.column_count();
+        let show = |row: &Row<'_>| {
+            let values = (0..width).map(|column| row.get(column).map(show_value));
+            Ok(values.collect::<rusqlite::Result<Vec<_>>>()?.join(" "))
+        };
+        statement.query_map([], show)?.collect()
+    }
+
+    pub(super) fn vaterite(&mut self, query: &str, rules_off: &[String]) -> Answer {
+        let planner = rules_off.iter().try_fold(Planner::new(), |planner, rule| planner.without_rule(rule));
+        self.environment.set_planner(planner.expect("the planner named these rules"));
+        let run = async { tokio::time::timeout(PATIENCE, self.environment.run_script(query)).await };
+        let result = catch_unwind(AssertUnwindSafe(|| self.runtime.block_on(run)))
+            .map_err(|panic| format!("a panic: {}", panic.downcast_ref::<String>().map_or("", String::as_str)))?
+            .map_err(|_| "it did not end".to_owned())?
+            .map_err(|error| error.to_string())?
+            .remove(0);
+        match &result.fallback {
+            Some(reason) => Err(format!("fallback: {reason}")),
+            None => Ok(crate::rows(&result)),
+        }
+    }
+}
+
+fn show_value(value: Value) -> String {
+    match value {
+        Value::Null => "NULL".to_owned(),
+        Value::Integer(number) => number.to_string(),
+        Value::Text(text) => text,
+        other => format!("{other:?}"),
+    }
+}
