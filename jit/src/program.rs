@@ -32,7 +32,7 @@ pub enum Bounds {
     None,
     /// A lower bound.
     AtLeast(LaneId),
-    /// An upper bound.
+    /// An upper bound. Where it is 0, the answer is exact.
     AtMost(LaneId),
     /// A lower and an upper bound. Where they meet, the answer is exact.
     Between(LaneId, LaneId),
@@ -138,7 +138,8 @@ impl Bounds {
             _ if answer.is_failed() => None,
             Self::None => Some(answer),
             Self::AtLeast(lower) => bound(lower).map(|lower| holding(raised(answer.value, lower))),
-            Self::AtMost(upper) => bound(upper).map(|upper| holding(lowered(answer.value, upper))),
+            Self::AtMost(upper) => bound(upper)
+                .map(|upper| if upper == 0.0 { Word::new(0.0, 0) } else { holding(lowered(answer.value, upper)) }),
             Self::Between(lower, upper) => bound(lower).and_then(|lower| {
                 let upper = bound(upper)?;
                 Some(if lower == upper {

@@ -27,6 +27,8 @@ pub(crate) struct Link<H: Host> {
 pub(crate) struct Dispatcher<H: Host> {
     pub(crate) lane: Lane,
     pub(crate) kind: ErasedKind,
+    /// Whether every handler comes from one provider.
+    pub(crate) has_one_provider: bool,
     links: Vec<Link<H>>,
     /// Indexed by class. A class's ancestors never change, so neither does its program.
     programs: boxcar::Vec<Arc<Program<Hosted<H>>>>,
@@ -54,6 +56,7 @@ impl<H: Host> Dispatcher<H> {
         Self {
             lane: Lane::new(id, kind.keying, kind.unknown, kind.range.ceiling()),
             kind,
+            has_one_provider: links.windows(2).all(|pair| pair[0].rank == pair[1].rank),
             links,
             programs: boxcar::Vec::new(),
             code: ArcSwapOption::empty(),
@@ -127,6 +130,10 @@ impl<H: Host> Dispatcher<H> {
         matches!(*links, [only] if matches!(self.links[only].step, Step::SameAsInput))
     }
 
+    fn is_always_zero(&self, links: &[usize]) -> bool {
+        matches!(*links, [only] if matches!(self.links[only].step, Step::Constant(word) if word.value == 0.0))
+    }
+
     fn recipe(&self, chain: &Chain<H>, ancestry: &[ClassId]) -> Recipe {
         let links = self.serving(ancestry);
         let is_group = ancestry.contains(&ClassId::GROUP);
@@ -138,6 +145,9 @@ impl<H: Host> Dispatcher<H> {
         // The input's answer is within the input's bounds, so it needs no second look if those are ours too.
         let is_held =
             self.repeats_input(&links) && bounding.iter().flatten().all(|(bound, links)| bound.repeats_input(links));
+        // Every estimate is at least 0 anyway.
+        let [lower, upper] = bounding;
+        let bounding = [lower.filter(|(bound, links)| !bound.is_always_zero(links)), upper];
         let bounds = match bounding.map(|bound| bound.map(|(bound, _)| bound.lane.id)) {
             _ if is_held => Bounds::None,
             [None, None] => Bounds::None,

@@ -141,7 +141,9 @@ impl<R: Runtime> Emitter<'_, R> {
                 answer.value = self.raised(answer.value, lower);
             }
             Bounds::AtMost(upper) => {
-                let upper = self.require(upper, self.node).value;
+                let (upper, zero) = (self.require(upper, self.node).value, self.builder.ins().f64const(0.0));
+                let (is_zero, tag) = (self.builder.ins().fcmp(FloatCC::Equal, upper, zero), self.int(0));
+                self.answer_if(is_zero, Answer { value: zero, tag }, self.commit);
                 answer.value = self.smaller(upper, answer.value);
             }
             Bounds::Between(lower, upper) => {

@@ -23,6 +23,10 @@ pub fn distinct_after_thinning(distinct: f64, rows: f64, kept: f64) -> f64 {
     if distinct >= rows {
         return kept;
     }
+    // Each value is then lost with odds below one in a billion.
+    if kept > 21.0 * distinct {
+        return distinct;
+    }
     (-distinct * (rows / distinct * (-kept / rows).ln_1p()).exp_m1()).min(kept)
 }
 

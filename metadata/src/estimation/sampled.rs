@@ -79,10 +79,6 @@ impl Repeats {
         self.weigh(self.extrapolated(coverage), coverage, prior)
     }
 
-    pub(crate) fn share_seen_once(&self) -> f64 {
-        self.seen[0] as f64 / self.distinct.max(1) as f64
-    }
-
     pub(crate) fn blend_at_least(&self, coverage: f64, prior: f64) -> f64 {
         self.weigh(self.at_least(coverage), coverage, prior)
     }

@@ -53,9 +53,13 @@ fn within_rows(call: &Call<'_, DistinctRowCount>, distinct: Estimate) -> Answer<
 }
 
 fn thinned(distinct: Estimate, rows: Estimate, kept: Estimate) -> Estimate {
-    distinct.zip(rows.zip(kept, |_, kept| kept), |distinct, kept| {
-        distinct_after_thinning(distinct, rows.value().unwrap_or(kept), kept)
-    })
+    let source = distinct.source().max(rows.source()).max(kept.source());
+    match (distinct.value(), rows.value(), kept.value()) {
+        (Some(distinct), Some(rows), Some(kept)) => {
+            Estimate::new(distinct_after_thinning(distinct, rows, kept), source)
+        }
+        _ => Estimate::UNKNOWN,
+    }
 }
 
 /// Each input's values are thinned to the node's rows, and the inputs are taken as independent.

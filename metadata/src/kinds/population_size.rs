@@ -4,7 +4,7 @@ use vaterite_algebra::{
     Aggregate, AnyNode, ColumnId, ColumnSet, DataType, Filter, Grouping, Limit, Project, Scan, SetOperation, Values,
 };
 
-use super::support::{branch_columns, underlying_columns};
+use super::support::{branch_columns, fixed_columns, underlying_columns};
 use crate::estimation::values_between;
 use crate::{Answer, Call, Estimate, Kind, Nature, Provider, Result, RowCount, Selectivity, Source};
 
@@ -110,10 +110,18 @@ fn filter(filter: &Filter, call: &Call<'_, PopulationSize>) -> Answer<Population
     let columns = call.args();
     let mut own = plan
         .conjuncts(filter.predicate)
-        .filter(|&conjunct| plan.expr(conjunct).columns().is_subset(&columns))
+        .filter(|&conjunct| {
+            let read = plan.expr(conjunct).columns();
+            !read.is_empty() && read.is_subset(&columns)
+        })
         .peekable();
     if own.peek().is_none() {
         return Ok(Some(below));
+    }
+    let fixed: ColumnSet =
+        fixed_columns(plan, filter.predicate, call.input_columns(0)).map(|(column, _)| column).collect();
+    if columns.is_subset(&fixed) {
+        return Ok(Some(below.map(|_| 1.0)));
     }
     let share = call.ask(Selectivity, input, plan.and(own))?;
     // The source stays: a guessed share does not make a measured combination a mere product.

@@ -95,6 +95,19 @@ impl<'p, H: Host> Query<'p, H> {
         self.memo
     }
 
+    /// Whether one provider has every handler of the kind, so that none of its answers can be overridden.
+    #[inline]
+    pub(crate) fn has_one_provider<K: Kind>(&self) -> bool {
+        let (type_id, chain) = (TypeId::of::<K>(), &self.memo.chain);
+        let likely = chain
+            .dispatchers
+            .get(usize::from(self.memo.likely_lanes[bucket(type_id)]))
+            .filter(|it| it.kind.type_id == type_id);
+        likely
+            .or_else(|| Some(chain.dispatcher(chain.lane(type_id)?)))
+            .is_some_and(|dispatcher| dispatcher.has_one_provider)
+    }
+
     #[inline(never)]
     fn find_lane(&self, kind: TypeId, name: &'static str, node: NodeId) -> Result<LaneId> {
         self.memo.chain.lane(kind).ok_or_else(|| self.no_handler(name, node.get()))

@@ -55,8 +55,6 @@ pub(super) fn register(provider: Provider) -> Provider {
     provider.unknown::<SampledJoin, AnyNode>().on::<SampledJoin, Join>(join)
 }
 
-const NEARLY_ALL: f64 = 0.98;
-
 /// The way from the child's root to the parent's, and the conjuncts that following it takes care of.
 struct Link {
     path: Vec<Arc<[u32]>>,
@@ -175,11 +173,7 @@ impl Joined {
         let (repeats, own_rows) = (Repeats::count(partners), self.parent.own_rows());
         // Each parent is taken to have as many more chances of a match as there are more pairs than expected.
         let prior = prior()?.map(|share| 1.0 - (1.0 - share).powf(self.surprise));
-        let share = prior.map(|prior| match repeats.blend(self.child.coverage(), prior * own_rows) / own_rows {
-            // The parents without a match are then fewer than the error of extrapolating, so the prior has to tell.
-            share if share > NEARLY_ALL => share.min(1.0 - (1.0 - prior) * repeats.share_seen_once()),
-            share => share,
-        });
+        let share = prior.map(|prior| repeats.blend(self.child.coverage(), prior * own_rows) / own_rows);
         Ok(share
             .zip(per_row(self.pairs), f64::min)
             .value()

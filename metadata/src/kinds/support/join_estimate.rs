@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 use vaterite_algebra::{ColumnSet, Comparison, EquiKey, ExprId, ExprKind, Join, Side, Test};
 
 use super::predicate_estimate::{Columns, estimate};
+use super::shortcut::population_source;
 use crate::estimation::join_key_domain;
 use crate::kinds::sampled::sampled_join;
 use crate::{
@@ -45,12 +46,13 @@ struct Condition {
 }
 
 impl Condition {
+    #[inline(always)]
     fn of<K: Kind>(join: &Join, call: &Call<'_, K>) -> Self {
         let plan = call.plan();
         let columns = [call.input_columns(0), call.input_columns(1)];
         let mut condition = Self::default();
         for mut conjunct in plan.conjuncts(join.condition) {
-            // `NOT IN` is taken for `NOT EXISTS`: whoever writes it expects no NULLs.
+            // The NULLs of a `NOT IN` are left to `all_match_a_null`.
             if let (ExprKind::Is(Test::NotFalse), &[inner]) = plan.expr(conjunct).parts() {
                 conjunct = inner;
             }
@@ -89,7 +91,15 @@ impl Condition {
         if self.keys[0].is_empty() {
             return Ok(Estimate::exact(1.0));
         }
-        let population = |side: usize| call.ask(PopulationSize, call.input(side), self.keys[side].clone());
+        let is_built_in = call.query().has_one_provider::<PopulationSize>();
+        let population = |side: usize| {
+            let (input, keys) = (call.input(side), &self.keys[side]);
+            call.ask(
+                PopulationSize,
+                if is_built_in { population_source(call.plan(), input, keys) } else { input },
+                keys.clone(),
+            )
+        };
         let (mut left, mut right) = (population(0)?, population(1)?);
         let is_composite = self.keys[0].len() > 1;
         if is_composite {
@@ -141,12 +151,28 @@ pub(crate) fn pairs_from_columns<K: Kind>(join: &Join, rows: [Estimate; 2], call
 
 fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFraction> {
     let (side, from_columns) = (call.args(), || matched_from_columns(join, call));
+    if side == Side::Left
+        && let Some(all) = all_match_a_null(join, call)?
+    {
+        return Ok(Some(all));
+    }
     match sampled_join(call)? {
         Some(joined) => {
             joined.matched_share(side, call.get(RowCount, call.input(side.index()))?, from_columns).map(Some)
         }
         None => from_columns().map(Some),
     }
+}
+
+/// A share of one if `join` is a `NOT IN` whose subquery is measured to yield a NULL, which rules out every row.
+fn all_match_a_null(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Option<Estimate>> {
+    let (plan, right) = (call.plan(), call.input(1));
+    let Some(key) = join.null_aware_key(plan, call.input_columns(0), call.input_columns(1)) else {
+        return Ok(None);
+    };
+    let nulls = call.ask(Selectivity, right, plan.is(Test::Null, key.right))? * call.get(RowCount, right)?;
+    let has_a_null = nulls.source() != Source::Default && nulls.value().is_some_and(|rows| rows >= 1.0);
+    Ok(has_a_null.then(|| nulls.map(|_| 1.0)))
 }
 
 fn matched_from_columns(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Estimate> {

@@ -6,6 +6,7 @@ pub(super) mod join_estimate;
 pub(super) mod join_facts;
 pub(super) mod keys;
 pub(super) mod predicate_estimate;
+mod shortcut;
 
 use std::sync::Arc;
 

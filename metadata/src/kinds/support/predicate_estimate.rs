@@ -37,6 +37,12 @@ impl Truth {
 
 /// The share of rows on which all of `conjuncts` are true.
 pub(crate) fn estimate<K: Kind>(columns: &Columns<'_, '_, K>, conjuncts: &[ExprId]) -> Result<Estimate> {
+    // One range is the most common predicate, and needs none of the bookkeeping.
+    if let &[only] = conjuncts
+        && let Some((column, range)) = as_range(columns.call().plan(), only)
+    {
+        return Ok(columns.range(column, range)?.holds);
+    }
     Ok(columns.conjunction(conjuncts)?.holds)
 }
 
