@@ -109,7 +109,7 @@ impl TableEnvironment {
     /// // Planning needs the statistics alone.
     /// let planner = TableEnvironment::new(Options::default());
     /// planner.load_statistics(&statistics).await?;
-    /// assert_eq!(planner.table("rides").await?.statistics.columns[1].distinct, Some(1.0));
+    /// assert_eq!(planner.describe("rides").await?.statistics.columns[1].distinct, Some(1.0));
     /// # Ok::<(), vaterite_datafusion::Error>(())
     /// # }).unwrap();
     /// ```

@@ -101,10 +101,8 @@ impl<'a> Pipeline<'a> {
             Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
         };
         let query = Query::with_backend(&plan, &self.options.providers, self.options.backend);
-        let optimized = match self.options.planner.optimize_with(&query, root, &Folder(&self.state)) {
-            Err(reason @ vaterite_planner::Error::Correlated(_)) => return Ok(Attempt::Declined(reason.to_string())),
-            result => result?,
-        };
+        // What we cannot decorrelate is an error: stock DataFusion refuses it too, or gets it wrong.
+        let optimized = self.options.planner.optimize_with(&query, root, &Folder(&self.state))?;
         let planned = Instant::now();
         match export(&query, optimized.root, &simplified.schema().columns(), &self.state, counting) {
             Ok(exported) => finish(&query, &optimized, exported, planned).map(Attempt::Planned),

@@ -62,7 +62,10 @@ impl Exporter<'_, '_> {
             let target = self.field(column)?;
             let name = if column == sets.set_id { logical::Aggregate::INTERNAL_GROUPING_ID } else { target.name() };
             outputs.push(match grouped.schema().qualified_field_with_unqualified_name(name) {
-                Ok(source) => convert(Expr::from(source), source.1.data_type(), target.data_type()),
+                Ok(source) => {
+                    let value = convert(Expr::from(source), source.1.data_type(), target.data_type());
+                    if sets.keys.iter().any(|&(key, _)| key == column) { varying_by_set(value)? } else { value }
+                }
                 // A key that no set uses.
                 Err(_) => lit(ScalarValue::try_new_null(target.data_type())?),
             });
@@ -91,4 +94,12 @@ impl Exporter<'_, '_> {
         let exported = logical::Window::try_new_with_schema(calls, input, schema_of(fields)?)?;
         self.adopt(Arc::new(LogicalPlan::Window(exported)), &columns)
     }
+}
+
+/// `key`, in a form that DataFusion cannot take for constant.
+///
+/// It does so if the key is constant in the input, though some sets make it NULL, and then skips sorting by it.
+fn varying_by_set(key: Expr) -> Result<Expr> {
+    let set_id = datafusion::common::Column::new_unqualified(logical::Aggregate::INTERNAL_GROUPING_ID);
+    Ok(logical::when(Expr::Column(set_id).is_not_null(), key).end()?)
 }

@@ -31,9 +31,9 @@ pub struct Origin {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Derivation {
-    /// They are the table's own.
+    /// They are the table's own. If all origins of a column are, each of its values is in one of them.
     Copied,
-    /// They were computed from the table's, or padded with NULLs.
+    /// They were computed from the table's, padded with NULLs, or mixed with constants.
     Derived,
 }
 
@@ -93,9 +93,18 @@ pub(super) fn register(provider: Provider) -> Provider {
                 None => call.forward(call.input(0)).map(Some),
             }
         })
-        .on::<ColumnOrigins, SetOperation>(|operation, call| {
-            Ok(Some(united(call.ask_branches(ColumnOrigins, operation, call.args()).collect::<Result<_>>()?)))
-        })
+        .on::<ColumnOrigins, SetOperation>(set_operation)
+}
+
+/// A branch without an origin adds values that no table has, so the result is no plain copy.
+fn set_operation(operation: &SetOperation, call: &Call<'_, ColumnOrigins>) -> Answer<ColumnOrigins> {
+    let branches: Vec<Origins> = call.ask_branches(ColumnOrigins, operation, call.args()).collect::<Result<_>>()?;
+    let has_constants = branches.iter().flatten().any(|origins| origins.is_empty());
+    Ok(Some(if has_constants { united(branches.into_iter().map(derived).collect()) } else { united(branches) }))
+}
+
+fn derived(origins: Origins) -> Origins {
+    Some(origins?.iter().map(|origin| Origin { derivation: Derivation::Derived, ..*origin }).collect())
 }
 
 fn of_column(call: &Call<'_, ColumnOrigins>, column: ColumnId) -> Result<Origins> {
@@ -109,8 +118,7 @@ fn derived_from(call: &Call<'_, ColumnOrigins>, exprs: impl IntoIterator<Item = 
             return Ok(None);
         }
         for column in expr.columns() {
-            let derived = |origin: &Origin| Origin { derivation: Derivation::Derived, ..*origin };
-            lists.push(of_column(call, column)?.map(|origins| origins.iter().map(derived).collect()));
+            lists.push(derived(of_column(call, column)?));
         }
     }
     Ok(Some(united(lists)))

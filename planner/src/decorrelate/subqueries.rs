@@ -205,10 +205,13 @@ impl<'a> Joiner<'a> {
     fn any(&mut self, op: Comparison, operand: ExprId, node: NodeId, truth: Truth) -> Result<ExprId> {
         let (plan, query) = (self.context.plan(), self.context.query());
         let (operand, column) = (self.operand(operand)?, only_column(plan, node)?);
-        let matched = self.mark(node, plan.compare(op, operand, plan.reference(column)))?;
+        let test = plan.compare(op, operand, plan.reference(column));
         if truth == Truth::OnlyTrue || !op.propagates_null() {
-            return Ok(matched);
+            return self.mark(node, test);
+        } else if plan.node(node).is_volatile() {
+            return self.any_in_one_run(test, node);
         }
+        let matched = self.mark(node, test)?;
         // Asked apart, neither question needs to compare each row with each.
         let mut unknown = Vec::new();
         if !plan.is_never_null(operand, &*query.get(NotNull, self.input)?) {
@@ -219,6 +222,24 @@ impl<'a> Joiner<'a> {
             unknown.push(self.expr(plan.exists(nulls), Truth::ThreeValued)?);
         }
         Ok(plan.or([matched, plan.and([plan.or(unknown), plan.typed_literal(Value::Null, DataType::Boolean)])]))
+    }
+
+    /// For a subquery whose rows differ from run to run: the best outcome of `test`, where NULL lies between false and true.
+    fn any_in_one_run(&mut self, test: ExprId, node: NodeId) -> Result<ExprId> {
+        let plan = self.context.plan();
+        let [is_false, is_null, is_true] = [0, 1, 2].map(|rank| plan.literal(rank));
+        let rank = plan.make_expr(
+            ExprKind::Case,
+            &[test, is_true, plan.is(Test::Null, test), is_null, is_false],
+            DataType::Int64,
+        );
+        let best = plan
+            .build_on(node)
+            .aggregate(&[], vec![("best", DataType::Int64, AggregateCall::new(Function::new("max"), vec![rank]))])?;
+        self.join(JoinKind::Inner, best.node(), plan.literal(true))?;
+        let best_is = |rank| plan.compare(Comparison::NotDistinct, plan.reference(best.columns()[0]), rank);
+        Ok(plan
+            .or([best_is(is_true), plan.and([best_is(is_null), plan.typed_literal(Value::Null, DataType::Boolean)])]))
     }
 
     fn scalar(&mut self, node: NodeId) -> Result<ExprId> {

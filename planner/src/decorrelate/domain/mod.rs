@@ -12,7 +12,7 @@ use vaterite_algebra::{
     FrameBound, FrameUnit, Function, Hint, Join, JoinKind, Limit, Node, NodeId, NullBehavior, Plan, Project,
     Quantifier, SetKind, SetOperation, Sort, Test, Value, Values, Window, WindowCall, with_stack,
 };
-use vaterite_metadata::NotNull;
+use vaterite_metadata::{Collation, NotNull};
 
 use crate::rewrite::{Conjuncts, extended, filtered, joined};
 use crate::{Context, Error, Result};
@@ -221,7 +221,7 @@ impl<'a> Domain<'a> {
         })
     }
 
-    /// Numbers the rows of each binding in the order of the sort below, and keeps the numbers in range.
+    /// Numbers the rows of each binding in the order that they come in, and keeps the numbers in range.
     fn limit(&self, limit: &Limit, input: NodeId) -> Result<Bound> {
         let (plan, below) = (self.plan, self.plan.node(input));
         if below.operator::<Project>().is_some() {
@@ -235,7 +235,7 @@ impl<'a> Domain<'a> {
             );
             return self.limit(&merged, below.inputs()[0]);
         }
-        let order = below.operator::<Sort>().map_or_else(Vec::new, |sort| sort.keys.clone());
+        let order = self.context.query().get(Collation, input)?.to_vec();
         let Bound { node, copies } = self.push(input)?;
         let unsigned = |value| plan.typed_literal(value, DataType::UInt64);
         let frame = Frame::new(FrameUnit::Rows, FrameBound::Preceding(unsigned(Value::Null)), FrameBound::CurrentRow);

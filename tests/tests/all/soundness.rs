@@ -1,0 +1,65 @@
+//! Small inputs on which a tempting rewrite or estimate goes wrong.
+
+use vaterite_tests::Fixture;
+
+const TABLES: &str = "
+    CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (1), (2);
+    CREATE TABLE c (fk INT REFERENCES p (id)); INSERT INTO c VALUES (1), (NULL);
+    CREATE TABLE u (k INT, x INT); INSERT INTO u VALUES (1, 1), (1, 2), (2, NULL);";
+
+#[test]
+fn a_foreign_key_says_nothing_of_values_that_a_union_adds() {
+    let db = Fixture::new(TABLES);
+    db.check("SELECT x FROM (SELECT fk AS x FROM c UNION ALL SELECT CAST(99 AS INT)) JOIN p ON x = id", &["1"]);
+    db.check(
+        "SELECT x FROM (SELECT fk AS x FROM c UNION SELECT CAST(count(*) AS INT) FROM u) WHERE x IN (SELECT id FROM p)",
+        &["1"],
+    );
+}
+
+#[test]
+fn a_constant_key_of_a_rollup_is_still_sorted_by() {
+    let db = Fixture::new(TABLES);
+    for (order, expected) in [("NULLS LAST", ["1 2", "NULL 2"]), ("NULLS FIRST", ["NULL 2", "1 2"])] {
+        assert_eq!(
+            db.rows(
+                db.prepare(&format!("SELECT k, count(*) FROM u WHERE k = 1 GROUP BY ROLLUP (k) ORDER BY k {order}"))
+            ),
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_correlated_rollup_is_refused_rather_than_left_to_stock() {
+    let error = Fixture::new(TABLES)
+        .error("SELECT id FROM p WHERE EXISTS (SELECT count(*) FROM u WHERE k = id + 1 GROUP BY ROLLUP (x))");
+    assert!(
+        error.to_string().contains("cannot decorrelate a reference to the enclosing query below ROLLUP"),
+        "{error}"
+    );
+}
+
+#[test]
+fn a_volatile_subquery_runs_once_for_all_three_values_of_in() {
+    let db = Fixture::new(TABLES);
+    for _ in 0..24 {
+        db.check("SELECT (1 IN (SELECT CASE WHEN random() < 0.5 THEN 1 END)) IS NOT FALSE", &["true"]);
+    }
+    db.check("SELECT id, id IN (SELECT x FROM u WHERE k = 1 AND x < 2 + random() * 0) FROM p", &["1 true", "2 false"]);
+}
+
+#[test]
+fn a_scalar_subquery_with_two_rows_is_an_error_where_it_is_needed() {
+    let db = Fixture::new(TABLES);
+    assert!(db.error("SELECT (SELECT x FROM u WHERE k = id) FROM p").to_string().contains("more than one row"));
+    db.check("SELECT CASE WHEN id > 1 THEN (SELECT k FROM u WHERE k = id) END FROM p", &["2", "NULL"]);
+}
+
+#[test]
+fn a_null_in_the_subquery_empties_the_estimate_of_not_in() {
+    let db = Fixture::new(
+        "CREATE TABLE many AS SELECT value AS n FROM range(900); CREATE TABLE few AS VALUES (1), (NULL), (NULL), (NULL)",
+    );
+    assert_eq!(db.explain("SELECT * FROM many WHERE n NOT IN (SELECT column1 FROM few)").plan.rows, Some(1.0));
+}
