@@ -14,7 +14,7 @@ fn main() -> ExitCode {
     let (mut agreed, mut skipped, mut disagreed) = (0_u64, 0_u64, 0_u64);
     for seed in first..first.saturating_add(count) {
         match fuzzer.check(seed) {
-            Verdict::Agreed => agreed += 1,
+            Verdict::Agreed(_) => agreed += 1,
             Verdict::Skipped(refusal) => {
                 skipped += 1;
                 eprintln!("SQLite refused seed {seed}: {refusal}");

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use rusqlite::types::Value;
 use rusqlite::{Connection, Row};
 use tokio::runtime::{Builder, Runtime};
-use vaterite_datafusion::{Options, TableEnvironment};
+use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment};
 use vaterite_planner::Planner;
 
 use super::sql::Dialect;
@@ -28,8 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
 
 pub(super) struct Engines {
-    script: String,
-    partitions: usize,
+    description: String,
     environment: TableEnvironment,
     runtime: Runtime,
     connection: Connection,
@@ -43,16 +42,24 @@ impl Engines {
         connection.execute_batch(&(tables::schema(Dialect::Sqlite) + &inserts)).expect("SQLite takes the tables");
 
         let (script, partitions) = (tables::schema(Dialect::Vaterite) + &inserts, rng.usize(1..=3));
-        let session = SessionConfig::new().with_target_partitions(partitions);
+        // Tiny batches make operators carry state from one to the next, as large tables do.
+        let (batch_size, is_analyzed) = ([2, 8192][rng.usize(..2)], rng.u8(..4) == 0);
+        let session = SessionConfig::new().with_target_partitions(partitions).with_batch_size(batch_size);
         let environment = TableEnvironment::new(OPTIONS.clone().with_session(session));
         let runtime = Builder::new_current_thread().enable_time().build().expect("a runtime can be made");
         crate::succeed(runtime.block_on(environment.run_script(&script)), &script);
-        Self { script, partitions, environment, runtime, connection }
+        if is_analyzed {
+            let statistics = crate::succeed(runtime.block_on(environment.analyze(&AnalyzeOptions::default())), &script);
+            crate::succeed(runtime.block_on(environment.load_statistics(&statistics)), &script);
+        }
+        let description =
+            format!("{script}-- partitions: {partitions}, batch size: {batch_size}, analyzed: {is_analyzed}");
+        Self { description, environment, runtime, connection }
     }
 
-    /// The script that makes the tables.
+    /// The script that makes the tables, and the settings.
     pub(super) fn describe(&self) -> String {
-        format!("{}-- target partitions: {}", self.script, self.partitions)
+        self.description.clone()
     }
 
     pub(super) fn sqlite(&self, query: &str) -> rusqlite::Result<Rows> {

@@ -152,7 +152,7 @@ impl Generator {
     }
 
     pub(super) fn aggregate(&mut self, scope: &Scope, data_type: Type) -> Column {
-        let (name, argument) = self.summary(&scope.flat(), data_type);
+        let (name, argument) = self.summary(scope, data_type);
         let sql = match self.rng.u8(..20) {
             0..5 if data_type == Type::Int => "COUNT(*)".into(),
             5..8 => sql![name, Sql::from("DISTINCT ").optional(), argument, ")"],

@@ -36,8 +36,8 @@ const REQUIRED_PASS: &str = "Decorrelate";
 /// What came of one seed.
 #[derive(Debug)]
 pub enum Verdict {
-    /// All answers were the same.
-    Agreed,
+    /// All answers were the same, with this many rows.
+    Agreed(usize),
     /// SQLite refused the query with this message, so there is nothing to compare with.
     Skipped(String),
     /// We failed, fell back to stock planning or gave other rows.
@@ -107,7 +107,7 @@ impl Fuzzer {
                 Err(refusal) => return Verdict::Skipped(refusal.to_string()),
             }
         }
-        Verdict::Agreed
+        Verdict::Agreed(engines.sqlite(&query.text(Dialect::Sqlite)).map_or(0, |rows| rows.len()))
     }
 }
 

@@ -38,7 +38,7 @@ pub(super) struct Generator {
 
 impl Generator {
     pub(super) fn new(mut rng: Rng) -> Self {
-        Self { budget: rng.u8(1..=5), rng, aliases: 0, common: None }
+        Self { budget: rng.u8(1..=7), rng, aliases: 0, common: None }
     }
 
     pub(super) fn chance(&mut self, percent: u8) -> bool {
