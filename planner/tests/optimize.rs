@@ -87,7 +87,11 @@ fn distinct_stays_over_a_key_that_an_outer_join_pads() {
     let (left, right) = (scan(&plan, keyed(KeyKind::Primary)), scan(&plan, keyed(KeyKind::Primary)));
     let joined = left.join(JoinKind::Left, right, plan.columns_equal(left.columns()[0], right.columns()[0])).unwrap();
     check(&plan, joined.aggregate(&left.columns()[..1], vec![]).unwrap(), "Scan");
-    check(&plan, joined.aggregate(&right.columns()[..1], vec![]).unwrap(), "Aggregate Project HashJoin(right) Scan Scan");
+    check(
+        &plan,
+        joined.aggregate(&right.columns()[..1], vec![]).unwrap(),
+        "Aggregate Project HashJoin(right) Scan Scan",
+    );
 }
 
 #[test]
