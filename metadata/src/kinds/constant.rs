@@ -5,7 +5,7 @@ use vaterite_algebra::{
     Values, Window,
 };
 
-use super::support::fixed_columns;
+use super::support::{as_in_input, fixed_columns};
 use crate::{Answer, Call, Kind, Nature, Provider};
 
 /// Whether a column is proven to hold the same value, which may be NULL, in all rows. In a cycle it is not.
@@ -47,10 +47,6 @@ pub(super) fn register(provider: Provider) -> Provider {
             SetKind::Union => Ok(None),
             _ => call.ask_branches(IsConstant, operation, call.args()).next().transpose(),
         })
-}
-
-fn as_in_input(call: &Call<'_, IsConstant>) -> Answer<IsConstant> {
-    call.input_with(call.args()).map(|input| call.forward(input)).transpose()
 }
 
 fn values(values: &Values, call: &Call<'_, IsConstant>) -> Answer<IsConstant> {

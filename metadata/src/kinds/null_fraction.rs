@@ -5,7 +5,7 @@ use vaterite_algebra::{
     Values, Window,
 };
 
-use super::support::{mean_over_branches, padded_fraction};
+use super::support::{as_in_input, mean_over_branches, padded_fraction};
 use crate::{Answer, Call, Estimate, Kind, Nature, Provider, Range, RowCount};
 
 /// The estimated share of a node's rows, from 0 to 1, in which a column is NULL. In a cycle it is unknown.
@@ -40,10 +40,6 @@ pub(super) fn register(provider: Provider) -> Provider {
             Ok(computed.filter(|(_, of)| of.call.function.nulls() == NullBehavior::Never).map(|_| Estimate::exact(0.0)))
         })
         .on::<NullFraction, SetOperation>(|operation, call| mean_over_branches(NullFraction, operation, call).map(Some))
-}
-
-fn as_in_input(call: &Call<'_, NullFraction>) -> Answer<NullFraction> {
-    call.input_with(call.args()).map(|input| call.forward(input)).transpose()
 }
 
 fn scan(scan: &Scan, call: &Call<'_, NullFraction>) -> Answer<NullFraction> {

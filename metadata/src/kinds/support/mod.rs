@@ -15,7 +15,7 @@ use vaterite_algebra::{
 };
 
 use self::join_estimate::MatchFraction;
-use crate::{Call, Estimate, Kind, Result, RowCount, Source};
+use crate::{Answer, Call, Estimate, Kind, Result, RowCount, Source};
 
 impl<'q, K: Kind> Call<'q, K> {
     /// The columns of the input at `position`.
@@ -87,6 +87,11 @@ pub(super) fn padded_fraction<K: Kind>(call: &Call<'_, K>, side: Side) -> Result
     let unmatched =
         call.get(RowCount, call.input(other.index()))? * call.ask(MatchFraction, call.node(), other)?.complement();
     Ok(unmatched.zip(call.get(RowCount, call.node())?, |unmatched, rows| (unmatched / rows.max(1.0)).min(1.0)))
+}
+
+/// The answer of the input that passes the column on. It declines if the node itself makes the column.
+pub(super) fn as_in_input<K: Kind<Args = ColumnId>>(call: &Call<'_, K>) -> Answer<K> {
+    call.input_with(call.args()).map(|input| call.forward(input)).transpose()
 }
 
 /// The mean of an estimate about `column` over the branches of a union, weighted by their rows.
