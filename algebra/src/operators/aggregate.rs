@@ -36,7 +36,8 @@ pub struct GroupingSets {
     pub keys: Vec<(ColumnId, ColumnId)>,
     /// Each set, as positions in `keys`. An empty set yields a row even for empty input.
     pub sets: Vec<Vec<usize>>,
-    /// A new column, output after the keys, whose value tells the sets apart.
+    /// A new column, output after the keys, whose value tells the sets apart. As in SQL's `GROUPING`, it has a low
+    /// bit for each key that any set uses, which is 1 where the key is left out.
     pub set_id: ColumnId,
 }
 

@@ -4,6 +4,9 @@ use std::process::ExitCode;
 
 use vaterite_tests::fuzz::{Fuzzer, Verdict};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|argument| argument.parse()).collect();
     let Ok(&[first, count]) = numbers.as_deref() else {

@@ -101,9 +101,13 @@ impl Generator {
         let not = self.pick(&["", "NOT "]);
         let full = if !scope.is_flat && self.chance(55) && self.spend() {
             let outer = scope.seen_by_subqueries();
-            match self.rng.u8(..3) {
-                0 => sql!["(", not, "EXISTS (", self.query(&outer, &[data_type]), "))"],
-                1 => {
+            match self.rng.u8(..7) {
+                0 | 1 => sql!["(", not, "EXISTS (", self.query(&outer, &[data_type]), "))"],
+                2 => {
+                    let (operand, query) = (self.column(&scope.own, data_type), self.query(&outer, &[data_type]));
+                    self.quantified(&operand, &query)
+                }
+                3 | 4 => {
                     let operand = self.value(scope, data_type, inner);
                     sql!["(", operand, " ", not, "IN (", self.query(&outer, &[data_type]), "))"]
                 }

@@ -4,11 +4,13 @@
 //! |---|---|
 //! | `tables` | The schema, and random rows for it |
 //! | `queries`, `exprs` | Random queries that have one right answer in both dialects |
+//! | `dialects` | Those parts of them that SQLite needs spelled otherwise |
 //! | `sql` | Their text, as a tree that knows its simpler forms |
 //! | `engines` | Running a query on both sides |
 //!
 //! A seed decides the tables, the query and the rules that are switched off for a second run.
 
+mod dialects;
 mod engines;
 mod exprs;
 mod queries;

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 
+use super::dialects::volatile_truth;
 use super::exprs::{Column, Scope};
 use super::sql::{Dialect, Sql, sql};
 use super::tables::{TABLES, Type};
@@ -21,9 +22,9 @@ enum Grouping {
 }
 
 /// What a `FROM` clause reads.
-struct Source {
-    sql: Sql,
-    columns: Vec<Column>,
+pub(super) struct Source {
+    pub(super) sql: Sql,
+    pub(super) columns: Vec<Column>,
 }
 
 /// Makes one statement.
@@ -60,6 +61,8 @@ impl Generator {
             let (types, budget) = (self.types(), std::mem::replace(&mut self.budget, 1));
             with = sql!["WITH w AS (", self.query(&[], &types), ") "].optional();
             (self.common, self.budget) = (Some(types), budget);
+        } else if self.chance(4) {
+            (with, self.common) = (self.recursion().optional(), Some(vec![Type::Int; 2]));
         }
         let types = self.types();
         let body = self.body(&[], &types);
@@ -142,7 +145,14 @@ impl Generator {
             scope.own.truncate(if grouping == Grouping::Global { 0 } else { self.rng.usize(1..=3) });
             scope.aggregates = aggregates;
             if grouping == Grouping::ByKeys {
-                clauses = sql![clauses, " GROUP BY ", Sql::list(scope.own.iter().map(|key| key.sql.clone()))];
+                let mut keys: Vec<Sql> = scope.own.iter().map(|key| key.sql.clone()).collect();
+                if self.chance(25) {
+                    let (start, end) = self.pick(&[("(", " % 2)"), ("COALESCE(", ", 1)"), ("(", " + 1)")]);
+                    keys.push(sql![start, self.column(&source.columns, Type::Int), end]);
+                    // Like an aggregate, a grouped expression is hidden from subqueries.
+                    scope.aggregates.extend(keys.last().map(|key| Column { sql: key.clone(), data_type: Type::Int }));
+                }
+                clauses = sql![clauses, " GROUP BY ", Sql::list(keys)];
             }
             if self.chance(if grouping == Grouping::Global { 12 } else { 45 }) {
                 clauses = sql![clauses, sql![" HAVING ", self.predicate(&scope, 1)].optional()];
@@ -173,7 +183,7 @@ impl Generator {
         sql!["SELECT ", distinct, Sql::list(items), clauses]
     }
 
-    fn filter(&mut self, scope: &Scope) -> Sql {
+    pub(super) fn filter(&mut self, scope: &Scope) -> Sql {
         let link = (!scope.outer.is_empty() && self.chance(70)).then(|| self.link(&scope.own, &scope.outer));
         let percent = if self.budget > 0 { 65 } else { 30 };
         let predicate = match (link, self.chance(percent).then(|| self.predicate(scope, 2))) {
@@ -181,7 +191,8 @@ impl Generator {
             (Some(only), None) | (None, Some(only)) => only,
             (None, None) => return "".into(),
         };
-        sql![" WHERE ", predicate].optional()
+        let volatile = if self.chance(3) { sql![" AND ", volatile_truth()].optional() } else { "".into() };
+        sql![" WHERE ", predicate, volatile].optional()
     }
 
     fn joins(&mut self, outer: &[Column]) -> Source {
@@ -227,6 +238,8 @@ impl Generator {
         } else if self.chance(25) && self.spend() {
             let types = self.types();
             (sql!["(", self.query(outer, &types), ")"], types)
+        } else if self.chance(6) && self.spend() {
+            (self.exotic_table(outer), vec![Type::Int; 3])
         } else {
             let table = self.pick(&[0, 0, 1, 1, 2, 3, 3]);
             return self.table(table);
@@ -234,7 +247,7 @@ impl Generator {
         self.aliased(relation, types.into_iter().enumerate().map(|(position, it)| (format!("c{position}"), it)))
     }
 
-    fn table(&mut self, position: usize) -> Source {
+    pub(super) fn table(&mut self, position: usize) -> Source {
         let (name, columns) = TABLES[position];
         self.aliased(name.into(), columns.iter().map(|&(name, data_type)| (name.to_owned(), data_type)))
     }

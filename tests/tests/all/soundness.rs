@@ -31,13 +31,11 @@ fn a_constant_key_of_a_rollup_is_still_sorted_by() {
 }
 
 #[test]
-fn a_correlated_rollup_is_refused_rather_than_left_to_stock() {
-    let error = Fixture::new(TABLES)
-        .error("SELECT id FROM p WHERE EXISTS (SELECT count(*) FROM u WHERE k = id + 1 GROUP BY ROLLUP (x))");
-    assert!(
-        error.to_string().contains("cannot decorrelate a reference to the enclosing query below ROLLUP"),
-        "{error}"
-    );
+fn a_correlated_rollup_has_its_total_even_without_rows() {
+    let db = Fixture::new(TABLES);
+    let rollup = "SELECT x, count(*) AS n FROM u WHERE k = id + 1 GROUP BY ROLLUP (x)";
+    db.check(&format!("SELECT id FROM p WHERE EXISTS ({rollup})"), &["1", "2"]);
+    db.check(&format!("SELECT id, x, n FROM p, LATERAL ({rollup}) r"), &["1 NULL 1", "1 NULL 1", "2 NULL 0"]);
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! Aggregates for all bindings at once. One without keys has a row even for a binding without input.
 
-use vaterite_algebra::{Aggregate, AggregateCall, DataType, Grouping, JoinKind, NodeId, Value};
+use hashbrown::HashSet;
+use vaterite_algebra::{
+    Aggregate, AggregateCall, Arithmetic, Comparison, DataType, ExprId, ExprKind, Function, Grouping, GroupingSets,
+    JoinKind, NodeId, OnFailure, Value,
+};
 
 use super::{Bound, Domain, or_else};
-use crate::rewrite::{extended, joined, narrowed};
+use crate::rewrite::{extended, filtered, joined, narrowed};
 use crate::{Error, Result};
 
 impl Domain<'_> {
@@ -37,13 +41,23 @@ impl Domain<'_> {
         let Grouping::Sets(sets) = aggregate.grouping.clone() else {
             return self.grouped(aggregate, Bound { node: padded, ..bindings });
         };
-        if sets.sets.iter().any(|set| !set.is_empty()) {
-            // The padding would also make a group in the other sets, and the sets' ids are the engine's own.
-            return Err(Error::Correlated(
-                "a reference to the enclosing query below ROLLUP, CUBE or an empty grouping set".into(),
-            ));
-        }
-        self.grouped(aggregate, Bound { node: padded, ..bindings })
+        // The padding also makes a group in the sets that have keys, which must go again.
+        let real_rows = plan.new_column("real_rows", DataType::Int64);
+        aggregate.calls.push((real_rows, AggregateCall::new(Function::new("count"), vec![plan.reference(is_real)])));
+        let groups = self.grouped(aggregate, Bound { node: padded, ..bindings })?;
+        let has_rows = plan.compare(Comparison::Gt, plan.reference(real_rows), plan.literal(0));
+        Ok(Bound { node: filtered(plan, groups.node, [plan.or([has_rows, self.is_empty_set(&sets)?])])?, ..groups })
+    }
+
+    /// Whether a row belongs to a set without keys: the low bits of its id, one for each key, are then all set.
+    fn is_empty_set(&self, sets: &GroupingSets) -> Result<ExprId> {
+        let (plan, used) = (self.plan, sets.sets.iter().flatten().collect::<HashSet<_>>().len());
+        let patterns = (u32::try_from(used).ok().and_then(|bits| 1_u64.checked_shl(bits)))
+            .ok_or_else(|| Error::Correlated(format!("grouping sets over {used} keys")))?;
+        let unsigned = |value: u64| plan.typed_literal(Value::Integer(value.into()), DataType::UInt64);
+        let id = plan.make_expr(ExprKind::Cast(OnFailure::Error), &[plan.reference(sets.set_id)], DataType::UInt64);
+        let bits = plan.make_expr(ExprKind::Arithmetic(Arithmetic::Modulo), &[id, unsigned(patterns)], DataType::UInt64);
+        Ok(plan.compare(Comparison::Eq, bits, unsigned(patterns - 1)))
     }
 
     /// Groups by the copies too.
