@@ -57,5 +57,5 @@ pub use plan::{Column, Plan};
 pub use sample::{NO_ROW, RowSet, Sample, SampledColumn};
 pub use stack::with_stack;
 pub use statistics::{ColumnStatistics, TableStatistics};
-pub use table::{Enforcement, ForeignKey, KeyKind, Nullability, Table, TableColumn, TableKey};
+pub use table::{Enforcement, ForeignKey, KeyKind, Nullability, Table, TableColumn, TableKey, TableKind};
 pub use value::Value;

@@ -22,6 +22,19 @@ pub struct Table {
     pub statistics: Arc<TableStatistics>,
     /// What the engine needs in order to read the table.
     pub source: Option<Handle>,
+    /// Where its rows come from.
+    pub kind: TableKind,
+}
+
+/// Where the rows of a table come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TableKind {
+    /// From outside the query.
+    #[default]
+    Stored,
+    /// From the last round of the recursive query that encloses the scan.
+    LoopVariable,
 }
 
 /// A column of a table.
@@ -117,6 +130,7 @@ impl Table {
             fixed_rows: None,
             statistics: Arc::default(),
             source: None,
+            kind: TableKind::Stored,
         }
     }
 

@@ -36,6 +36,9 @@ pub(crate) enum Command {
         /// Also show the plan after each phase, and the rules that fired
         #[arg(long)]
         phases: bool,
+        /// Also show the plan as numbered stages, each with its content and ship strategy
+        #[arg(long)]
+        stages: bool,
     },
     /// Plan and run each query
     Run {
@@ -95,9 +98,30 @@ pub(crate) struct Input {
     /// Who plans
     #[arg(long, value_enum, default_value_t)]
     pub(crate) optimizer: Optimizer,
+    /// What plans are priced for
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) cost_model: CostModel,
+    /// The partitions to plan for and to run with [default: the number of cores]
+    #[arg(long, value_name = "PARTITIONS", value_parser = clap::value_parser!(u16).range(1..=MOST_PARTITIONS))]
+    pub(crate) parallelism: Option<u16>,
+    /// End each search after so many steps, with the best plan so far
+    #[arg(long, value_name = "STEPS")]
+    pub(crate) search_budget: Option<usize>,
     /// Switch off the rule of this name; may be repeated
     #[arg(long, value_name = "RULE")]
     pub(crate) disable_rule: Vec<String>,
+}
+
+/// Flink's limit.
+const MOST_PARTITIONS: i64 = 32_768;
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum CostModel {
+    /// DataFusion's operators in this process, in nanoseconds
+    #[default]
+    Local,
+    /// A cluster, by Flink's formulas: network first, then disk, then CPU
+    Distributed,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -136,6 +160,15 @@ pub(crate) enum RowFormat {
     Json,
     /// A header, then a line for each row
     Csv,
+}
+
+impl From<CostModel> for vaterite_planner::cost::CostModel {
+    fn from(model: CostModel) -> Self {
+        match model {
+            CostModel::Local => Self::local(),
+            CostModel::Distributed => Self::distributed(),
+        }
+    }
 }
 
 impl From<Dispatch> for Backend {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
 use vaterite_datafusion::{Error, Options, Statement, Statistics, TableEnvironment, Trace};
-use vaterite_planner::Planner;
+use vaterite_planner::{Budget, Planner};
 
 use crate::arguments::{Input, PlanFormat, RowFormat};
 use crate::failure::Failure;
@@ -50,7 +50,12 @@ async fn environment(input: &Input, trace: Trace) -> Result<TableEnvironment, Fa
         .iter()
         .try_fold(Planner::new(), |planner, rule| planner.without_rule(rule))
         .map_err(Error::from)?;
-    let options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
+    let budget = input.search_budget.map_or(Budget::default(), |steps| Budget::default().with_search_steps(steps));
+    let planner = planner.with_cost_model(input.cost_model.into()).with_budget(budget);
+    let mut options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
+    if let Some(partitions) = input.parallelism {
+        options.session = options.session.with_target_partitions(partitions.into());
+    }
     let environment = TableEnvironment::new(options.with_planner(planner).with_trace(trace));
     input.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
     let Some(path) = &input.stats else {
@@ -85,10 +90,18 @@ pub(crate) enum Figures {
     Actual,
 }
 
+/// Whether `explain` lists the stages of a plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stages {
+    Hidden,
+    Shown,
+}
+
 pub(crate) async fn explain(
     input: &Input,
     format: PlanFormat,
     figures: Figures,
+    stages: Stages,
     trace: Trace,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
@@ -99,7 +112,10 @@ pub(crate) async fn explain(
             Figures::Estimated => environment.explain(statement).await,
             Figures::Actual => environment.explain_analyze(statement).await,
         };
-        let Some(explanation) = explained.map_err(script.blame(statement))? else { continue };
+        let Some(mut explanation) = explained.map_err(script.blame(statement))? else { continue };
+        if stages == Stages::Hidden {
+            explanation.stages.clear();
+        }
         match format {
             PlanFormat::Text => text::explanation(&explanation, out)?,
             PlanFormat::Json => json::explanation(&explanation, out)?,

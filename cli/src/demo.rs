@@ -89,20 +89,19 @@ fn clerks() -> Provider {
 }
 
 async fn explain(environment: &TableEnvironment, out: &mut impl Write) -> Result<Vec<Explanation>, Failure> {
-    let explanations = environment.explain_script(QUERY).await?;
+    let mut explanations = environment.explain_script(QUERY).await?;
+    explanations.iter_mut().for_each(|explanation| explanation.stages.clear());
     explanations.iter().try_for_each(|explanation| text::explanation(explanation, out))?;
     Ok(explanations)
 }
 
 fn report_changes(before: &Explanation, after: &Explanation, out: &mut impl Write) -> Result<(), Failure> {
     writeln!(out, "What the provider changed:")?;
-    for ((_, old), (_, new)) in before.plan.walk().zip(after.plan.walk()) {
-        if old.detail != new.detail {
-            writeln!(out, "  {} {}\n    is now {}", old.op, old.detail, new.detail)?;
-        }
-        if let ("Filter", Some(old_rows), Some(new_rows)) = (old.op.as_str(), old.rows, new.rows) {
-            let (old_rows, new_rows) = (text::count(old_rows), text::count(new_rows));
-            writeln!(out, "  Filter {}\n    was expected to keep {old_rows} rows, and now {new_rows}", old.detail)?;
+    for (title, explanation) in [("without it", before), ("with it", after)] {
+        writeln!(out, "  {title}")?;
+        let nodes = explanation.plan.walk().map(|(_, node)| node);
+        for node in nodes.filter(|node| node.op == "Filter" || node.op.contains("Join")) {
+            writeln!(out, "    {:>6} rows: {} {}", node.rows.map_or("?".into(), text::count), node.op, node.detail)?;
         }
     }
     Ok(())

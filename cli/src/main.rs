@@ -46,10 +46,18 @@ fn execute(command: Command) -> Result<(), Failure> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo { dispatch } => demo::show(dispatch.into(), &mut out).await,
-            Command::Explain { input, format, analyze, phases } => {
+            Command::Explain { input, format, analyze, phases, stages } => {
+                let stages = if stages { commands::Stages::Shown } else { commands::Stages::Hidden };
                 let figures = if analyze { commands::Figures::Actual } else { commands::Figures::Estimated };
-                commands::explain(&input, format, figures, if phases { Trace::Phases } else { Trace::Off }, &mut out)
-                    .await
+                commands::explain(
+                    &input,
+                    format,
+                    figures,
+                    stages,
+                    if phases { Trace::Phases } else { Trace::Off },
+                    &mut out,
+                )
+                .await
             }
             Command::Analyze(arguments) => analyze::analyze(&arguments).await,
             Command::Run { input, format } => commands::run(&input, format, &mut out).await,

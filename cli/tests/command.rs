@@ -45,10 +45,11 @@ fn complaint(arguments: &[&str], code: i32) -> String {
 fn the_demo_shows_a_provider_changing_the_plan() {
     let text = printed(&["demo"], "");
     assert!(text.contains("jit dispatch") && text.contains("| nation"), "{text}");
-    assert!(
-        text.contains("o_custkey = c_custkey, build right\n    is now inner on o_custkey = c_custkey, build left"),
-        "{text}"
-    );
+    let (before, after) =
+        text.split_once("  without it\n").and_then(|(_, both)| both.split_once("  with it\n")).unwrap();
+    assert!(before.contains("3,000 rows: Filter") && after.contains(" 30 rows: Filter"), "{text}");
+    assert!(before.trim_start().lines().next().unwrap().contains("o_custkey = c_custkey"), "{text}");
+    assert!(after.trim_start().lines().next().unwrap().contains("c_nationkey = n_nationkey"), "{text}");
 }
 
 #[test]
@@ -101,7 +102,7 @@ fn a_schema_gives_keys_to_the_data() {
     fs::write(folder.path().join("t.csv"), "a\n1\n2\n").unwrap();
     fs::write(&schema, "ALTER TABLE t ADD PRIMARY KEY (a);").unwrap();
     let op = |arguments: &[&str]| json_lines(arguments, "SELECT DISTINCT a FROM t")[0]["plan"]["op"].clone();
-    assert_eq!(op(&["explain", "--data", data]), "Aggregate");
+    assert_eq!(op(&["explain", "--data", data]), "HashAggregate");
     assert_eq!(op(&["explain", "--data", data, "--schema", schema.to_str().unwrap()]), "Scan");
 }
 
@@ -112,7 +113,10 @@ fn a_deep_plan_is_printed_whole() {
         (0..DEPTH).fold("SELECT a FROM t".to_owned(), |inner, _| format!("SELECT sum(a) AS a FROM ({inner}) x"));
     let script = format!("{SETUP} {nested}");
     let json = printed(&["explain", "--format", "json", "-f", "-"], &script);
-    assert_eq!((json.matches("\"Aggregate\"").count(), json.matches('{').count()), (DEPTH, json.matches('}').count()));
+    assert_eq!(
+        (json.matches("\"HashAggregate\"").count(), json.matches('{').count()),
+        (DEPTH, json.matches('}').count())
+    );
     assert_eq!(printed(&["explain", "-f", "-"], &script).matches("Aggregate").count(), DEPTH);
 }
 
@@ -177,4 +181,22 @@ fn a_statistics_file_of_version_1_is_still_read() {
     let lines = json_lines(&["explain", "--stats", stats], script);
     assert_eq!((&lines[0]["rows"], &lines[0]["plan"]["unique_keys"]), (&json!(4), &json!([["id"]])));
     assert_eq!(lines[1]["rows"], 2);
+}
+
+#[test]
+fn explain_shows_costs_stages_and_a_spent_budget() {
+    let script = format!("{SETUP} SELECT x.b FROM t x LEFT JOIN t y ON x.b = y.b");
+    let explained = |options: &[&str]| json_lines(&[&["explain"], options].concat(), &script).remove(0);
+    let local = explained(&["--parallelism", "1"]);
+    assert!(local["plan"]["cost"]["total"].as_f64() > local["plan"]["own_cost"]["total"].as_f64());
+    assert_eq!([&local["stages"], &local["cut_short"]], [&json!(null), &json!([])]);
+
+    let cluster = explained(&["--cost-model", "distributed", "--parallelism", "8", "--stages"]);
+    let ships: Vec<_> = cluster["stages"].as_array().unwrap().iter().map(|stage| &stage["ship_strategy"]).collect();
+    assert_eq!(ships, ["hash [b]", "hash [b]", "forward"]);
+    assert_eq!(cluster["plan"]["cost"]["heuristic"]["network"], 2_000_000_000u32);
+
+    assert_eq!(explained(&["--search-budget", "0"])["cut_short"][0]["phase"], "physical");
+    assert!(printed(&["explain", "--search-budget", "0", &script], "").contains("physical phase used up its budget"));
+    assert!(complaint(&["explain", "--parallelism", "0", "SELECT 1"], 2).contains("--parallelism"));
 }

@@ -9,6 +9,8 @@ use datafusion::physical_plan::{ExecutionPlan, displayable};
 use hashbrown::HashSet;
 use vaterite_algebra::{ColumnSet, NodeId, with_stack};
 use vaterite_metadata::{Backend, Counters, OutputBytes, Query, RowCount, Source, UniqueKeys};
+use vaterite_planner::cost::{Costs, CumulativeCost, OwnCost, Pricing, Ranking};
+use vaterite_planner::{Optimized, Stage, StopReason};
 
 use crate::Result;
 
@@ -18,6 +20,12 @@ use crate::Result;
 pub struct Explanation {
     /// Vaterite's physical plan, or DataFusion's if it planned the query.
     pub plan: PlanNode,
+    /// How the costs of its nodes compare, if Vaterite planned it.
+    pub ranking: Option<Ranking>,
+    /// The same plan, cut wherever rows change partitions. It is empty if DataFusion planned the query.
+    pub stages: Vec<Stage>,
+    /// Each phase that stopped early, as at its budget, with the reason. The plan is valid, but may not be the best.
+    pub cut_short: Vec<(String, StopReason)>,
     /// The time from SQL text to that plan.
     pub planning: Duration,
     /// The time that it took to run and count, if it was analyzed.
@@ -43,7 +51,7 @@ pub struct PhasePlan {
     /// Each rule that fired, with how often.
     pub fired: Vec<(String, usize)>,
     /// Why the rules stopped.
-    pub stop: vaterite_planner::StopReason,
+    pub stop: StopReason,
 }
 
 /// An operator, with what is known of its result.
@@ -65,6 +73,10 @@ pub struct PlanNode {
     pub actual: Option<ActualRows>,
     /// The estimated size of all rows.
     pub bytes: Option<f64>,
+    /// What its operator costs. DataFusion's plans do not say.
+    pub own_cost: Option<Costs>,
+    /// What it costs with all below it.
+    pub cost: Option<Costs>,
     /// Sets of columns, by name, on which no two rows agree.
     pub unique_keys: Vec<Vec<String>>,
     /// Its inputs, then the subqueries of its expressions. A repeated node has them the first time only.
@@ -133,18 +145,24 @@ impl PlanNode {
         }
     }
 
-    pub(crate) fn annotated(query: &Query<'_>, root: NodeId) -> Result<Self> {
-        Self::of_node(query, root, Role::Input, &mut HashSet::new())
+    pub(crate) fn annotated(query: &Query<'_>, optimized: &Optimized) -> Result<Self> {
+        Self::of_node(query, &optimized.pricing, optimized.root, Role::Input, &mut HashSet::new())
     }
 
-    fn of_node(query: &Query<'_>, id: NodeId, role: Role, seen: &mut HashSet<NodeId>) -> Result<Self> {
+    fn of_node(
+        query: &Query<'_>,
+        pricing: &Pricing,
+        id: NodeId,
+        role: Role,
+        seen: &mut HashSet<NodeId>,
+    ) -> Result<Self> {
         let plan = query.plan();
         let node = plan.node(id);
         let mut inputs = Vec::new();
         if seen.insert(id) {
             let subqueries = plan.subqueries(id).into_iter().map(|root| (root, Role::Subquery));
             for (input, role) in node.inputs().iter().map(|&input| (input, Role::Input)).chain(subqueries) {
-                inputs.push(with_stack(|| Self::of_node(query, input, role, seen))?);
+                inputs.push(with_stack(|| Self::of_node(query, pricing, input, role, seen))?);
             }
         }
         let names = |key: &ColumnSet| {
@@ -161,6 +179,8 @@ impl PlanNode {
             source: Some(rows.source()),
             actual: None,
             bytes: query.get(OutputBytes, id)?.value(),
+            own_cost: Some(query.ask(OwnCost, id, pricing.clone())?),
+            cost: Some(query.ask(CumulativeCost, id, pricing.clone())?),
             unique_keys: query.get(UniqueKeys, id)?.strict().map(names).collect(),
             inputs,
         })
@@ -186,6 +206,8 @@ impl PlanNode {
             source: None,
             actual: None,
             bytes: statistics.as_ref().and_then(|it| it.total_byte_size.get_value()).map(|&bytes| bytes as f64),
+            own_cost: None,
+            cost: None,
             unique_keys: Vec::new(),
             inputs,
         }

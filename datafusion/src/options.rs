@@ -14,7 +14,7 @@ pub struct Options {
     pub backend: Backend,
     /// Who answers them.
     pub providers: Providers,
-    /// The phases and rules.
+    /// The phases, the rules and the cost model. It plans for the target partitions of DataFusion's settings.
     pub planner: Planner,
     /// How much `explain` records.
     pub trace: Trace,

@@ -1,5 +1,6 @@
 //! The steps from a bound query to a plan that runs.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -16,10 +17,13 @@ use futures::TryStreamExt;
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnId, NodeId, Plan};
 use vaterite_metadata::{Counters, Query};
-use vaterite_planner::Optimized;
+use vaterite_planner::cost::with_costs;
+use vaterite_planner::{Optimized, StopReason};
 
 use crate::catalog::CatalogTable;
-use crate::export::{Counting, Folder, JoinPlanner, Tallies, adding_missing_sorts, export, keeps_every_row};
+use crate::export::{
+    Counting, Folder, JoinPlanner, OnePhasePlanner, Tallies, adding_missing_sorts, export, keeps_every_row,
+};
 use crate::hints::HintNode;
 use crate::import::import;
 use crate::simplify::simplify;
@@ -39,7 +43,7 @@ enum Route {
 }
 
 /// The outcome of Vaterite's part in planning.
-enum Attempt<T> {
+pub(crate) enum Attempt<T> {
     Planned(T),
     /// Why DataFusion has to plan the query.
     Declined(String),
@@ -100,14 +104,14 @@ impl<'a> Pipeline<'a> {
             Ok(root) => root,
             Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
         };
-        let query = Query::with_backend(&plan, &self.options.providers, self.options.backend);
+        let query = Query::with_backend(&plan, &with_costs(&self.options.providers), self.options.backend);
+        let partitions = u32::try_from(self.state.config().target_partitions()).ok().and_then(NonZeroU32::new);
+        let planner = self.options.planner.clone().with_parallelism(partitions.unwrap_or(NonZeroU32::MIN));
         // What we cannot decorrelate is an error: stock DataFusion refuses it too, or gets it wrong.
-        let optimized = self.options.planner.optimize_with(&query, root, &Folder(&self.state))?;
+        let optimized = planner.optimize_with(&query, root, &Folder(&self.state))?;
         let planned = Instant::now();
-        match export(&query, optimized.root, &simplified.schema().columns(), &self.state, counting) {
+        match export(&plan, optimized.root, &simplified.schema().columns(), &self.state, counting) {
             Ok(exported) => finish(&query, &optimized, exported, planned).map(Attempt::Planned),
-            // A provider's failure is its author's to see, and no reason to ignore the provider.
-            Err(failure @ Error::Metadata(_)) => Err(failure),
             Err(reason) => Ok(Attempt::Declined(reason.to_string())),
         }
     }
@@ -170,8 +174,12 @@ impl<'a> Pipeline<'a> {
             fired: phase.fired.clone(),
             stop: phase.stop.clone(),
         });
+        let cut_short = optimized.phases.iter().filter(|phase| phase.stop != StopReason::FixedPoint);
         Ok(Explanation {
-            plan: PlanNode::annotated(query, optimized.root)?,
+            plan: PlanNode::annotated(query, optimized)?,
+            ranking: Some(optimized.pricing.ranking()),
+            stages: vaterite_planner::stages(query.plan(), optimized.root)?,
+            cut_short: cut_short.map(|phase| (phase.name.clone(), phase.stop.clone())).collect(),
             phases: phases.collect(),
             planning: planned - self.start,
             execution: None,
@@ -185,6 +193,9 @@ impl<'a> Pipeline<'a> {
         Explanation {
             planning: self.start.elapsed(),
             plan: PlanNode::stock(physical),
+            ranking: None,
+            stages: Vec::new(),
+            cut_short: Vec::new(),
             phases: Vec::new(),
             execution: None,
             fallback,
@@ -205,22 +216,24 @@ impl<'a> Pipeline<'a> {
 
     async fn executable(&self, bound: LogicalPlan) -> Result<(Arc<dyn ExecutionPlan>, Option<String>)> {
         let simplified = self.simplified(bound).await?;
-        let attempt = match &simplified {
-            LogicalPlan::Copy(copy) => self.plan(&copy.input, Counting::Off, |_, _, exported, _| {
-                let mut copy = copy.clone();
-                copy.input = Arc::new(exported);
-                Ok(LogicalPlan::Copy(copy))
-            })?,
-            query => self.plan(query, Counting::Off, |_, _, exported, _| Ok(exported))?,
+        match self.attempt(&simplified).await? {
+            Attempt::Planned(physical) => Ok((physical, None)),
+            Attempt::Declined(reason) => Ok((self.fall_back(simplified, &reason).await?, Some(reason))),
+        }
+    }
+
+    /// Plans a simplified query, or a statement around one, all the way to DataFusion's operators.
+    pub(crate) async fn attempt(&self, simplified: &LogicalPlan) -> Result<Attempt<Arc<dyn ExecutionPlan>>> {
+        let mut statement = simplified.clone();
+        let query = query_within(&mut statement);
+        *query = match self.plan(query, Counting::Off, |_, _, exported, _| Ok(exported))? {
+            Attempt::Planned(exported) => exported,
+            Attempt::Declined(reason) => return Ok(Attempt::Declined(reason)),
         };
-        let reason = match attempt {
-            Attempt::Planned(exported) => match self.physical(&exported, None).await {
-                Ok(physical) => return Ok((physical, None)),
-                Err(refusal) => format!("DataFusion refused the plan: {refusal}"),
-            },
-            Attempt::Declined(reason) => reason,
-        };
-        Ok((self.fall_back(simplified, &reason).await?, Some(reason)))
+        Ok(match self.physical(&statement, None).await {
+            Ok(physical) => Attempt::Planned(physical),
+            Err(refusal) => Attempt::Declined(format!("DataFusion refused the plan: {refusal}")),
+        })
     }
 
     /// Makes the plan below `root` executable as it stands.
@@ -229,8 +242,7 @@ impl<'a> Pipeline<'a> {
             // A schema tells columns of one name apart by their qualifiers.
             let name = |&id: &ColumnId| Column::new(Some(format!("t{}", id.index())), plan.column(id).name());
             let names: Vec<Column> = plan.try_node(root)?.columns().iter().map(name).collect();
-            let query = Query::with_backend(plan, &self.options.providers, self.options.backend);
-            export(&query, root, &names, &self.state, Counting::Off)?
+            export(plan, root, &names, &self.state, Counting::Off)?
         };
         let plan = self.physical(&exported, None).await?;
         Ok(Run { plan, task: self.state.task_ctx(), planning: self.start.elapsed(), fallback: None, paths: Vec::new() })
@@ -254,7 +266,8 @@ impl<'a> Pipeline<'a> {
         config.optimizer.join_reordering = false;
         // The check compares the metadata of fields, which exported schemas leave out.
         config.execution.skip_physical_aggregate_schema_check = true;
-        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> = vec![Arc::new(JoinPlanner)];
+        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> =
+            vec![Arc::new(JoinPlanner), Arc::new(OnePhasePlanner)];
         extensions.extend(tallies.map(|tallies| tallies as _));
         let planner = DefaultPhysicalPlanner::with_extension_planners(extensions);
         match planner.create_physical_plan(exported, &state).await {
@@ -282,6 +295,18 @@ impl<'a> Pipeline<'a> {
             }
             _ => error.into(),
         })
+    }
+}
+
+/// The query that a statement writes or explains, or else the statement itself.
+pub(crate) fn query_within(statement: &mut LogicalPlan) -> &mut LogicalPlan {
+    use datafusion::logical_expr::{Analyze, DmlStatement, Explain, WriteOp, dml::CopyTo};
+    match statement {
+        LogicalPlan::Copy(CopyTo { input, .. })
+        | LogicalPlan::Dml(DmlStatement { op: WriteOp::Insert(_), input, .. })
+        | LogicalPlan::Explain(Explain { plan: input, .. })
+        | LogicalPlan::Analyze(Analyze { input, .. }) => query_within(Arc::make_mut(input)),
+        query => query,
     }
 }
 

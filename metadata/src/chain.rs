@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 use vaterite_algebra::Plan;
 use vaterite_jit::{LaneId, Step};
 
@@ -33,6 +34,8 @@ pub(crate) struct Chain<H: Host> {
     pub(crate) likely_lanes: [u8; BUCKETS],
     /// Why no code can be generated, once that has been found.
     pub(crate) no_code: OnceCell<vaterite_jit::Error>,
+    /// Longer chains, by the name of the provider that they add.
+    completed: Mutex<HashMap<String, Providers<H>>>,
 }
 
 pub(crate) const BUCKETS: usize = 256;
@@ -81,6 +84,17 @@ impl<H: Host> Providers<H> {
         Self::link(self.0.providers.iter().cloned().chain([Arc::new(provider)]).collect())
     }
 
+    /// This chain if it has a provider called `name`, or else with the one that `make` gives behind all others.
+    ///
+    /// A library that brings kinds of its own can call this for each query: the longer chain is made once, and kept.
+    #[must_use]
+    pub fn completed_by(&self, name: &str, make: impl FnOnce() -> Provider<H>) -> Self {
+        if self.names().any(|known| known == name) {
+            return self.clone();
+        }
+        self.0.completed.lock().entry_ref(name).or_insert_with(|| self.with_last(make())).clone()
+    }
+
     /// The names of the providers, in order.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.0.providers.iter().map(|provider| provider.name())
@@ -126,7 +140,8 @@ impl<H: Host> Providers<H> {
         let dispatchers =
             lanes.zip(kinds.all).zip(links).map(|((lane, kind), links)| Dispatcher::new(lane, kind, links));
         let dispatchers = dispatchers.collect();
-        Self(Arc::new(Chain { providers, dispatchers, lanes: kinds.lanes, likely_lanes, no_code: OnceCell::new() }))
+        let (no_code, completed) = (OnceCell::new(), Mutex::default());
+        Self(Arc::new(Chain { providers, dispatchers, lanes: kinds.lanes, likely_lanes, no_code, completed }))
     }
 }
 

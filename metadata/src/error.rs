@@ -42,6 +42,9 @@ pub enum ErrorKind {
         /// The most similar name that exists.
         nearest: Option<String>,
     },
+    /// A handler tried to invalidate a node, while answers that rest on it were being computed.
+    #[error("node {0} cannot be invalidated while a question is being answered")]
+    InvalidatedInHandler(NodeId),
     /// A formula or a plan is past a limit of the dispatcher.
     #[error("{0}")]
     Limit(String),

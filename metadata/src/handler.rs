@@ -61,6 +61,11 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
         (0..self.query.machine().input_count(self.question.node) as usize).map(|position| self.input(position))
     }
 
+    /// For a group, those of its members that can be asked without coming back to it, the oldest first.
+    pub fn members(&self) -> Result<Vec<NodeId>> {
+        Ok(self.query.spokesmen(self.question.node)?.iter().map(|&member| NodeId::new(member)).collect())
+    }
+
     /// As [`Query::get`]. The handler of a fact that asks for an estimate does not compile.
     ///
     /// ```compile_fail,E0080

@@ -6,19 +6,27 @@ use hashbrown::HashMap;
 use vaterite_algebra::{ExprId, Fold, NodeId, Plan};
 use vaterite_metadata::Query;
 
+use crate::cost::Pricing;
 use crate::simplify::Truth;
-use crate::{Error, Result};
+use crate::{Budget, Error, Result};
 
-/// One run of a planner: the plan, the metadata query, and the engine's help in folding constants.
+/// One run of a planner: the plan, the metadata query, the prices, and the engine's help in folding constants.
 pub struct Context<'a> {
     query: &'a Query<'a>,
+    pricing: Pricing,
+    pub(crate) budget: Budget,
     pub(crate) folder: Option<&'a dyn Fold>,
     pub(crate) simplified: RefCell<HashMap<(ExprId, Truth), ExprId>>,
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(query: &'a Query<'a>, folder: Option<&'a dyn Fold>) -> Self {
-        Self { query, folder, simplified: RefCell::default() }
+    pub(crate) fn new(query: &'a Query<'a>, folder: Option<&'a dyn Fold>, pricing: Pricing, budget: Budget) -> Self {
+        Self { query, pricing, budget, folder, simplified: RefCell::default() }
+    }
+
+    /// The argument for asking what nodes cost in this run.
+    pub fn pricing(&self) -> &Pricing {
+        &self.pricing
     }
 
     /// The metadata query. Whether a rewrite is valid may rest on facts only.

@@ -29,6 +29,20 @@ pub enum Error {
     /// A subquery reads its enclosing query in a place where no join can stand in for that.
     #[error("cannot decorrelate {0}")]
     Correlated(String),
+    /// A broadcast was asked for with no receiver.
+    #[error("a broadcast needs a replication factor of at least 1")]
+    ZeroReplication,
+    /// More was subtracted from a cost than it had.
+    #[error("the {0} cost would fall below zero")]
+    NegativeCost(crate::cost::Factor),
+    /// No implementation, converter or enforcer leads to a plan with the traits that a search requires.
+    #[error("no plan for {class} has the required traits: {traits}")]
+    NoPlan {
+        /// The class of the root.
+        class: String,
+        /// The traits, as text.
+        traits: String,
+    },
 }
 
 /// The result of planning.

@@ -31,7 +31,7 @@ pub enum Order {
     OnceBottomUp,
 }
 
-/// Why a [`RuleSet`] stopped. The plan so far is valid in each case.
+/// Why a [`RuleSet`] or a [`Volcano`](crate::Volcano) search stopped. The plan so far is valid in each case.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StopReason {
@@ -41,6 +41,8 @@ pub enum StopReason {
     MatchLimit(Vec<String>),
     /// These rules undid each other, and led back to a node that was being rewritten.
     Cycle(Vec<String>),
+    /// A search used up its budget of so many steps.
+    Budget(usize),
 }
 
 impl fmt::Display for StopReason {
@@ -48,6 +50,7 @@ impl fmt::Display for StopReason {
         match self {
             Self::FixedPoint => f.write_str("reached a fixed point"),
             Self::MatchLimit(rules) => write!(f, "reached the match limit while firing {}", rules.join(", ")),
+            Self::Budget(steps) => write!(f, "used up its budget of {steps} steps, and kept the best plan so far"),
             Self::Cycle(rules) => write!(f, "stopped at rules that undo each other: {}", rules.join(", ")),
         }
     }

@@ -1,7 +1,7 @@
 //! Vaterite's planner. All that it knows about a plan, it learns from the metadata query.
 //!
-//! A [`Planner`] is a list of named [`Phase`]s. A phase runs [`RuleSet`]s to a fixed point, and [`Pass`]es
-//! over the whole plan. A [`Rule`] rewrites one small tree of nodes.
+//! A [`Planner`] is a list of named [`Phase`]s. A phase runs [`RuleSet`]s to a fixed point, [`Pass`]es over the
+//! whole plan, and [`Volcano`] searches for the lowest [`cost`]. A [`Rule`] rewrites one small tree of nodes.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -22,19 +22,26 @@
 
 #![forbid(unsafe_code)]
 
+mod budget;
 mod context;
+pub mod cost;
 mod decorrelate;
 mod error;
 mod hep;
+mod join_order;
 mod passes;
 mod phase;
+mod physical;
 mod planner;
 mod rewrite;
 mod rule;
 mod rules;
 mod simplify;
+mod stages;
 mod standard;
+mod volcano;
 
+pub use budget::Budget;
 pub use context::Context;
 pub use decorrelate::SINGLE_VALUE;
 pub use error::{Error, Result};
@@ -42,3 +49,5 @@ pub use hep::{Order, RuleSet, StopReason};
 pub use phase::{Pass, Phase, PhaseReport};
 pub use planner::{Optimized, Planner};
 pub use rule::{Match, Operand, Rule};
+pub use stages::{Stage, stages};
+pub use volcano::{Alternative, Convention, Implementation, Request, Trait, Traits, Volcano};

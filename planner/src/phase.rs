@@ -1,13 +1,13 @@
-//! A named program of rule sets and passes.
+//! A named program of rule sets, passes and searches.
 
 use std::fmt;
 use std::sync::Arc;
 
 use vaterite_algebra::NodeId;
 
-use crate::{Context, Result, RuleSet, StopReason};
+use crate::{Context, Result, RuleSet, StopReason, Volcano};
 
-/// One stage of planning: rule sets and passes, run in the order in which they were added.
+/// One stage of planning: rule sets, passes and searches, run in the order in which they were added.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Phase {
@@ -19,6 +19,7 @@ pub struct Phase {
 enum Step {
     Rules(RuleSet),
     Pass(Pass),
+    Search(Volcano),
 }
 
 /// A rewrite that needs to see the whole plan, such as pruning columns. It has a rule's contract, and a name like one.
@@ -40,7 +41,7 @@ pub struct PhaseReport {
     pub root: NodeId,
     /// Each rule that fired and each pass that changed the plan, with how often, in the order of their first time.
     pub fired: Vec<(String, usize)>,
-    /// Why its rule sets stopped: the first reason that is not a fixed point, if there is one.
+    /// Why its rule sets and searches stopped: the first reason that is not a fixed point, if there is one.
     pub stop: StopReason,
 }
 
@@ -48,6 +49,11 @@ impl Pass {
     /// A pass that gets the root of a plan and gives the new one.
     pub fn new(name: &str, rewrite: impl Fn(&Context<'_>, NodeId) -> Result<NodeId> + Send + Sync + 'static) -> Self {
         Self { name: name.into(), rewrite: Arc::new(rewrite) }
+    }
+
+    /// The standard pass `JoinOrder`, which finds the cheapest order for each tree of joins within the [`Budget`](crate::Budget).
+    pub fn join_order() -> Self {
+        Self::new("JoinOrder", crate::join_order::order_joins)
     }
 }
 
@@ -69,6 +75,12 @@ impl Phase {
         self
     }
 
+    /// Appends a search for the cheapest plan.
+    pub fn search(mut self, search: Volcano) -> Self {
+        self.steps.push(Step::Search(search));
+        self
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name
@@ -78,6 +90,7 @@ impl Phase {
         self.steps.iter().flat_map(|step| match step {
             Step::Rules(set) => set.rules.iter().map(crate::Rule::name).collect(),
             Step::Pass(pass) => vec![&*pass.name],
+            Step::Search(search) => search.names().collect(),
         })
     }
 
@@ -93,23 +106,23 @@ impl Phase {
             None => fired.push((name.to_owned(), 1)),
         };
         for step in &self.steps {
-            match step {
-                Step::Rules(set) => {
-                    let (rewritten, reason) = set.run(context, root, &is_enabled, &mut count)?;
-                    root = rewritten;
-                    if stop == StopReason::FixedPoint && reason != stop {
-                        tracing::warn!(phase = self.name, "the planner {reason}");
-                        stop = reason;
-                    }
-                }
+            let (rewritten, reason) = match step {
+                Step::Rules(set) => set.run(context, root, &is_enabled, &mut count)?,
+                Step::Search(search) => search.run(context, root, &is_enabled, &mut count)?,
                 Step::Pass(pass) if is_enabled(&pass.name) => {
                     let rewritten = (pass.rewrite)(context, root)?;
                     context.check_offer(&pass.name, root, rewritten)?;
-                    if std::mem::replace(&mut root, rewritten) != rewritten {
+                    if rewritten != root {
                         count(&pass.name);
                     }
+                    (rewritten, StopReason::FixedPoint)
                 }
-                Step::Pass(_) => {}
+                Step::Pass(_) => continue,
+            };
+            root = rewritten;
+            if stop == StopReason::FixedPoint && reason != stop {
+                tracing::warn!(phase = self.name, "the planner {reason}");
+                stop = reason;
             }
         }
         Ok(PhaseReport { name: self.name.clone(), root, fired, stop })

@@ -1,12 +1,15 @@
 //! The entry point: a list of phases.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use vaterite_algebra::{Fold, NodeId};
 use vaterite_metadata::Query;
 
+use crate::cost::{CostModel, Pricing, with_costs};
 use crate::rewrite::in_order;
-use crate::{Context, Error, Phase, PhaseReport, Result, standard};
+use crate::{Budget, Context, Error, Phase, PhaseReport, Result, standard};
 
 /// Turns a logical plan into a physical one, phase by phase.
 ///
@@ -15,8 +18,10 @@ use crate::{Context, Error, Phase, PhaseReport, Result, standard};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Planner {
-    phases: Vec<Phase>,
+    phases: Arc<Vec<Phase>>,
     disabled: BTreeSet<String>,
+    cost_model: CostModel,
+    budget: Budget,
 }
 
 /// What a [`Planner`] made.
@@ -27,6 +32,8 @@ pub struct Optimized {
     pub root: NodeId,
     /// What each phase did.
     pub phases: Vec<PhaseReport>,
+    /// The argument for asking what the nodes of the new plan cost.
+    pub pricing: Pricing,
 }
 
 impl Default for Planner {
@@ -43,7 +50,23 @@ impl Planner {
 
     /// A planner with just these phases.
     pub fn from_phases(phases: impl IntoIterator<Item = Phase>) -> Self {
-        Self { phases: phases.into_iter().collect(), disabled: BTreeSet::new() }
+        let phases = Arc::new(phases.into_iter().collect());
+        Self { phases, disabled: BTreeSet::new(), cost_model: CostModel::default(), budget: Budget::default() }
+    }
+
+    /// Prices plans with `cost_model`, and not with the local model for one partition.
+    pub fn with_cost_model(self, cost_model: CostModel) -> Self {
+        Self { cost_model, ..self }
+    }
+
+    /// Keeps the cost model, and plans for so many partitions.
+    pub fn with_parallelism(self, parallelism: NonZeroU32) -> Self {
+        Self { cost_model: self.cost_model.with_parallelism(parallelism), ..self }
+    }
+
+    /// Sets how far join ordering and searches go.
+    pub fn with_budget(self, budget: Budget) -> Self {
+        Self { budget, ..self }
     }
 
     /// Its phases, in order.
@@ -58,20 +81,22 @@ impl Planner {
 
     /// Adds `phase` ahead of the one named.
     pub fn with_phase_before(mut self, name: &str, phase: Phase) -> Result<Self> {
-        self.phases.insert(self.position(name)?, phase);
+        let position = self.position(name)?;
+        Arc::make_mut(&mut self.phases).insert(position, phase);
         Ok(self)
     }
 
     /// Adds `phase` behind the one named.
     pub fn with_phase_after(mut self, name: &str, phase: Phase) -> Result<Self> {
-        self.phases.insert(self.position(name)? + 1, phase);
+        let position = self.position(name)?;
+        Arc::make_mut(&mut self.phases).insert(position + 1, phase);
         Ok(self)
     }
 
     /// Puts `phase` in the place of the one with its name.
     pub fn with_phase_replaced(mut self, phase: Phase) -> Result<Self> {
         let position = self.position(phase.name())?;
-        self.phases[position] = phase;
+        Arc::make_mut(&mut self.phases)[position] = phase;
         Ok(self)
     }
 
@@ -86,24 +111,31 @@ impl Planner {
 
     /// Optimizes the plan below `root`, subqueries included. New nodes are added to the query's plan.
     pub fn optimize(&self, query: &Query<'_>, root: NodeId) -> Result<Optimized> {
-        self.run(&Context::new(query, None), root)
+        self.run(query, root, None)
     }
 
     /// Likewise, with the engine's help in folding the constant expressions that rewrites bring about.
     pub fn optimize_with(&self, query: &Query<'_>, root: NodeId, folder: &dyn Fold) -> Result<Optimized> {
-        self.run(&Context::new(query, Some(folder)), root)
+        self.run(query, root, Some(folder))
     }
 
-    fn run(&self, context: &Context<'_>, mut root: NodeId) -> Result<Optimized> {
-        let columns = context.plan().try_node(root)?.columns();
+    fn run(&self, query: &Query<'_>, mut root: NodeId, folder: Option<&dyn Fold>) -> Result<Optimized> {
+        let columns = query.plan().try_node(root)?.columns();
+        let (given, completed) = (query.providers(), with_costs(&query.providers()));
+        let own = (given.names().count() != completed.names().count())
+            .then(|| Query::with_backend(query.plan(), &completed, query.backend()));
+        let query = own.as_ref().unwrap_or(query);
+        let context = &Context::new(query, folder, self.cost_model.for_search(query, root)?, self.budget);
+
         let mut phases = Vec::with_capacity(self.phases.len());
-        for phase in &self.phases {
+        for phase in self.phases.iter() {
             let mut report = phase.run(context, root, |rule| !self.disabled.contains(rule))?;
             root = report.root;
             report.root = in_order(context.plan(), root, columns)?;
             phases.push(report);
         }
-        Ok(Optimized { root: phases.last().map_or(root, |last| last.root), phases })
+        let root = phases.last().map_or(root, |last| last.root);
+        Ok(Optimized { root, phases, pricing: context.pricing().for_plan(query.plan(), root) })
     }
 
     fn position(&self, name: &str) -> Result<usize> {

@@ -29,6 +29,21 @@ pub(crate) fn map_subqueries(
     Ok(plan.map_expressions(node, &mut |expr| with_subqueries(plan, expr, &roots))?)
 }
 
+/// The expression with the root of each subquery replaced by what `map` gives.
+pub(crate) fn map_subqueries_of(
+    plan: &Plan,
+    expr: ExprId,
+    map: &mut dyn FnMut(NodeId) -> Result<NodeId>,
+) -> Result<ExprId> {
+    if !plan.expr(expr).has_subquery() {
+        return Ok(expr);
+    }
+    let mut roots = Vec::new();
+    plan.collect_subqueries(expr, &mut roots);
+    let roots = roots.into_iter().map(|root| Ok((root, map(root)?))).collect::<Result<_>>()?;
+    Ok(with_subqueries(plan, expr, &roots))
+}
+
 fn with_subqueries(plan: &Plan, expr: ExprId, roots: &HashMap<NodeId, NodeId>) -> ExprId {
     plan.replace(expr, &mut |part| {
         let old = plan.expr(part);

@@ -44,7 +44,7 @@ type Function<T> = dyn Fn(&Match<'_>) -> Result<T> + Send + Sync;
 #[derive(Clone, Debug)]
 pub struct Operand {
     pub(crate) class: ClassId,
-    inputs: Vec<Operand>,
+    pub(crate) inputs: Vec<Operand>,
 }
 
 /// The nodes that matched a rule's operands, numbered in pre-order from 0.

@@ -1,9 +1,9 @@
 //! The standard phases, and the order of their rules.
 
 use crate::rules::{
-    aggregate, empty, filter, join, join_predicates, limit, physical, project, reduce, set_operation, sort,
+    aggregate, aggregate_join, empty, filter, join, join_predicates, limit, project, reduce, set_operation, sort,
 };
-use crate::{Order, Pass, Phase, RuleSet, decorrelate, passes};
+use crate::{Order, Pass, Phase, RuleSet, Volcano, decorrelate, passes};
 
 pub(crate) fn phases() -> [Phase; 4] {
     let push_down = || {
@@ -43,9 +43,11 @@ pub(crate) fn phases() -> [Phase; 4] {
         Phase::new("logical")
             .pass(prune())
             .rules(on_facts())
-            .pass(Pass::new("JoinOrder", passes::order_joins))
+            .pass(Pass::join_order())
+            .rules(RuleSet::new(Order::BottomUp, project::rules()))
+            .search(Volcano::new(aggregate_join::rules()))
             .pass(prune())
             .rules(RuleSet::new(Order::BottomUp, project::rules())),
-        Phase::new("physical").rules(RuleSet::new(Order::OnceBottomUp, physical::rules())),
+        Phase::new("physical").search(Volcano::physical()),
     ]
 }

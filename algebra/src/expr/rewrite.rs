@@ -76,20 +76,23 @@ impl Plan {
     /// The roots of the subqueries that a node's own expressions hold, from left to right.
     pub fn subqueries(&self, node: NodeId) -> Vec<NodeId> {
         let mut roots = Vec::new();
-        self.node(node).for_each_expr(|expr| {
-            if !self.expr(expr).has_subquery() {
-                return;
-            }
-            self.replace(expr, &mut |part| {
-                if let ExprKind::Subquery { node, .. } = self.expr(part).kind()
-                    && !roots.contains(node)
-                {
-                    roots.push(*node);
-                }
-                (!self.expr(part).has_subquery()).then_some(part)
-            });
-        });
+        self.node(node).for_each_expr(|expr| self.collect_subqueries(expr, &mut roots));
         roots
+    }
+
+    /// Appends the roots of the subqueries in `expr` that `roots` lacks, from left to right.
+    pub fn collect_subqueries(&self, expr: ExprId, roots: &mut Vec<NodeId>) {
+        if !self.expr(expr).has_subquery() {
+            return;
+        }
+        self.replace(expr, &mut |part| {
+            if let ExprKind::Subquery { node, .. } = self.expr(part).kind()
+                && !roots.contains(node)
+            {
+                roots.push(*node);
+            }
+            (!self.expr(part).has_subquery()).then_some(part)
+        });
     }
 
     /// The column that `expr` is, looking through casts that lose nothing.

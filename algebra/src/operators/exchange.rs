@@ -19,6 +19,8 @@ pub enum Distribution {
     Single,
     /// Rows that agree on these columns are in one partition, chosen by their hash.
     Hash(Vec<ColumnId>),
+    /// Rows that agree on these columns are in one partition, by whatever means.
+    Clustered(Vec<ColumnId>),
     /// Each partition holds one range of these columns.
     Range(Vec<ColumnId>),
     /// Evenly, whatever their values.
@@ -31,9 +33,31 @@ impl Distribution {
     /// The columns that decide a row's partition.
     pub fn columns(&self) -> &[ColumnId] {
         match self {
-            Self::Hash(columns) | Self::Range(columns) => columns,
+            Self::Hash(columns) | Self::Clustered(columns) | Self::Range(columns) => columns,
             _ => &[],
         }
+    }
+
+    /// Whether rows that are spread this way are also spread as `required` says.
+    pub fn satisfies(&self, required: &Self) -> bool {
+        match (self, required) {
+            (_, Self::Any) | (Self::Single, Self::Clustered(_)) => true,
+            (Self::Hash(own) | Self::Clustered(own) | Self::Range(own), Self::Clustered(all)) => {
+                own.iter().all(|column| all.contains(column))
+            }
+            _ => self == required,
+        }
+    }
+
+    /// The same, on the columns that `rename` gives. It is `None` if that gives none for one of them.
+    pub fn renamed(&self, rename: impl Fn(ColumnId) -> Option<ColumnId>) -> Option<Self> {
+        let columns = self.columns().iter().map(|&column| rename(column)).collect::<Option<_>>()?;
+        Some(match self {
+            Self::Hash(_) => Self::Hash(columns),
+            Self::Clustered(_) => Self::Clustered(columns),
+            Self::Range(_) => Self::Range(columns),
+            other => other.clone(),
+        })
     }
 }
 
@@ -58,6 +82,7 @@ impl Operator for Exchange {
             Distribution::Any => "any".to_owned(),
             Distribution::Single => "single".to_owned(),
             Distribution::Hash(_) => format!("hash [{columns}]"),
+            Distribution::Clustered(_) => format!("clustered [{columns}]"),
             Distribution::Range(_) => format!("range [{columns}]"),
             Distribution::RoundRobin => "round robin".to_owned(),
             Distribution::Broadcast => "broadcast".to_owned(),

@@ -19,6 +19,7 @@ mod hint;
 mod join;
 mod limit;
 mod opaque;
+mod physical;
 mod project;
 mod scan;
 mod set_operation;
@@ -31,9 +32,12 @@ pub use self::exchange::{Distribution, Exchange};
 pub use self::filter::Filter;
 pub use self::group::Group;
 pub use self::hint::{Hint, Hints};
-pub use self::join::{EquiKey, HashJoin, Join, JoinKind, NestedLoopJoin, Side};
+pub use self::join::{EquiKey, Join, JoinKind, Side};
 pub use self::limit::Limit;
 pub use self::opaque::Opaque;
+pub use self::physical::{
+    HashAggregate, HashJoin, MergeJoin, NestedLoopJoin, PartitionSort, Phases, Presorted, Shipping,
+};
 pub use self::project::Project;
 pub use self::scan::Scan;
 pub use self::set_operation::{SetKind, SetOperation};
@@ -53,9 +57,13 @@ pub(crate) fn register_built_in(registry: &mut Registry) {
     registry.register::<Join>();
     registry.register::<HashJoin>();
     registry.register::<NestedLoopJoin>();
+    registry.register::<MergeJoin>();
     registry.register::<Aggregate>();
+    registry.register::<HashAggregate>();
     registry.register::<Window>();
     registry.register::<Sort>();
+    registry.register::<PartitionSort>();
+    registry.register::<Presorted>();
     registry.register::<Limit>();
     registry.register::<SetOperation>();
     registry.register::<Exchange>();

@@ -20,6 +20,9 @@ pub struct Opaque {
 }
 
 impl Opaque {
+    /// The name of the operator that runs its second input again and again, on a [loop variable](crate::TableKind).
+    pub const RECURSIVE_QUERY: &'static str = "RecursiveQuery";
+
     /// An operator that turns `input_columns`, a list for each input, into `columns`.
     pub fn new(name: &str, implementation: Handle, columns: Vec<ColumnId>, input_columns: Vec<Vec<ColumnId>>) -> Self {
         Self { name: name.into(), implementation, columns, input_columns }

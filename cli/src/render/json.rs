@@ -7,6 +7,7 @@ use datafusion::arrow::record_batch::RecordBatch;
 use serde::Serialize;
 use serde_json::{Value, json};
 use vaterite_datafusion::{ActualRows, Explanation, PlanNode, QueryResult, Role};
+use vaterite_planner::cost::{Costs, Factor, Ranking};
 
 use super::milliseconds;
 use crate::failure::Failure;
@@ -26,6 +27,9 @@ struct Head<'a> {
     counters: Counters,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     phases: Vec<Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stages: Vec<Value>,
+    cut_short: Vec<Value>,
 }
 
 #[derive(Serialize)]
@@ -49,6 +53,8 @@ struct Node<'a> {
     #[serde(flatten)]
     actual: Option<Actual>,
     bytes: Value,
+    own_cost: Option<Value>,
+    cost: Option<Value>,
     unique_keys: &'a [Vec<String>],
 }
 
@@ -84,6 +90,12 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
         dispatch: explanation.backend.to_string(),
         blocks: 1,
         phases: explanation.phases.iter().map(phase).collect(),
+        stages: explanation.stages.iter().map(stage).collect(),
+        cut_short: explanation
+            .cut_short
+            .iter()
+            .map(|(phase, why)| json!({"phase": phase, "reason": why.to_string()}))
+            .collect(),
         counters: Counters {
             calls: counters.calls,
             hits: counters.hits,
@@ -98,7 +110,7 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
         if depth < unclosed {
             write!(out, "{},", "]}".repeat(unclosed - depth))?;
         }
-        open(&fields(node), "inputs", out)?;
+        open(&fields(node, explanation.ranking), "inputs", out)?;
         out.write_all(b"[")?;
         unclosed = depth + 1;
     }
@@ -111,7 +123,19 @@ fn phase(phase: &vaterite_datafusion::PhasePlan) -> Value {
     serde_json::json!({"name": phase.name, "stop": phase.stop.to_string(), "fired": fired, "plan": phase.plan})
 }
 
-fn fields(node: &PlanNode) -> Node<'_> {
+fn stage(stage: &vaterite_planner::Stage) -> Value {
+    json!({"stage": stage.number, "content": stage.content, "ship_strategy": stage.ship_strategy})
+}
+
+fn costs(ranking: Ranking, costs: &Costs) -> Value {
+    let [network, disk, cpu] = Factor::ALL.map(|factor| number(costs.measured(factor)));
+    let heuristic: serde_json::Map<_, _> =
+        Factor::ALL.iter().map(|&factor| (factor.to_string(), number(Some(costs.heuristic(factor))))).collect();
+    json!({"total": number(ranking.total(costs)), "network": network, "disk": disk, "cpu": cpu, "heuristic": heuristic})
+}
+
+fn fields(node: &PlanNode, ranking: Option<Ranking>) -> Node<'_> {
+    let priced = |own: Option<Costs>| Some(costs(ranking?, &own?));
     Node {
         id: node.id,
         op: &node.op,
@@ -121,6 +145,8 @@ fn fields(node: &PlanNode) -> Node<'_> {
         source: node.source.map(|source| source.to_string()),
         actual: node.actual.map(Actual::of),
         bytes: number(node.bytes),
+        own_cost: priced(node.own_cost),
+        cost: priced(node.cost),
         unique_keys: &node.unique_keys,
     }
 }

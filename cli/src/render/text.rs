@@ -6,6 +6,7 @@ use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 use vaterite_datafusion::{ActualRows, Explanation, PlanNode, QueryResult, Role};
+use vaterite_planner::cost::{Basis, Costs, Factor, Ranking};
 
 use super::milliseconds;
 use crate::failure::Failure;
@@ -20,7 +21,21 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
         let fired = if fired.is_empty() { "no rule fired".to_owned() } else { fired.join(", ") };
         writeln!(out, "Phase {} {}: {fired}\n{}", phase.name, phase.stop, phase.plan)?;
     }
-    plan(&explanation.plan, out)?;
+    plan(&explanation.plan, explanation.ranking, out)?;
+    for stage in &explanation.stages {
+        let content = stage.content.join("\n                 ");
+        writeln!(
+            out,
+            "\nStage {}\n  content:       {content}\n  ship strategy: {}",
+            stage.number, stage.ship_strategy
+        )?;
+    }
+    if !explanation.stages.is_empty() {
+        writeln!(out)?;
+    }
+    for (phase, reason) in &explanation.cut_short {
+        writeln!(out, "The {phase} phase {reason}.")?;
+    }
     let planning = milliseconds(explanation.planning);
     let counters = &explanation.counters;
     match (&explanation.fallback, explanation.plan.source) {
@@ -42,15 +57,22 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
     writeln!(out)
 }
 
-fn plan(root: &PlanNode, out: &mut impl Write) -> io::Result<()> {
+fn plan(root: &PlanNode, ranking: Option<Ranking>, out: &mut impl Write) -> io::Result<()> {
     let column = |text: Option<String>| text.map_or_else(String::new, |text| format!("{text:>16}  "));
     let heading = column(root.actual.map(|_| "actual".to_owned()));
-    writeln!(out, "{:>13}  {heading}{:<10}  {:>10}  plan", "rows", "source", "size")?;
+    let (title, width) = match ranking {
+        Some(Ranking::InOrder(_)) => ("network, disk, cpu  ", 28),
+        Some(_) => ("cost  ", 11),
+        None => ("", 0),
+    };
+    writeln!(out, "{:>13}  {heading}{:<10}  {:>10}  {title:>width$}plan", "rows", "source", "size")?;
     for (depth, node) in root.walk() {
         let source = node.source.map_or_else(String::new, |source| source.to_string());
         let (rows, size) = (node.rows.map_or("?".into(), count), node.bytes.map_or("?".into(), size));
         let actual = column(node.actual.map(actual));
-        write!(out, "{rows:>13}  {actual}{source:<10}  {size:>10}  {}", "  ".repeat(depth.min(DEEPEST_INDENT)))?;
+        let cost = ranking.zip(node.cost).map_or_else(String::new, |(ranking, costs)| cost(ranking, &costs) + "  ");
+        let indent = "  ".repeat(depth.min(DEEPEST_INDENT));
+        write!(out, "{rows:>13}  {actual}{source:<10}  {size:>10}  {cost:>width$}{indent}")?;
         if depth > DEEPEST_INDENT {
             write!(out, "(depth {depth}) ")?;
         }
@@ -67,6 +89,17 @@ fn plan(root: &PlanNode, out: &mut impl Write) -> io::Result<()> {
         writeln!(out)?;
     }
     Ok(())
+}
+
+/// The figures that the ranking compares. A heuristic one is marked with `~`.
+fn cost(ranking: Ranking, costs: &Costs) -> String {
+    let short = |figure: f64| if figure < 1e4 { format!("{figure:.0}") } else { format!("{figure:.1e}") };
+    let Ranking::InOrder(bases) = ranking else { return ranking.total(costs).map_or("?".into(), short) };
+    let figure = |(factor, basis)| match costs.measured(factor).filter(|_| basis == Basis::Measured) {
+        Some(measured) => short(measured),
+        None => format!("~{}", short(costs.heuristic(factor))),
+    };
+    Factor::ALL.into_iter().zip(bases).map(figure).collect::<Vec<_>>().join(", ")
 }
 
 fn actual(actual: ActualRows) -> String {

@@ -50,6 +50,9 @@ pub(super) fn convert(reported: &Statistics) -> TableStatistics {
     table
 }
 
+/// A table in someone else's session is counted for each query, so that must not take as long as reading it.
+const ROWS_MEASURED_PER_BATCH: usize = 128;
+
 async fn count(memory: &MemTable) -> TableStatistics {
     let mut rows = 0;
     let mut totals = vec![(0, 0); memory.schema().fields().len()];
@@ -58,7 +61,8 @@ async fn count(memory: &MemTable) -> TableStatistics {
             rows += batch.num_rows();
             for ((nulls, bytes), array) in totals.iter_mut().zip(batch.columns()) {
                 *nulls += array.logical_null_count();
-                *bytes += value_bytes(array);
+                let measured = array.slice(0, array.len().min(ROWS_MEASURED_PER_BATCH));
+                *bytes += value_bytes(&measured) * array.len() / measured.len().max(1);
             }
         }
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::catalog::{MemTable, ScanArgs, ScanResult, Session, TableProvider};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Constraint, Statistics};
@@ -16,7 +17,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use parking_lot::Mutex;
-use vaterite_algebra::{Enforcement, Handle, KeyKind, Nullability, Table, TableKey, TableStatistics};
+use vaterite_algebra::{Enforcement, Handle, KeyKind, Nullability, Table, TableKey, TableKind, TableStatistics};
 
 use super::statistics;
 use crate::{Result, types};
@@ -148,6 +149,9 @@ pub(crate) fn describe(name: &str, provider: &Arc<dyn TableProvider>) -> Arc<Tab
         table.keys.push(TableKey::new(columns.clone(), kind, Enforcement::Enforced));
     }
     table.statistics = Arc::new(provider.statistics().as_ref().map(statistics::convert).unwrap_or_default());
+    if provider.is::<CteWorkTable>() {
+        table.kind = TableKind::LoopVariable;
+    }
     table.source = Some(Handle::new(Source(provider.clone())));
     Arc::new(table)
 }

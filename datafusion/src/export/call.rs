@@ -20,7 +20,7 @@ use super::{Exporter, convert};
 use crate::functions::Implementation;
 use crate::{Error, Result, types};
 
-impl Exporter<'_, '_> {
+impl Exporter<'_> {
     pub(super) fn scalar_call(&mut self, id: ExprId, function: &Function) -> Result<Expr> {
         let expr = self.plan.expr(id);
         let args = self.exprs(expr.args())?;

@@ -12,7 +12,7 @@ use super::{Exporter, lower};
 use crate::functions::{ARITHMETIC, COMPARISONS};
 use crate::{Error, Result, types};
 
-impl Exporter<'_, '_> {
+impl Exporter<'_> {
     pub(super) fn expr(&mut self, id: ExprId) -> Result<Expr> {
         with_stack(|| self.expr_here(id))
     }

@@ -17,7 +17,7 @@ pub(crate) struct Folder<'a>(pub(crate) &'a SessionState);
 impl Folder<'_> {
     fn evaluate(&self, plan: &Plan, expr: ExprId) -> Result<ScalarValue> {
         let (fields, done) = (HashMap::new(), HashMap::new());
-        let mut exporter = Exporter { plan, query: None, state: self.0, counting: Counting::Off, fields, done };
+        let mut exporter = Exporter { plan, state: self.0, counting: Counting::Off, fields, done };
         let logical = exporter.expr_as(expr, &types::to_arrow(plan.expr(expr).data_type())?)?;
         let physical = self.0.create_physical_expr(logical, &DFSchema::empty())?;
         let one_row = RecordBatch::try_new_with_options(

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{self as logical, Expr, ExprSchemable, GroupingSet, LogicalPlan, lit};
-use vaterite_algebra::{Aggregate, ColumnId, Grouping, GroupingSets, Node, NodeId, Window};
+use vaterite_algebra::{Aggregate, ColumnId, Grouping, GroupingSets, HashAggregate, Node, NodeId, Phases, Window};
 
+use super::one_phase::OnePhaseNode;
 use super::{Exporter, convert, no_rows, one_row, projected, schema_of};
 use crate::{Error, Result};
 
-impl Exporter<'_, '_> {
+impl Exporter<'_> {
     pub(super) fn aggregate(&mut self, node: &Node, aggregate: &Aggregate) -> Result<Arc<LogicalPlan>> {
         let keys = match &aggregate.grouping {
             Grouping::Global if aggregate.calls.is_empty() => return Ok(one_row()),
@@ -24,7 +25,13 @@ impl Exporter<'_, '_> {
         let (calls, results) = self.calls(aggregate, &input)?;
         let schema = schema_of([self.fields(keys)?, results].concat())?;
         let exported = logical::Aggregate::try_new_with_schema(input, self.columns(keys)?, calls, schema)?;
-        self.adopt(Arc::new(LogicalPlan::Aggregate(exported)), node.columns())
+        let mut exported = Arc::new(LogicalPlan::Aggregate(exported));
+        let is_one_phase = node.operator::<HashAggregate>().is_some_and(|hash| hash.phases == Phases::One);
+        // With one partition DataFusion makes one phase of the two itself.
+        if is_one_phase && self.state.config().target_partitions() > 1 {
+            exported = OnePhaseNode::over(exported);
+        }
+        self.adopt(exported, node.columns())
     }
 
     fn calls(&mut self, aggregate: &Aggregate, input: &LogicalPlan) -> Result<(Vec<Expr>, Vec<FieldRef>)> {

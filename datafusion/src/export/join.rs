@@ -5,21 +5,19 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType as ArrowType, Field};
 use datafusion::common::{Column, JoinType, NullEquality};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan};
-use vaterite_algebra::{Comparison, EquiKey, HashJoin, Join, JoinKind, NestedLoopJoin, Node, NodeId, Side, Test};
-use vaterite_metadata::OutputBytes;
+use vaterite_algebra::{
+    Comparison, EquiKey, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin, Node, Shipping, Side, Test,
+};
 
 use super::expr::conjunction;
 use super::join_node::{Algorithm, JoinNode};
 use super::{Exporter, projected, schema_of};
 use crate::{Error, Result};
 
-/// Up to this size, one shared hash table costs less than repartitioning the probe side.
-const LARGEST_COLLECTED_BYTES: f64 = 16.0 * 1024.0 * 1024.0;
-
 /// What DataFusion calls the column that a mark join adds.
 const MARK: &str = "mark";
 
-impl Exporter<'_, '_> {
+impl Exporter<'_> {
     pub(super) fn join(&mut self, node: &Node, join: &Join) -> Result<Arc<LogicalPlan>> {
         let plan = self.plan;
         let [left, right] = [Side::Left, Side::Right].map(|side| plan.node(node.inputs()[side.index()]));
@@ -46,11 +44,15 @@ impl Exporter<'_, '_> {
             let strict = keys.iter().filter(|key| key.comparison == Comparison::Eq);
             residual.extend(strict.map(|key| plan.is(Test::NotNull, key.left)));
         }
+        let is_repartitioned = node.operator::<HashJoin>().is_some_and(|hash| hash.shipping == Shipping::Repartition)
+            && self.state.config().target_partitions() > 1
+            && self.state.config().repartition_joins();
         let algorithm = match not_in {
             Some(_) => Algorithm::NullAwareHash,
             None if keys.is_empty() => Algorithm::NestedLoop,
-            None if self.is_small(build_node)? => Algorithm::CollectedHash,
-            None => Algorithm::PartitionedHash,
+            None if node.operator::<MergeJoin>().is_some() => Algorithm::Merge,
+            None if is_repartitioned => Algorithm::PartitionedHash,
+            None => Algorithm::CollectedHash,
         };
 
         let on = keys.iter().map(|key| self.comparable(key.operand(build), key.operand(build.other())));
@@ -73,15 +75,6 @@ impl Exporter<'_, '_> {
         let mut outputs = self.columns(left.columns())?;
         outputs.push(Expr::Column(Column::new_unqualified(MARK)));
         projected(exported, outputs, self.schema(node.columns())?)
-    }
-
-    fn is_small(&self, node: NodeId) -> Result<bool> {
-        let config = self.state.config();
-        if config.target_partitions() == 1 || !config.repartition_joins() {
-            return Ok(true);
-        }
-        let Some(query) = self.query else { return Ok(false) };
-        Ok(query.get(OutputBytes, node)?.value().is_some_and(|bytes| bytes <= LARGEST_COLLECTED_BYTES))
     }
 }
 

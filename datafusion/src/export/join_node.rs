@@ -5,13 +5,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::Session;
 use datafusion::common::{DFSchema, DFSchemaRef, JoinType, NullEquality, Result, internal_datafusion_err};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
 use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
+};
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 
@@ -24,6 +27,7 @@ pub(super) enum Algorithm {
     /// `NOT IN`, which has to know of a NULL anywhere on the probe side, and so is always collected.
     NullAwareHash,
     NestedLoop,
+    Merge,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -97,7 +101,15 @@ impl ExtensionPlanner for JoinPlanner {
         let lower = |expr: &Expr, schema: &DFSchema| planner.create_physical_expr(expr, schema, session, context);
         let filter = join.filter.as_ref().map(|it| join_filter(it, &build.schema(), &probe.schema(), lower));
         let (build, probe, filter, kind) = (build.clone(), probe.clone(), filter.transpose()?, &join.join_type);
+        let [build_schema, probe_schema] = join.inputs.each_ref().map(|input| input.schema());
+        let on = join.on.iter().map(|(build, probe)| Ok((lower(build, build_schema)?, lower(probe, probe_schema)?)));
+        let on: Vec<_> = on.collect::<Result<_>>()?;
         let mode = match join.algorithm {
+            Algorithm::Merge => {
+                let order = vec![SortOptions { descending: false, nulls_first: false }; on.len()];
+                let exec = SortMergeJoinExec::try_new(build, probe, on, filter, *kind, order, join.null_equality)?;
+                return Ok(Some(Arc::new(exec)));
+            }
             Algorithm::NestedLoop if filter.is_none() && *kind == JoinType::Inner => {
                 return Ok(Some(Arc::new(CrossJoinExec::new(build, probe))));
             }
@@ -107,9 +119,7 @@ impl ExtensionPlanner for JoinPlanner {
             Algorithm::CollectedHash | Algorithm::NullAwareHash => PartitionMode::CollectLeft,
             Algorithm::PartitionedHash => PartitionMode::Partitioned,
         };
-        let [build_schema, probe_schema] = join.inputs.each_ref().map(|input| input.schema());
-        let on = join.on.iter().map(|(build, probe)| Ok((lower(build, build_schema)?, lower(probe, probe_schema)?)));
-        let (on, null_aware) = (on.collect::<Result<_>>()?, join.algorithm == Algorithm::NullAwareHash);
+        let null_aware = join.algorithm == Algorithm::NullAwareHash;
         let exec = HashJoinExec::try_new(build, probe, on, filter, kind, None, mode, join.null_equality, null_aware)?;
         Ok(Some(Arc::new(exec)))
     }

@@ -14,7 +14,7 @@ use super::{Exporter, convert, filtered, no_rows, one_row, projected};
 use crate::catalog::Source;
 use crate::{Error, Result};
 
-impl Exporter<'_, '_> {
+impl Exporter<'_> {
     /// The rows of `scan` for which `predicate` is true. The provider may stop after `fetch` rows.
     pub(super) fn scan(
         &mut self,

@@ -6,8 +6,8 @@ use datafusion::arrow::datatypes::{DataType as ArrowType, Field};
 use datafusion::logical_expr::binary::comparison_coercion;
 use vaterite_algebra::{
     AggregateCall, Builder, ColumnId, Comparison, DataType, ExprId, ExprKind, Frame, FrameBound, FrameUnit, Function,
-    HashJoin, Join, JoinKind, NodeId, OnFailure, Plan, Project, Quantifier, SetKind, SetOperation, Side, SubqueryKind,
-    Test, Value, Window, WindowCall,
+    HashJoin, Join, JoinKind, NodeId, OnFailure, Plan, Project, Quantifier, SetKind, SetOperation, Shipping, Side,
+    SubqueryKind, Test, Value, Window, WindowCall,
 };
 
 use crate::{Error, Result, types};
@@ -46,7 +46,8 @@ pub(super) fn set_operation(plan: &Plan, operation: &SetOperation, inputs: &[Nod
         }
         let same = |(&a, &b)| plan.compare(Comparison::NotDistinct, plan.reference(a), plan.reference(b));
         let join = Join::new(kind, plan.and(left.columns().iter().zip(right.columns()).map(same)));
-        let joined = plan.add(HashJoin::new(join, Side::Right), &[left.node(), right.node()])?;
+        let joined = plan
+            .add(HashJoin::new(join, Side::Right).with_shipping(Shipping::Repartition), &[left.node(), right.node()])?;
         result = plan.build_on(joined).keep(&operation.columns)?;
     }
     Ok(result.node())

@@ -5,7 +5,7 @@
 //!
 //! | File | Exports |
 //! |---|---|
-//! | `mod` | projections, sorts, limits, unions, exchanges and opaque operators |
+//! | `mod` | projections, sorts, limits, unions and opaque operators |
 //! | `counter` | counters of actual rows |
 //! | `expr`, `call` | expressions; calls of functions |
 //! | `fold` | constant expressions, for the planner to have them evaluated |
@@ -14,6 +14,7 @@
 //! | `leaf` | scans with their filters, and `VALUES` |
 //! | `lower` | what DataFusion lacks, restated in the algebra |
 //! | `missing_sorts` | sorts that DataFusion's physical rules lose track of |
+//! | `one_phase` | aggregates without a partial phase |
 //! | `single_value` | the check on a decorrelated scalar subquery |
 
 mod call;
@@ -26,6 +27,7 @@ mod join_node;
 mod leaf;
 mod lower;
 mod missing_sorts;
+mod one_phase;
 mod single_value;
 
 use std::sync::Arc;
@@ -34,13 +36,12 @@ use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, Partitioning, Projection, SortExpr, lit};
+use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, Projection, SortExpr, lit};
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    Aggregate, ColumnId, Direction, Distribution, Exchange, ExprId, Filter, Hint, Join, Limit, NodeId, NullOrder,
-    Opaque, Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, SortKey, Values, Window, with_stack,
+    Aggregate, ColumnId, Direction, Exchange, ExprId, Filter, Hint, Join, Limit, NodeId, NullOrder, Opaque,
+    PartitionSort, Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, SortKey, Values, Window, with_stack,
 };
-use vaterite_metadata::Query;
 
 use self::counter::CounterNode;
 pub(crate) use self::counter::{Tallies, keeps_every_row};
@@ -48,6 +49,7 @@ use self::expr::convert;
 pub(crate) use self::fold::Folder;
 pub(crate) use self::join_node::JoinPlanner;
 pub(crate) use self::missing_sorts::adding_missing_sorts;
+pub(crate) use self::one_phase::OnePhasePlanner;
 use crate::{Error, Result, types};
 
 /// Column names in DataFusion's plans are for reading, and the id makes them unique.
@@ -63,18 +65,16 @@ pub(crate) enum Counting {
 
 /// The plan below `root`, with its columns called `names`.
 pub(crate) fn export(
-    query: &Query<'_>,
+    plan: &Plan,
     root: NodeId,
     names: &[Column],
     state: &SessionState,
     counting: Counting,
 ) -> Result<LogicalPlan> {
-    let plan = query.plan();
     if !plan.try_node(root)?.outer_columns().is_empty() {
         return Err(Error::unsupported("a plan that reads columns of an enclosing query"));
     }
-    let mut exporter =
-        Exporter { plan, query: Some(query), state, counting, fields: HashMap::new(), done: HashMap::new() };
+    let mut exporter = Exporter { plan, state, counting, fields: HashMap::new(), done: HashMap::new() };
     let columns = plan.node(root).columns();
     let mut fields = Vec::with_capacity(columns.len());
     for (&column, name) in columns.iter().zip(names) {
@@ -88,21 +88,19 @@ pub(crate) fn export(
 /// A predicate without subqueries, and the schema of the columns that it reads, in the order of their ids.
 pub(crate) fn export_predicate(plan: &Plan, predicate: ExprId, state: &SessionState) -> Result<(Expr, DFSchemaRef)> {
     let (fields, done) = (HashMap::new(), HashMap::new());
-    let mut exporter = Exporter { plan, query: None, state, counting: Counting::Off, fields, done };
+    let mut exporter = Exporter { plan, state, counting: Counting::Off, fields, done };
     Ok((exporter.predicate(predicate)?, exporter.schema(plan.expr(predicate).columns().as_slice())?))
 }
 
-struct Exporter<'a, 'q> {
+struct Exporter<'a> {
     plan: &'a Plan,
-    /// An expression on its own needs no metadata.
-    query: Option<&'a Query<'q>>,
     state: &'a SessionState,
     counting: Counting,
     fields: HashMap<ColumnId, FieldRef>,
     done: HashMap<NodeId, Arc<LogicalPlan>>,
 }
 
-impl Exporter<'_, '_> {
+impl Exporter<'_> {
     fn node(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
         if let Some(known) = self.done.get(&id) {
             return Ok(known.clone());
@@ -118,8 +116,10 @@ impl Exporter<'_, '_> {
     fn operator(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
         let plan = self.plan;
         let node = plan.node(id);
-        let input = || node.inputs()[0];
-        if let Some(project) = node.operator::<Project>() {
+        let input = || below_enforcers(plan, node.inputs()[0]);
+        if is_enforcer(node) || node.operator::<Hint>().is_some() {
+            self.node(input())
+        } else if let Some(project) = node.operator::<Project>() {
             self.project(project, input())
         } else if let Some(scan) = node.operator::<Scan>() {
             self.scan(scan, None, None)
@@ -142,10 +142,6 @@ impl Exporter<'_, '_> {
             self.values(values)
         } else if let Some(operation) = node.operator::<SetOperation>() {
             self.set_operation(operation, node.inputs())
-        } else if let Some(exchange) = node.operator::<Exchange>() {
-            self.exchange(exchange, input())
-        } else if node.operator::<Hint>().is_some() {
-            self.node(input())
         } else if let Some(opaque) = node.operator::<Opaque>() {
             self.opaque(opaque, node.inputs())
         } else {
@@ -258,17 +254,6 @@ impl Exporter<'_, '_> {
         Ok(Arc::new(LogicalPlan::Union(logical::Union { inputs, schema })))
     }
 
-    /// DataFusion gathers and broadcasts where an operator needs it, and has no operator to ask for either.
-    fn exchange(&mut self, exchange: &Exchange, input: NodeId) -> Result<Arc<LogicalPlan>> {
-        let (input, partitions) = (self.node(input)?, self.state.config().target_partitions());
-        let partitioning_scheme = match &exchange.distribution {
-            Distribution::Hash(keys) if !keys.is_empty() => Partitioning::Hash(self.columns(keys)?, partitions),
-            Distribution::RoundRobin => Partitioning::RoundRobinBatch(partitions),
-            _ => return Ok(input),
-        };
-        Ok(Arc::new(LogicalPlan::Repartition(logical::Repartition { input, partitioning_scheme })))
-    }
-
     fn opaque(&mut self, opaque: &Opaque, inputs: &[NodeId]) -> Result<Arc<LogicalPlan>> {
         let operator = (opaque.implementation.get::<LogicalPlan>())
             .filter(|operator| operator.inputs().len() == inputs.len())
@@ -281,6 +266,18 @@ impl Exporter<'_, '_> {
         let rebuilt = operator.clone().map_children(|old| Ok(Transformed::yes(delivered.next().unwrap_or(old))))?;
         self.adopt(Arc::new(rebuilt.data), &opaque.columns)
     }
+}
+
+/// DataFusion drops any that it is given, and adds those that its operators require, which are the same.
+fn is_enforcer(node: &vaterite_algebra::Node) -> bool {
+    node.operator::<Exchange>().is_some() || node.operator::<PartitionSort>().is_some()
+}
+
+fn below_enforcers(plan: &Plan, mut id: NodeId) -> NodeId {
+    while is_enforcer(plan.node(id)) {
+        id = plan.node(id).inputs()[0];
+    }
+    id
 }
 
 fn schema_of(fields: Vec<FieldRef>) -> Result<DFSchemaRef> {

@@ -13,7 +13,11 @@ use crate::{Error, Result};
 impl Importer<'_> {
     pub(super) fn join(&mut self, join: &logical::Join, siblings: &Scope) -> Result<(NodeId, Vec<ColumnId>)> {
         let left = self.relation_beside(&join.left, siblings)?;
-        let right = self.relation_beside(&join.right, &siblings.with(&left))?;
+        // The binder marks a lateral subquery only if it reads its siblings itself, and not just in a subquery of its own.
+        self.outer.insert(0, siblings.with(&left));
+        let right = self.relation_beside(&join.right, &siblings.with(&left));
+        self.outer.remove(0);
+        let right = right?;
         if let Some(kind) = self.set_operation_with_copies(join, &left) {
             return self.set_operation(kind, join, [left, right]);
         }

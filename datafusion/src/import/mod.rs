@@ -114,7 +114,7 @@ impl<'p> Importer<'p> {
             LogicalPlan::SubqueryAlias(alias) => Ok(self.relation_beside(&alias.input, siblings)?.into_parts()),
             LogicalPlan::Subquery(lateral) => Ok(self.subquery(&lateral.subquery, siblings)?.into_parts()),
             LogicalPlan::Unnest(_) => self.opaque("Unnest", logical),
-            LogicalPlan::RecursiveQuery(_) => self.opaque("RecursiveQuery", logical),
+            LogicalPlan::RecursiveQuery(_) => self.opaque(vaterite_algebra::Opaque::RECURSIVE_QUERY, logical),
             LogicalPlan::Extension(_) if let Some(hint) = HintNode::of(logical) => {
                 let (input, columns) = self.relation(&hint.input)?.into_parts();
                 Ok((self.plan.build_on(input).hint(hint.hints)?.node(), columns))

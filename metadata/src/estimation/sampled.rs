@@ -31,14 +31,29 @@ pub struct Repeats {
 impl Repeats {
     /// Counts the repeats among `values`.
     pub fn count(values: impl IntoIterator<Item = u64>) -> Self {
-        let values = values.into_iter();
-        let mut counts = hashbrown::HashMap::<u64, u32>::with_capacity(values.size_hint().0);
-        values.for_each(|value| *counts.entry(value).or_default() += 1);
-        let times = |times| counts.values().filter(|&&count| count == times).count();
+        /// Values below so many times their number are counted in an array, which is several times as fast.
+        const DENSE: u64 = 64;
+        let values: Vec<u64> = values.into_iter().collect();
+        // How many values have come at least once, twice, three times and four times. The last entry takes the rest.
+        let mut reached = [0; 5];
+        let mut note = |count: &mut u8| {
+            reached[usize::from(*count)] += 1;
+            *count = (*count + 1).min(4);
+        };
+        match values.iter().max() {
+            Some(&largest) if largest < DENSE * values.len() as u64 => {
+                let mut counts = vec![0; largest as usize + 1];
+                values.iter().for_each(|&value| note(&mut counts[value as usize]));
+            }
+            _ => {
+                let mut counts = hashbrown::HashMap::with_capacity(values.len());
+                values.iter().for_each(|&value| note(counts.entry(value).or_default()));
+            }
+        }
         Self {
-            rows: counts.values().map(|&count| count as usize).sum(),
-            distinct: counts.len(),
-            seen: [1, 2, 3].map(times),
+            rows: values.len(),
+            distinct: reached[0],
+            seen: [0, 1, 2].map(|times| reached[times] - reached[times + 1]),
         }
     }
 

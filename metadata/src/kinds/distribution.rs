@@ -1,14 +1,15 @@
 //! How a node's rows are spread over parallel partitions.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, Distribution, Exchange, Filter, Grouping, Hint, Limit, Project, Sort, Values, Window,
+    Aggregate, AnyNode, ColumnId, Distribution, Exchange, Filter, Grouping, HashAggregate, Hint, Limit, Phases,
+    Project, Sort, Values, Window,
 };
 
 use crate::{Answer, Call, Kind, Nature, Provider};
 
 /// How a node's rows are proven to be spread over parallel partitions. In a cycle it is [`Distribution::Any`].
 ///
-/// Only an exchange moves rows. Every other operator is taken to work within each partition.
+/// Only an exchange and a two-phase aggregate move rows. Every other operator is taken to work within each partition.
 #[derive(Clone, Copy, Debug)]
 pub struct RowDistribution;
 
@@ -52,16 +53,17 @@ pub(super) fn register(provider: Provider) -> Provider {
             Grouping::Keys(keys) => renamed(call, |column| keys.contains(&column).then_some(column)),
             _ => Ok(None),
         })
+        .on::<RowDistribution, HashAggregate>(|aggregate, _| {
+            Ok(match (aggregate.phases, &aggregate.aggregate.grouping) {
+                (Phases::Two, Grouping::Keys(keys)) => Some(Distribution::Hash(keys.clone())),
+                _ => None,
+            })
+        })
 }
 
 fn renamed(
     call: &Call<'_, RowDistribution>,
     output_of: impl Fn(ColumnId) -> Option<ColumnId>,
 ) -> Answer<RowDistribution> {
-    let outputs = |columns: Vec<ColumnId>| columns.into_iter().map(output_of).collect::<Option<Vec<_>>>();
-    Ok(match call.forward(call.input(0))? {
-        Distribution::Hash(columns) => outputs(columns).map(Distribution::Hash),
-        Distribution::Range(columns) => outputs(columns).map(Distribution::Range),
-        other => Some(other),
-    })
+    Ok(call.forward(call.input(0))?.renamed(output_of))
 }

@@ -1,7 +1,8 @@
 //! The memory that operators hold while they run.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, Exchange, HashJoin, Join, NestedLoopJoin, Quantifier, SetKind, SetOperation, Side, Sort, Window,
+    Aggregate, AnyNode, Exchange, HashJoin, Join, MergeJoin, NestedLoopJoin, Presorted, Quantifier, SetKind,
+    SetOperation, Side, Sort, Window,
 };
 
 use crate::{Answer, Call, Estimate, Formula, Kind, Nature, OutputBytes, Provider, Source};
@@ -46,6 +47,8 @@ pub(super) fn register(provider: Provider) -> Provider {
         .built_in_formula::<Memory, Window>(Formula::input(OutputBytes), Source::Exact)
         .built_in_formula::<Memory, Aggregate>(Formula::own(OutputBytes), Source::Exact)
         .built_in_formula::<Memory, Join>(smaller_input, Source::Exact)
+        .constant::<Memory, MergeJoin>(Estimate::exact(0.0))
+        .constant::<Memory, Presorted>(Estimate::exact(0.0))
         .on::<Memory, HashJoin>(|join, call| loaded(call, join.build))
         .on::<Memory, NestedLoopJoin>(|join, call| loaded(call, join.build))
         .on::<Memory, SetOperation>(|operation, call| match (operation.kind, operation.quantifier) {

@@ -47,6 +47,10 @@ impl<H: Host> Query<'_, H> {
         self.run_engine(lane, question)
     }
 
+    pub(super) fn is_answering(&self) -> bool {
+        self.memo.roomy_stack.get().1 != 0
+    }
+
     /// Makes sure of the stack once for many levels of calls.
     #[inline(never)]
     fn dispatch_with_room(&self, lane: LaneId, question: Question) -> Word {

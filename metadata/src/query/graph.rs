@@ -5,8 +5,8 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 use vaterite_algebra::NodeId;
+use vaterite_jit::{LaneId, SlotIndex};
 
-use super::memo::Lane;
 use crate::{ErrorKind, Host, Query, Result};
 
 /// What is derived from the nodes in the machine.
@@ -17,6 +17,8 @@ pub(super) struct Graph {
     /// The readers of each node, among the first `linked` nodes. Only groups and invalidation need them.
     parents: HashMap<u32, SmallVec<[u32; 4]>>,
     linked: u32,
+    /// The slots of each node beyond its own, as of the last invalidation.
+    pub(super) extra_slots: HashMap<u32, Vec<(LaneId, SlotIndex)>>,
     /// The members that answer for each group that has been asked about.
     pub(super) spokesmen: HashMap<u32, Arc<[u32]>>,
 }
@@ -26,7 +28,12 @@ impl<H: Host> Query<'_, H> {
     ///
     /// Call it after a node has changed, as when a group gains a member. An ancestor is a node that
     /// reaches it through inputs; a handler that reads any other node must have its own invalidated.
-    pub fn invalidate(&mut self, node: NodeId) -> Result<()> {
+    ///
+    /// It fails if it is called from a handler.
+    pub fn invalidate(&self, node: NodeId) -> Result<()> {
+        if self.is_answering() {
+            return Err(ErrorKind::InvalidatedInHandler(node).into());
+        }
         if node.index() >= self.plan.node_count() {
             return Err(ErrorKind::UnknownNode(node).into());
         }
@@ -40,13 +47,15 @@ impl<H: Host> Query<'_, H> {
         self.relink(node, |parents| parents.push(node));
 
         let stale = self.ancestry(node);
-        let spokesmen = &mut self.memo.graph.get_mut().spokesmen;
-        stale.iter().for_each(|node| _ = spokesmen.remove(node));
-        for (dispatcher, lane) in self.memo.chain.dispatchers.iter().zip(&self.memo.lanes) {
-            let forget = |slot| self.memo.machine.forget(dispatcher.lane.id, slot);
-            stale.iter().for_each(|&node| forget(dispatcher.kind.keying.own_slot(node)));
-            let extra = lane.slots.borrow();
-            extra.iter().filter(|(key, _)| stale.contains(&Lane::node_of(**key))).for_each(|(_, &slot)| forget(slot));
+        let graph = &mut *self.memo.graph.borrow_mut();
+        for (node, lane, slot) in self.memo.new_slots.borrow_mut().drain(..) {
+            graph.extra_slots.entry(node).or_default().push((lane, slot));
+        }
+        for node in stale {
+            graph.spokesmen.remove(&node);
+            let own = self.memo.chain.dispatchers.iter().map(|it| (it.lane.id, it.kind.keying.own_slot(node)));
+            let extra = graph.extra_slots.get(&node).into_iter().flatten().copied();
+            own.chain(extra).for_each(|(lane, slot)| self.memo.machine.forget(lane, slot));
         }
         loaded
     }

@@ -31,12 +31,13 @@ impl<H: Host> Query<'_, H> {
         merged.unwrap_or(kind.in_cycle)
     }
 
-    fn spokesmen(&self, group: u32) -> Result<Arc<[u32]>> {
+    pub(crate) fn spokesmen(&self, group: u32) -> Result<Arc<[u32]>> {
         if let Some(known) = self.memo.graph.borrow().spokesmen.get(&group) {
             return Ok(known.clone());
         }
         self.load_new()?;
-        let ancestry = self.ancestry(group);
+        // There is nothing to choose, and most groups of a memo stay this way.
+        let ancestry = if self.machine().input_count(group) == 1 { HashSet::new() } else { self.ancestry(group) };
         let mut members: Vec<u32> = self.inputs_of(group).filter(|member| !ancestry.contains(member)).collect();
         if members.is_empty() {
             members.extend(self.member_nearest_an_exit(group, &ancestry));

@@ -66,6 +66,8 @@ pub struct Memo<H: Host = Plan> {
     pub(super) chain: Arc<Chain<H>>,
     pub(super) cycles: RefCell<Cycles>,
     pub(super) graph: RefCell<Graph>,
+    /// The extra slots made since the last invalidation, each with its node.
+    pub(super) new_slots: RefCell<Vec<(u32, LaneId, SlotIndex)>>,
     /// The cause of the failure that is on its way up.
     pub(super) error: Cell<Option<Error>>,
     /// Only misses, regenerations and compile time: the machine counts the rest.
@@ -90,12 +92,6 @@ pub(super) struct Lane {
     pub(super) slots: RefCell<HashMap<u64, SlotIndex>>,
 }
 
-impl Lane {
-    pub(super) fn node_of(key: u64) -> u32 {
-        key as u32
-    }
-}
-
 impl<H: Host> Memo<H> {
     pub(super) fn new(providers: &Providers<H>, backend: Backend) -> Self {
         let chain = providers.0.clone();
@@ -110,6 +106,7 @@ impl<H: Host> Memo<H> {
             chain,
             cycles: RefCell::default(),
             graph: RefCell::default(),
+            new_slots: RefCell::default(),
             error: Cell::new(None),
             counters: Cell::default(),
             #[cfg(feature = "baseline")]
@@ -135,6 +132,8 @@ impl<H: Host> Memo<H> {
     #[inline]
     pub(super) fn clear(&mut self) {
         self.machine.forget_all();
+        self.new_slots.get_mut().clear();
+        self.graph.get_mut().extra_slots.clear();
         for lane in &mut self.lanes {
             lane.store.clear();
             lane.slots.get_mut().clear();
@@ -148,6 +147,7 @@ impl<H: Host> Memo<H> {
         let next = SlotIndex(2 * slots.len() as u32 + 1);
         *slots.entry(u64::from(question.argument) << 32 | u64::from(question.node)).or_insert_with(|| {
             self.machine.reserve_slot(lane, next);
+            self.new_slots.borrow_mut().push((question.node, lane, next));
             next
         })
     }

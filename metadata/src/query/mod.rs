@@ -95,9 +95,14 @@ impl<'p, H: Host> Query<'p, H> {
         self.memo
     }
 
+    /// The chain that it asks.
+    pub fn providers(&self) -> Providers<H> {
+        Providers(self.memo.chain.clone())
+    }
+
     /// Whether one provider has every handler of the kind, so that none of its answers can be overridden.
     #[inline]
-    pub(crate) fn has_one_provider<K: Kind>(&self) -> bool {
+    pub fn has_one_provider<K: Kind>(&self) -> bool {
         let (type_id, chain) = (TypeId::of::<K>(), &self.memo.chain);
         let likely = chain
             .dispatchers

@@ -174,7 +174,7 @@ fn groups_with_a_way_out_always_have_an_answer() {
                 }
             }
             memos = memos.map(|memo| {
-                let mut query = memo.attach(&graph);
+                let query = memo.attach(&graph);
                 query.invalidate(changed).unwrap();
                 for node in shuffled(rng, all.clone()) {
                     assert!(rows(&query, node).is_some(), "seed {seed}, node {node}");

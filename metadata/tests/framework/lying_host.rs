@@ -18,7 +18,7 @@ fn an_id_past_the_end_is_an_error() {
         let read = graph.read(1.0);
         let readers = [CLASSES.add, CLASSES.pass].map(|class| graph.add(class, &[wrong], 0.0));
         on_both_backends(|backend| {
-            let mut query = Query::with_backend(&graph, &providers, backend);
+            let query = Query::with_backend(&graph, &providers, backend);
             let mut errors = vec![query.invalidate(wrong).unwrap_err()];
             errors.extend([wrong, readers[0], readers[1]].map(|node| query.get(RowCount, node).unwrap_err()));
             for error in errors {
@@ -77,7 +77,7 @@ fn changing_answers_give_errors_or_estimates_in_range() {
         for seed in 0..30 {
             let mut rng = Rng::with_seed(seed);
             let host = Fickle(rng.fork().into());
-            let mut query = Query::with_backend(&host, &providers, backend);
+            let query = Query::with_backend(&host, &providers, backend);
             for _ in 0..100 {
                 let changed = query.invalidate(NodeId::new(rng.u32(..160)));
                 match changed.and_then(|()| query.get(RowCount, NodeId::new(rng.u32(..160)))) {

@@ -19,7 +19,7 @@ fn when_a_group_changes_its_members() {
         let on = plan.columns_equal(rides.columns()[1], bystander.columns()[0]);
         let join = sort.join(JoinKind::Inner, bystander, on).unwrap();
         let root = join.distinct().unwrap();
-        let mut query = Query::with_backend(&plan, &providers, backend);
+        let query = Query::with_backend(&plan, &providers, backend);
         all_answers(&query, 0);
         let before = rows(&query, root.node());
 
@@ -49,7 +49,7 @@ fn when_a_foreign_host_changes_a_field_a_class_or_an_input() {
 
         let mut memo = Some(query.detach());
         let mut check = |graph: &Graph, changed, expected, computed: &[_]| {
-            let mut query = memo.take().unwrap().attach(graph);
+            let query = memo.take().unwrap().attach(graph);
             query.invalidate(changed).unwrap();
             assert_eq!(rows(&query, root), Some(expected));
             assert_eq!(spy.take(), computed);
@@ -79,7 +79,7 @@ fn when_a_change_closes_a_cycle_and_another_opens_it() {
         let mut memo = Query::with_backend(&graph, &providers, backend).detach();
         for (input, expected) in [(leaf, Some(14.0)), (root, None), (leaf, Some(14.0))] {
             graph.vertex_mut(low).inputs = vec![input];
-            let mut query = memo.attach(&graph);
+            let query = memo.attach(&graph);
             query.invalidate(low).unwrap();
             assert_eq!(rows(&query, root), expected);
             memo = query.detach();

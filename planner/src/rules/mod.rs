@@ -1,13 +1,13 @@
 //! The standard rules, by the operator at their top. Each says why it is valid, or where its guard matters.
 
 pub(crate) mod aggregate;
+pub(crate) mod aggregate_join;
 pub(crate) mod empty;
 pub(crate) mod filter;
 pub(crate) mod join;
 pub(crate) mod join_predicates;
 mod join_removal;
 pub(crate) mod limit;
-pub(crate) mod physical;
 pub(crate) mod project;
 pub(crate) mod reduce;
 pub(crate) mod set_operation;

@@ -14,10 +14,11 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     let mut fuzzer = Fuzzer::default();
-    let (mut agreed, mut skipped, mut disagreed) = (0_u64, 0_u64, 0_u64);
+    let (mut agreed, mut refused, mut skipped, mut disagreed) = (0_u64, 0_u64, 0_u64, 0_u64);
     for seed in first..first.saturating_add(count) {
         match fuzzer.check(seed) {
             Verdict::Agreed(_) => agreed += 1,
+            Verdict::Refused => refused += 1,
             Verdict::Skipped(refusal) => {
                 skipped += 1;
                 eprintln!("SQLite refused seed {seed}: {refusal}");
@@ -27,10 +28,10 @@ fn main() -> ExitCode {
                 println!("{finding}");
             }
         }
-        if (agreed + skipped + disagreed).is_multiple_of(1000) {
-            eprintln!("at seed {seed}, {disagreed} disagreed");
+        if (seed - first + 1).is_multiple_of(1000) {
+            eprintln!("at seed {seed}, {disagreed} disagreed, {refused} refused by us, {skipped} by SQLite");
         }
     }
-    println!("{agreed} agreed, {disagreed} disagreed, {skipped} refused by SQLite");
+    println!("{agreed} agreed, {disagreed} disagreed, {refused} refused by us, {skipped} by SQLite");
     if disagreed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

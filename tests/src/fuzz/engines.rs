@@ -10,8 +10,8 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, Row};
 use tokio::runtime::{Builder, Runtime};
 use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment};
-use vaterite_planner::Planner;
 
+use super::setup::Setup;
 use super::sql::Dialect;
 use super::tables;
 
@@ -72,9 +72,8 @@ impl Engines {
         statement.query_map([], show)?.collect()
     }
 
-    pub(super) fn vaterite(&mut self, query: &str, rules_off: &[String]) -> Answer {
-        let planner = rules_off.iter().try_fold(Planner::new(), |planner, rule| planner.without_rule(rule));
-        self.environment.set_planner(planner.expect("the planner named these rules"));
+    pub(super) fn vaterite(&mut self, query: &str, setup: &Setup) -> Answer {
+        self.environment.set_planner(setup.planner());
         let run = async { tokio::time::timeout(PATIENCE, self.environment.run_script(query)).await };
         let result = catch_unwind(AssertUnwindSafe(|| self.runtime.block_on(run)))
             .map_err(|panic| format!("a panic: {}", panic.downcast_ref::<String>().map_or("", String::as_str)))?

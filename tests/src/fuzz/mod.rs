@@ -6,24 +6,26 @@
 //! | `queries`, `exprs` | Random queries that have one right answer in both dialects |
 //! | `dialects` | Those parts of them that SQLite needs spelled otherwise |
 //! | `sql` | Their text, as a tree that knows its simpler forms |
+//! | `setup` | Planners with rules switched off, other costs and other budgets |
 //! | `engines` | Running a query on both sides |
 //!
-//! A seed decides the tables, the query and the rules that are switched off for a second run.
+//! A seed decides the tables, the query and the planner of a second run.
 
 mod dialects;
 mod engines;
 mod exprs;
 mod queries;
+mod setup;
 mod sql;
 mod tables;
 
 use std::fmt;
 
 use fastrand::Rng;
-use vaterite_planner::Planner;
 
 use self::engines::{Answer, Engines, Rows};
 use self::queries::{Generator, Order};
+use self::setup::Setup;
 use self::sql::{Dialect, Sql};
 
 /// Neighbouring seeds share their tables, which take longer to make than a query takes to run.
@@ -32,8 +34,8 @@ const SEEDS_PER_DATABASE: u64 = 10;
 /// How many simpler queries are tried for one finding.
 const SHRINKING_ATTEMPTS: usize = 300;
 
-/// Without this pass, a correlated subquery cannot run at all.
-const REQUIRED_PASS: &str = "Decorrelate";
+/// The one limit of decorrelation that the generator does not steer clear of.
+const STATED_LIMIT: &str = "cannot decorrelate a subquery that reads a value drawn by a volatile function";
 
 /// What came of one seed.
 #[derive(Debug)]
@@ -42,6 +44,8 @@ pub enum Verdict {
     Agreed(usize),
     /// SQLite refused the query with this message, so there is nothing to compare with.
     Skipped(String),
+    /// We refused to decorrelate the query, as `docs/planner.md` says that we do.
+    Refused,
     /// We failed, fell back to stock planning or gave other rows.
     Disagreed(Finding),
 }
@@ -52,7 +56,7 @@ pub struct Finding {
     seed: u64,
     tables: String,
     query: String,
-    rules_off: Vec<String>,
+    setup: Setup,
     mismatch: Mismatch,
 }
 
@@ -77,7 +81,7 @@ impl Mismatch {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "seed: {}\n{}", self.seed, self.tables)?;
-        writeln!(f, "query: {}\nrules off: {:?}\nSQLite: {:?}", self.query, self.rules_off, self.mismatch.expected)?;
+        writeln!(f, "query: {}\n{:?}\nSQLite: {:?}", self.query, self.setup, self.mismatch.expected)?;
         match &self.mismatch.actual {
             Ok(rows) => writeln!(f, "Vaterite: {rows:?}"),
             Err(message) => writeln!(f, "Vaterite failed: {message}"),
@@ -93,18 +97,19 @@ pub struct Fuzzer {
 }
 
 impl Fuzzer {
-    /// Runs the query of `seed` with all rules, and with a random subset of them.
+    /// Runs the query of `seed` with the standard planner, and with a random one.
     pub fn check(&mut self, seed: u64) -> Verdict {
         let database = seed / SEEDS_PER_DATABASE;
         self.loaded.take_if(|(loaded, _)| *loaded != database);
         let (_, engines) = self.loaded.get_or_insert_with(|| (database, Engines::new(&mut Rng::with_seed(!database))));
         let mut rng = Rng::with_seed(seed);
         let (query, order) = Generator::new(rng.fork()).statement();
-        for rules_off in [Vec::new(), some_rules(&mut rng)] {
-            match compare(engines, &query, order, &rules_off) {
+        for setup in [Setup::default(), Setup::random(&mut rng)] {
+            match compare(engines, &query, order, &setup) {
                 Ok(None) => {}
+                Ok(Some(Mismatch { actual: Err(message), .. })) if message == STATED_LIMIT => return Verdict::Refused,
                 Ok(Some(mismatch)) => {
-                    return Verdict::Disagreed(shrink(engines, seed, query, order, rules_off, mismatch));
+                    return Verdict::Disagreed(shrink(engines, seed, query, order, setup, mismatch));
                 }
                 Err(refusal) => return Verdict::Skipped(refusal.to_string()),
             }
@@ -113,20 +118,9 @@ impl Fuzzer {
     }
 }
 
-fn some_rules(rng: &mut Rng) -> Vec<String> {
-    let (planner, percent) = (Planner::new(), [10, 30, 60, 100][rng.usize(..4)]);
-    let optional = planner.rule_names().into_iter().filter(|&name| name != REQUIRED_PASS);
-    optional.filter(|_| rng.u32(..100) < percent).map(str::to_owned).collect()
-}
-
-fn compare(
-    engines: &mut Engines,
-    query: &Sql,
-    order: Order,
-    rules_off: &[String],
-) -> rusqlite::Result<Option<Mismatch>> {
+fn compare(engines: &mut Engines, query: &Sql, order: Order, setup: &Setup) -> rusqlite::Result<Option<Mismatch>> {
     let mut expected = engines.sqlite(&query.text(Dialect::Sqlite))?;
-    let mut actual = engines.vaterite(&query.text(Dialect::Vaterite), rules_off);
+    let mut actual = engines.vaterite(&query.text(Dialect::Vaterite), setup);
     if order == Order::Any {
         expected.sort();
         actual.iter_mut().for_each(|rows| rows.sort());
@@ -139,11 +133,11 @@ fn shrink(
     seed: u64,
     mut query: Sql,
     order: Order,
-    mut rules_off: Vec<String>,
+    mut setup: Setup,
     mut mismatch: Mismatch,
 ) -> Finding {
-    let mut still_fails = |query: &Sql, rules_off: &[String]| {
-        let found = compare(engines, query, order, rules_off).ok().flatten();
+    let mut still_fails = |query: &Sql, setup: &Setup| {
+        let found = compare(engines, query, order, setup).ok().flatten();
         found.filter(|found| found.is_like(&mismatch)).map(|found| mismatch = found).is_some()
     };
     let (mut variants, mut position, mut failures) = (query.variants(), 0, 0);
@@ -152,18 +146,18 @@ fn shrink(
             break;
         }
         position %= variants.len();
-        if still_fails(&variants[position], &rules_off) {
+        if still_fails(&variants[position], &setup) {
             query = variants.swap_remove(position);
             (variants, failures) = (query.variants(), 0);
         } else {
             (position, failures) = (position + 1, failures + 1);
         }
     }
-    for position in (0..rules_off.len()).rev() {
-        let rule = rules_off.remove(position);
-        if !still_fails(&query, &rules_off) {
-            rules_off.insert(position, rule);
+    for position in (0..setup.rules_off.len()).rev() {
+        let rule = setup.rules_off.remove(position);
+        if !still_fails(&query, &setup) {
+            setup.rules_off.insert(position, rule);
         }
     }
-    Finding { seed, tables: engines.describe(), query: query.text(Dialect::Vaterite), rules_off, mismatch }
+    Finding { seed, tables: engines.describe(), query: query.text(Dialect::Vaterite), setup, mismatch }
 }

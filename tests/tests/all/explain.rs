@@ -35,7 +35,7 @@ fn keys_carry_the_names_of_the_result() {
 fn a_subquery_is_shown_under_its_node() {
     let explanation = Fixture::new(PETS).explain("SELECT age FROM pets WHERE age > (SELECT max(id) FROM owners)");
     let inputs: Vec<_> = explanation.plan.inputs.iter().map(|input| (input.op.as_str(), input.role)).collect();
-    assert_eq!(inputs, [("Scan", Role::Input), ("Aggregate", Role::Subquery)]);
+    assert_eq!(inputs, [("Scan", Role::Input), ("HashAggregate", Role::Subquery)]);
 }
 
 #[test]

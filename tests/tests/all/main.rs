@@ -17,6 +17,7 @@ mod regressions;
 mod rewrites;
 mod round_trip;
 mod rule_cases;
+mod session;
 mod soundness;
 mod statistics;
 mod table_api;

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use tempfile::TempDir;
-use vaterite_algebra::Scan;
+use vaterite_algebra::{HashJoin, Scan};
 use vaterite_datafusion::Options;
 use vaterite_metadata::{Estimate, Provider, Providers, RowCount, Source};
+use vaterite_planner::Planner;
+use vaterite_planner::cost::{Costs, OwnCost};
 use vaterite_tests::{Fixture, show};
 
 /// Parquet tables `big (b, note)` of 1,000 rows, where `b` is NULL once, and `small (s)` of 3 and a NULL.
@@ -96,4 +98,53 @@ fn a_limit_reaches_the_scan_and_makes_a_sort_a_top_k() {
     assert!(scan.contains("limit=7"), "{scan}");
     let sort = show(db.prepare("SELECT b FROM big ORDER BY b DESC LIMIT 3 OFFSET 4").physical_plan());
     assert!(sort.contains("TopK(fetch=7)"), "{sort}");
+}
+
+/// The joins and aggregates of DataFusion's final plan from the top down, each with its mode, and the tables below.
+fn outline(db: &Fixture, sql: &str) -> String {
+    let step = |line: &str| {
+        let (operator, arguments) = line.trim().split_once(':')?;
+        let after = |prefix| Some(arguments.split_once(prefix)?.1.split([',', '.']).next()?.to_owned());
+        match operator {
+            "HashJoinExec" | "AggregateExec" => after("mode="),
+            "SortMergeJoinExec" | "NestedLoopJoinExec" => Some(operator.to_owned()),
+            "DataSourceExec" => {
+                ["big", "small"].into_iter().find(|it| arguments.contains(&format!("{it}.parquet"))).map(Into::into)
+            }
+            _ => None,
+        }
+    };
+    show(db.prepare(sql).physical_plan()).lines().filter_map(step).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_order_of_joins_is_kept() {
+    let (_folder, db) = files(Options::default());
+    let sql = "SELECT y.b FROM big x JOIN big y ON x.note = y.note JOIN small ON s = x.b";
+    assert_eq!(outline(&db, sql), "CollectLeft CollectLeft small big big");
+}
+
+#[test]
+fn each_algorithm_of_a_join_is_kept() {
+    let (_folder, mut db) = files(Options::default());
+    assert_eq!(outline(&db, "SELECT b FROM big JOIN small ON b < s"), "NestedLoopJoinExec small big");
+    let providers = Provider::new("no memory").constant::<OwnCost, HashJoin>(Costs::PROHIBITIVE);
+    db.environment.set_providers(Providers::built_in().with_first(providers));
+    let sql = "SELECT s, b FROM small LEFT JOIN big ON b = s";
+    assert_eq!(outline(&db, sql), "SortMergeJoinExec small big");
+    db.check(sql, &["0 0", "1 1", "2 2", "NULL NULL"]);
+}
+
+#[test]
+fn the_phases_of_an_aggregate_are_kept() {
+    let (_folder, mut db) = files(Options::default());
+    db.execute("SET datafusion.optimizer.repartition_file_min_size = 1");
+    let sql = "SELECT b % 2, count(*) FROM big GROUP BY 1";
+    for (off, expected) in
+        [("OnePhaseAggregate", "FinalPartitioned Partial big"), ("TwoPhaseAggregate", "SinglePartitioned big")]
+    {
+        db.environment.set_planner(Planner::new().without_rule(off).unwrap());
+        assert_eq!(outline(&db, sql), expected);
+        db.check(sql, &["0 500", "1 499", "NULL 1"]);
+    }
 }

@@ -6,8 +6,9 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use vaterite_datafusion::{Options, Trace};
+use vaterite_datafusion::{AnalyzeOptions, Options, Trace};
 use vaterite_planner::Planner;
+use vaterite_planner::cost::CostModel;
 use vaterite_tests::Fixture;
 
 const TABLES: &str = include_str!("../../rules/tables.sql");
@@ -21,8 +22,8 @@ struct Checker {
 }
 
 impl Checker {
-    /// Gives the case with the plan that came out.
-    fn check(&mut self, case: &str) -> String {
+    /// Gives the case with the plan that came out of `phase`.
+    fn check(&mut self, case: &str, phase: &str) -> String {
         let (head, _) = case.split_once("\n----").expect("a case has a line of dashes");
         let mut lines = head.lines().filter(|line| !line.starts_with('#'));
         let (claims, sql) = (lines.next().expect("a case has a command"), lines.collect::<Vec<_>>().join("\n"));
@@ -41,7 +42,7 @@ impl Checker {
         if found != expected {
             self.faults.push(format!("{sql} has the rows {found:?} instead of {expected:?}"));
         }
-        format!("{head}\n----\n{}", phases.last().expect("there are phases").plan)
+        format!("{head}\n----\n{}", phases.iter().find(|it| it.name == phase).expect("the phase is standard").plan)
     }
 }
 
@@ -50,8 +51,11 @@ fn each_rule_fires_where_it_may_and_nowhere_else() {
     let standard = Planner::new();
     let optional = standard.rule_names().into_iter().filter(|&rule| rule != "Decorrelate");
     let bare = optional.fold(Planner::new(), |planner, rule| planner.without_rule(rule).unwrap());
+    let with_rules = Fixture::with_options(Options::default().with_trace(Trace::Phases), TABLES);
+    let statistics = with_rules.wait(with_rules.environment.analyze(&AnalyzeOptions::default())).unwrap();
+    with_rules.wait(with_rules.environment.load_statistics(&statistics)).unwrap();
     let mut checker = Checker {
-        with_rules: Fixture::with_options(Options::default().with_trace(Trace::Phases), TABLES),
+        with_rules,
         without_rules: Fixture::with_options(Options::default().with_planner(bare), TABLES),
         claims: BTreeSet::new(),
         faults: Vec::new(),
@@ -60,7 +64,11 @@ fn each_rule_fires_where_it_may_and_nowhere_else() {
         fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("rules")).unwrap().map(|entry| entry.unwrap().path());
     for path in files.filter(|path| path.extension().is_some_and(|extension| extension == "test")) {
         let text = fs::read_to_string(&path).unwrap();
-        let found: Vec<String> = text.split("\n\n").map(|case| checker.check(case)).collect();
+        let is_cluster = path.ends_with("cluster.test");
+        let phase = if is_cluster || path.ends_with("physical.test") { "physical" } else { "logical" };
+        let model = if is_cluster { CostModel::distributed() } else { CostModel::local() };
+        checker.with_rules.environment.set_planner(Planner::new().with_cost_model(model));
+        let found: Vec<String> = text.split("\n\n").map(|case| checker.check(case, phase)).collect();
         if std::env::var_os("REWRITE_EXPECTED").is_some() {
             fs::write(&path, found.join("\n")).unwrap();
         } else {

@@ -26,7 +26,9 @@ fn a_built_query_has_the_plan_of_its_sql() -> Result<()> {
     )?;
     for table in [built, written] {
         let plan = format!("{:?}", fixture.wait(table.explain())?.plan);
-        assert_eq!(plan, "Aggregate by [user], sum(amount)\n  Filter user < 2\n    Scan orders [user, amount]\n");
+        let steps: Vec<&str> = plan.lines().map(str::trim).filter(|line| !line.starts_with("Exchange")).collect();
+        assert!(steps[0].starts_with("HashAggregate by [user], sum(amount)"), "{plan}");
+        assert_eq!(steps[1..], ["Filter user < 2", "Scan orders [user, amount]"]);
         assert_eq!(sorted(&fixture, &table)?, ["1 7"]);
     }
     Ok(())

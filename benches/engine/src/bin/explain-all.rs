@@ -1,10 +1,9 @@
 //! Checks that Vaterite plans every query in a folder, and on request that it returns the rows that stock does.
 
-use std::error::Error;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
-use std::{fs, thread};
 
 use clap::Parser;
 use datafusion::arrow::array::AsArray;
@@ -12,14 +11,10 @@ use datafusion::arrow::datatypes::Float64Type;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use vaterite_algebra::Plan;
 use vaterite_datafusion::{Optimizer, Options, QueryResult, Statement, TableEnvironment};
+use vaterite_engine_benches::{Outcome, query_files, run_main};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Unoptimized builds of DataFusion have large frames.
-const STACK_BYTES: usize = 64 << 20;
-
-type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Fails if a query does not import as written, is left to stock planning, or has a node without finite estimates.
 #[derive(Parser)]
@@ -48,10 +43,7 @@ struct Totals {
 
 fn main() -> Outcome<ExitCode> {
     let arguments = Arguments::parse();
-    let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
-    let worker =
-        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || runtime.block_on(check_all(&arguments)))?;
-    worker.join().map_err(|_| "a check panicked")?
+    run_main(move || async move { check_all(&arguments).await })
 }
 
 async fn check_all(arguments: &Arguments) -> Outcome<ExitCode> {
@@ -80,21 +72,6 @@ async fn environment(arguments: &Arguments, optimizer: Optimizer) -> Outcome<Tab
         environment.declare_script(&fs::read_to_string(schema)?).await?;
     }
     Ok(environment)
-}
-
-fn query_files(paths: &[PathBuf]) -> Outcome<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for path in paths {
-        if !path.is_dir() {
-            files.push(path.clone());
-            continue;
-        }
-        for entry in fs::read_dir(path)? {
-            files.extend(Some(entry?.path()).filter(|file| file.extension().is_some_and(|it| it == "sql")));
-        }
-    }
-    files.sort();
-    Ok(files)
 }
 
 async fn check(file: &Path, ours: &TableEnvironment, stock: Option<&TableEnvironment>, totals: &mut Totals) -> Outcome {

@@ -1,12 +1,11 @@
 //! Distinct counts, from how often values repeat in a sample.
 
-use std::hash::BuildHasher;
-
-use foldhash::fast::FixedState;
-
 use super::Sampled;
 use crate::estimation::Repeats;
 use crate::{Call, DistinctRowCount, Estimate, Result, Source};
+
+/// Spreads the codes of the columns so far over all bits. It leaves the code of a single column as small as it is.
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Corrects `prior`, which takes columns and predicates as independent, if the node has a view.
 #[inline]
@@ -25,11 +24,16 @@ fn from_repeats(call: &Call<'_, DistinctRowCount>, prior: Estimate) -> Result<Es
     if columns.is_empty() || view.count(view.passing()) == 0 {
         return Ok(prior);
     }
-    let combination = |row| {
-        let codes = columns.iter().map(|(member, codes)| codes.get(member.row(row) as usize).copied().unwrap_or(0));
-        codes.fold(0, |hash, code| FixedState::default().hash_one((hash, code)))
-    };
-    let repeats = Repeats::count(view.sampled(view.passing()).map(combination));
+    let mut rows = Vec::with_capacity(view.count(view.passing()));
+    rows.extend(view.sampled(view.passing()));
+    let mut combinations = vec![0u64; rows.len()];
+    for (member, codes) in &columns {
+        for (combination, &row) in combinations.iter_mut().zip(&rows) {
+            let code = codes.get(member.row(row) as usize).copied().unwrap_or(0);
+            *combination = combination.wrapping_mul(MIXER).rotate_left(32) ^ u64::from(code);
+        }
+    }
+    let repeats = Repeats::count(combinations);
     // Correlation and skew only ever lower the count, so the prior is a ceiling unless the sample refutes it.
     let ceiling = expected.max(repeats.blend_at_least(view.coverage(), expected));
     Ok(Estimate::new(repeats.blend(view.coverage(), expected).min(ceiling), Source::Sample))

@@ -56,7 +56,8 @@ impl Domain<'_> {
             .ok_or_else(|| Error::Correlated(format!("grouping sets over {used} keys")))?;
         let unsigned = |value: u64| plan.typed_literal(Value::Integer(value.into()), DataType::UInt64);
         let id = plan.make_expr(ExprKind::Cast(OnFailure::Error), &[plan.reference(sets.set_id)], DataType::UInt64);
-        let bits = plan.make_expr(ExprKind::Arithmetic(Arithmetic::Modulo), &[id, unsigned(patterns)], DataType::UInt64);
+        let bits =
+            plan.make_expr(ExprKind::Arithmetic(Arithmetic::Modulo), &[id, unsigned(patterns)], DataType::UInt64);
         Ok(plan.compare(Comparison::Eq, bits, unsigned(patterns - 1)))
     }
 

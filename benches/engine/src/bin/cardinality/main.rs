@@ -3,27 +3,22 @@
 mod score;
 mod workload;
 
-use std::error::Error;
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
-use std::{fs, thread};
 
 use clap::{ArgGroup, Parser};
 use tempfile::TempDir;
 use vaterite_datafusion::{AnalyzeOptions, Explanation, Options, Statistics, TableEnvironment};
+use vaterite_engine_benches::{Outcome, run_main};
 
 use crate::score::Estimator;
 use crate::workload::{Case, PEERS};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Unoptimized builds of DataFusion have large frames.
-const STACK_BYTES: usize = 64 << 20;
-
-type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// Prints the q-error of row estimates for each data set, with keys declared and without, beside the peers'.
 #[derive(Parser)]
@@ -59,10 +54,7 @@ fn main() -> ExitCode {
 }
 
 fn start(arguments: Arguments) -> Outcome {
-    let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()?;
-    let worker =
-        thread::Builder::new().stack_size(STACK_BYTES).spawn(move || runtime.block_on(score_all(&arguments)))?;
-    worker.join().map_err(|_| "scoring panicked")?
+    run_main(move || async move { score_all(&arguments).await })
 }
 
 async fn score_all(arguments: &Arguments) -> Outcome {

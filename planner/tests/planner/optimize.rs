@@ -1,30 +1,16 @@
 //! What the planner makes of small plans, on both metadata back ends.
 
-use std::sync::Arc;
-
 use vaterite_algebra::{
     AggregateCall, Builder, ClassId, Comparison, DataType, Enforcement, Error as AlgebraError, Function, HashJoin,
-    JoinKind, KeyKind, NodeId, Nullability, Plan, Scan, Table, TableKey, Test,
+    JoinKind, KeyKind, NodeId, Plan, Scan, Table, TableKey, Test,
 };
 use vaterite_metadata::{Backend, Error as MetadataError, Estimate, Provider, Providers, Query, RowCount, Source};
 use vaterite_planner::{Error, Planner};
 
-fn table(name: &str, rows: f64, width: usize) -> Table {
-    let table = Table::new(name).with_rows(rows);
-    (0..width)
-        .fold(table, |table, at| table.with_column(&format!("{name}{at}"), DataType::Int64, Nullability::Nullable))
-}
-
-fn scan(plan: &Plan, table: Table) -> Builder<'_> {
-    plan.scan(&Arc::new(table)).unwrap()
-}
+use crate::fixtures::{equi_join, scan, table};
 
 fn keyed(kind: KeyKind) -> Table {
     table("t", 100.0, 2).with_key(kind, &["t0"]).unwrap()
-}
-
-fn join<'p>(plan: &'p Plan, left: Builder<'p>, right: Builder<'p>) -> Builder<'p> {
-    left.join(JoinKind::Inner, right, plan.columns_equal(left.columns()[0], right.columns()[0])).unwrap()
 }
 
 fn optimize(plan: &Plan, providers: &Providers, root: Builder<'_>) -> NodeId {
@@ -59,16 +45,16 @@ fn distinct_is_dropped_over_a_strict_key() {
     let &[key, other] = input.columns() else { panic!("the table has two columns") };
     check(&plan, input.distinct().unwrap(), "Scan");
     check(&plan, input.aggregate(&[other, key], vec![]).unwrap(), "Project Scan");
-    check(&plan, input.aggregate(&[other], vec![]).unwrap(), "Aggregate Scan");
+    check(&plan, input.aggregate(&[other], vec![]).unwrap(), "HashAggregate Scan");
     let count = ("n", DataType::Int64, AggregateCall::new(Function::new("count"), vec![]));
-    check(&plan, input.aggregate(&[key], vec![count]).unwrap(), "Aggregate Scan");
+    check(&plan, input.aggregate(&[key], vec![count]).unwrap(), "HashAggregate Scan");
 }
 
 #[test]
 fn distinct_stays_over_a_unique_column_until_its_nulls_are_gone() {
     let plan = Plan::new();
     let input = scan(&plan, keyed(KeyKind::Unique));
-    check(&plan, input.distinct().unwrap(), "Aggregate Scan");
+    check(&plan, input.distinct().unwrap(), "HashAggregate Scan");
     let not_null = input.filter(plan.is(Test::NotNull, input.reference("t0").unwrap())).unwrap();
     check(&plan, not_null.distinct().unwrap(), "Filter Scan");
 }
@@ -78,7 +64,7 @@ fn distinct_stays_where_uniqueness_is_only_estimated() {
     let plan = Plan::new();
     let mut promised = table("t", 1.0, 1);
     promised.keys.push(TableKey::new(vec![0], KeyKind::Primary, Enforcement::NotEnforced));
-    check(&plan, scan(&plan, promised).distinct().unwrap(), "Aggregate Scan");
+    check(&plan, scan(&plan, promised).distinct().unwrap(), "HashAggregate Scan");
 }
 
 #[test]
@@ -90,16 +76,16 @@ fn distinct_stays_over_a_key_that_an_outer_join_pads() {
     check(
         &plan,
         joined.aggregate(&right.columns()[..1], vec![]).unwrap(),
-        "Aggregate Project HashJoin(right) Scan Scan",
+        "HashAggregate Project HashJoin(right) Scan Scan",
     );
 }
 
 #[test]
-fn the_side_with_fewer_bytes_is_built_though_it_has_more_rows() {
+fn a_much_narrower_side_is_built_though_it_has_more_rows() {
     let plan = Plan::new();
-    let (narrow, wide) = (scan(&plan, table("n", 300.0, 1)), scan(&plan, table("w", 100.0, 8)));
-    check(&plan, join(&plan, narrow, wide), "HashJoin(left) Scan Scan");
-    check(&plan, join(&plan, wide, narrow), "HashJoin(right) Scan Scan");
+    let (narrow, wide) = (scan(&plan, table("n", 300.0, 1)), scan(&plan, table("w", 200.0, 32)));
+    check(&plan, equi_join(&plan, narrow, wide), "HashJoin(left) Scan Scan");
+    check(&plan, equi_join(&plan, wide, narrow), "HashJoin(right) Scan Scan");
     let less = plan.compare(Comparison::Lt, narrow.reference("n0").unwrap(), wide.reference("w0").unwrap());
     check(&plan, narrow.join(JoinKind::Inner, wide, less).unwrap(), "NestedLoopJoin(left) Scan Scan");
 }
@@ -107,7 +93,7 @@ fn the_side_with_fewer_bytes_is_built_though_it_has_more_rows() {
 #[test]
 fn a_provider_flips_the_build_side() {
     let plan = Plan::new();
-    let root = join(&plan, scan(&plan, table("small", 10.0, 1)), scan(&plan, table("large", 1000.0, 1)));
+    let root = equi_join(&plan, scan(&plan, table("small", 10.0, 1)), scan(&plan, table("large", 1000.0, 1)));
     check(&plan, root, "HashJoin(left) Scan Scan");
     for rows in [Estimate::new(1e6, Source::Hint), Estimate::UNKNOWN] {
         let grown = Provider::new("grown")
@@ -130,7 +116,7 @@ fn a_lateral_join_is_hashed_only_once_it_is_decorrelated() {
     let plan = Plan::new();
     let (left, right) = (scan(&plan, table("l", 1000.0, 2)), scan(&plan, table("r", 10.0, 2)));
     let correlated = right.filter(plan.columns_equal(left.columns()[1], right.columns()[1])).unwrap();
-    let (lateral, query) = (join(&plan, left, correlated).node(), Query::new(&plan, &Providers::built_in()));
+    let (lateral, query) = (equi_join(&plan, left, correlated).node(), Query::new(&plan, &Providers::built_in()));
     let class = |planner: Planner| plan.node(planner.optimize(&query, lateral).unwrap().root).class();
     assert_eq!(class(Planner::new().without_rule("Decorrelate").unwrap()), ClassId::of::<vaterite_algebra::Join>());
     assert_eq!(class(Planner::new()), ClassId::of::<HashJoin>());
@@ -141,7 +127,7 @@ fn subqueries_are_optimized_at_any_depth() {
     let plan = Plan::new();
     let innermost = scan(&plan, keyed(KeyKind::Primary)).distinct().unwrap();
     let small = scan(&plan, table("s", 1.0, 1)).filter(plan.exists(innermost.node())).unwrap();
-    let subquery = join(&plan, small, scan(&plan, table("l", 1000.0, 1)));
+    let subquery = equi_join(&plan, small, scan(&plan, table("l", 1000.0, 1)));
     let root = scan(&plan, table("o", 5.0, 1)).filter(plan.not(plan.exists(subquery.node()))).unwrap();
     check(&plan, root, "Filter Scan HashJoin(left) Filter Scan Scan Scan");
 }
@@ -149,7 +135,7 @@ fn subqueries_are_optimized_at_any_depth() {
 #[test]
 fn a_deep_plan_is_optimized_and_a_second_pass_changes_nothing() {
     let (plan, providers) = (Plan::new(), Providers::built_in());
-    let bottom = join(&plan, scan(&plan, table("a", 1.0, 1)), scan(&plan, table("b", 2.0, 1)));
+    let bottom = equi_join(&plan, scan(&plan, table("a", 1.0, 1)), scan(&plan, table("b", 2.0, 1)));
     let root = (0..10_000).fold(bottom, |below, _| below.keep(below.columns()).unwrap());
     let optimized = optimize(&plan, &providers, root);
     assert_ne!(optimized, root.node());
@@ -159,7 +145,7 @@ fn a_deep_plan_is_optimized_and_a_second_pass_changes_nothing() {
 #[test]
 fn failures_reach_the_caller() {
     let plan = Plan::new();
-    let root = join(&plan, scan(&plan, table("a", 1.0, 1)), scan(&plan, table("b", 2.0, 1)));
+    let root = equi_join(&plan, scan(&plan, table("a", 1.0, 1)), scan(&plan, table("b", 2.0, 1)));
     let failing = Provider::new("failing").on::<RowCount, Scan>(|_, _| Err(MetadataError::handler("no catalog")));
     let query = Query::new(&plan, &Providers::built_in().with_first(failing));
     let error = |root| Planner::new().optimize(&query, root).unwrap_err();

@@ -1,0 +1,161 @@
+//! Vaterite inside someone else's DataFusion session.
+
+mod analysis;
+mod schema;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use async_trait::async_trait;
+use datafusion::catalog::{MemTable, Session};
+use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::Optimizer;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use self::analysis::{AfterCoercion, BeforeCoercion, unwrapped};
+use crate::catalog::{CatalogTable, Storage};
+use crate::pipeline::{Attempt, Pipeline, query_within};
+use crate::simplify::simplify;
+use crate::{Options, Result};
+
+/// Lets Vaterite plan the SQL and the DataFrames of a DataFusion session.
+///
+/// Call it after setting any rules or query planner of your own. Your rules still run first. DataFusion's own, and
+/// your planner, get the queries that Vaterite cannot plan, and the reason is logged through `tracing`.
+///
+/// ```
+/// use datafusion::execution::SessionStateBuilder;
+/// use datafusion::prelude::SessionContext;
+/// use vaterite_datafusion::WithVaterite;
+///
+/// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+/// let state = SessionStateBuilder::new_with_default_features().with_vaterite().build();
+/// let context = SessionContext::new_with_state(state);
+///
+/// context.sql("CREATE TABLE rides (id INT, minutes INT) AS VALUES (1, 5), (2, 45)").await?;
+/// let long = context.sql("SELECT id, minutes IN (SELECT max(minutes) FROM rides) FROM rides").await?;
+/// assert_eq!(long.count().await?, 2);
+/// # Ok::<(), datafusion::error::DataFusionError>(())
+/// # }).unwrap();
+/// ```
+pub trait WithVaterite: Sized + sealed::Sealed {
+    /// Plans with the built-in providers and the standard phases.
+    #[must_use]
+    fn with_vaterite(self) -> Self {
+        self.with_vaterite_options(Options::default())
+    }
+
+    /// Plans with the providers, the back end and the planner of `options`. DataFusion's settings stay the builder's.
+    #[must_use]
+    fn with_vaterite_options(self, options: Options) -> Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for super::SessionStateBuilder {}
+}
+
+impl WithVaterite for SessionStateBuilder {
+    fn with_vaterite_options(mut self, options: Options) -> Self {
+        if options.optimizer == crate::Optimizer::Stock {
+            return self;
+        }
+        let previous = self.query_planner().take();
+        // A second call only changes the options.
+        if let Some(ours) =
+            previous.as_ref().and_then(|it| (&**it as &dyn std::any::Any).downcast_ref::<SessionPlanner>())
+        {
+            return self.with_query_planner(Arc::new(SessionPlanner { options, ..ours.clone() }));
+        }
+
+        let mut analyzer = self.analyzer().take().unwrap_or_default();
+        analyzer.rules.insert(0, Arc::new(BeforeCoercion));
+        analyzer.rules.extend(self.analyzer_rules().take().into_iter().flatten());
+        analyzer.rules.push(Arc::new(AfterCoercion));
+        *self.analyzer() = Some(analyzer);
+
+        let (stock, configured) = (Optimizer::new(), self.optimizer().take().unwrap_or_default());
+        let (replaced, kept) =
+            configured.rules.into_iter().partition(|rule| stock.rules.iter().any(|it| it.name() == rule.name()));
+        let planner = SessionPlanner { options, replaced: Optimizer::with_rules(replaced), previous };
+        self.with_optimizer_rules(kept).with_query_planner(Arc::new(planner))
+    }
+}
+
+#[derive(Clone, Debug)]
+struct SessionPlanner {
+    options: Options,
+    /// The stock rules, which were taken out of the session.
+    replaced: Optimizer,
+    previous: Option<Arc<dyn QueryPlanner + Send + Sync>>,
+}
+
+#[async_trait]
+impl QueryPlanner for SessionPlanner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
+            return Err(DataFusionError::NotImplemented("Vaterite plans only for a `SessionState`".to_owned()));
+        };
+        let mut analyzed = unwrapped(plan.clone());
+        let reason = match self.attempt(analyzed.clone(), state).await {
+            Ok(Attempt::Planned(physical)) => return schema::conforming(physical, plan, state),
+            Ok(Attempt::Declined(reason)) => reason,
+            // Stock planning gets some of the subqueries wrong that we refuse, and a provider's failure is its author's to see.
+            Err(failure) => return Err(DataFusionError::External(Box::new(failure))),
+        };
+        tracing::info!(reason, "the query is left to stock planning");
+        let query = query_within(&mut analyzed);
+        *query = self.replaced.optimize(query.clone(), state, |_, _| {})?;
+        match &self.previous {
+            Some(planner) => planner.create_physical_plan(&analyzed, state).await,
+            None => DefaultPhysicalPlanner::default().create_physical_plan(&analyzed, state).await,
+        }
+    }
+}
+
+impl SessionPlanner {
+    async fn attempt(
+        &self,
+        mut statement: LogicalPlan,
+        state: &SessionState,
+    ) -> Result<Attempt<Arc<dyn ExecutionPlan>>> {
+        let pipeline = Pipeline::new(state.clone(), &self.options, Instant::now());
+        let query = query_within(&mut statement);
+        *query = simplify(with_measurable_tables(query.clone())?, state)?;
+        pipeline.measure(query).await?;
+        pipeline.attempt(&statement).await
+    }
+}
+
+/// DataFusion's own providers report no statistics, though their footers and batches hold some.
+fn with_measurable_tables(query: LogicalPlan) -> EngineResult<LogicalPlan> {
+    let mut wrapped: Vec<(_, Arc<CatalogTable>)> = Vec::new();
+    let replaced = query.transform_up_with_subqueries(|node| {
+        let LogicalPlan::TableScan(mut scan) = node else { return Ok(Transformed::no(node)) };
+        let Some(provider) =
+            source_as_provider(&scan.source).ok().filter(|it| it.is::<ListingTable>() || it.is::<MemTable>())
+        else {
+            return Ok(Transformed::no(LogicalPlan::TableScan(scan)));
+        };
+        let position = wrapped.iter().position(|(known, _)| Arc::ptr_eq(known, &provider)).unwrap_or_else(|| {
+            let table = CatalogTable::new(scan.table_name.table(), Storage::Foreign(provider.clone()));
+            wrapped.push((provider, Arc::new(table)));
+            wrapped.len() - 1
+        });
+        scan.source = provider_as_source(wrapped[position].1.clone());
+        Ok(Transformed::yes(LogicalPlan::TableScan(scan)))
+    });
+    replaced.data()
+}

@@ -1,0 +1,244 @@
+//! A tree of joins as a hypergraph.
+//!
+//! A left, semi, anti or mark join does something to each left row that depends on a few of its columns alone. So it
+//! commutes with inner joins, filters and its like, once the relations of those columns are there. Its right input
+//! becomes one *attached* relation, which joins through that edge only. A full join is a relation like any other.
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+use vaterite_algebra::{ColumnId, ColumnSet, ExprId, Filter, Join, JoinKind, NodeId, Plan, Project, with_stack};
+
+use super::equalities;
+use super::relations::Partition;
+use crate::Result;
+use crate::rewrite::{filtered, map_subqueries_of};
+
+pub(super) type Span = SmallVec<[usize; 2]>;
+
+pub(super) struct Graph {
+    pub(super) relations: Vec<Relation>,
+    pub(super) edges: Vec<Edge>,
+    /// The relation that each column comes from.
+    pub(super) owners: HashMap<ColumnId, usize>,
+}
+
+pub(super) struct Relation {
+    pub(super) node: NodeId,
+    pub(super) attachment: Option<Attachment>,
+}
+
+/// The join that has a relation as its right input.
+pub(super) struct Attachment {
+    pub(super) join: Join,
+    /// The relations that must be on its left.
+    pub(super) needs: Span,
+    /// Whether it may also go inside the right input of an earlier left join, where padding would not have matched.
+    pub(super) can_nest: bool,
+}
+
+/// A reason to join two sets that between them have all relations of `span`.
+pub(super) struct Edge {
+    pub(super) span: Span,
+    pub(super) kind: EdgeKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum EdgeKind {
+    /// A conjunct that has to be applied.
+    Predicate(ExprId),
+    /// One of the equalities among a class of columns. A join applies one for each class, and the rest then hold.
+    Equality { predicate: ExprId, class: usize },
+    /// The join of this attached relation.
+    Attachment(usize),
+    /// A cross join, without which the graph would fall apart.
+    Cross,
+}
+
+/// A volatile condition must see the very rows that it was written for.
+fn movable_join(plan: &Plan, id: NodeId) -> Option<&Join> {
+    let is_movable = |join: &&Join| join.kind != JoinKind::Full && !plan.expr(join.condition).is_volatile();
+    plan.node(id).exact_operator().filter(is_movable)
+}
+
+/// Whether the node is a movable join, below nothing but filters and choices of columns.
+fn is_join_tree(plan: &Plan, mut id: NodeId) -> bool {
+    loop {
+        let node = plan.node(id);
+        if node.exact_operator::<Project>().is_none_or(|project| !project.computed().is_empty())
+            && node.exact_operator::<Filter>().is_none_or(|filter| plan.expr(filter.predicate).is_volatile())
+        {
+            return movable_join(plan, id).is_some();
+        }
+        id = node.inputs()[0];
+    }
+}
+
+/// Takes a tree apart.
+struct Collector<'a> {
+    plan: &'a Plan,
+    relations: Vec<Relation>,
+    conjuncts: Vec<ExprId>,
+}
+
+impl Collector<'_> {
+    fn collect(&mut self, id: NodeId) {
+        let (plan, node) = (self.plan, self.plan.node(id));
+        // More relations than nodes means that a node is read twice, and the graph is given up.
+        if !is_join_tree(plan, id) || self.relations.len() > plan.node_count() {
+            return self.relations.push(Relation { node: id, attachment: None });
+        }
+        let first = self.relations.len();
+        let mut collect = |input| with_stack(|| self.collect(input));
+        match (movable_join(plan, id), node.inputs()) {
+            (Some(join), &[left, right]) if join.kind != JoinKind::Inner => {
+                let (kind, [left, right]) = if join.kind == JoinKind::Right {
+                    (JoinKind::Left, [right, left])
+                } else {
+                    (join.kind, [left, right])
+                };
+                collect(left);
+                let needs = Span::from_slice(&[first]);
+                let attachment = Attachment { join: Join::new(kind, join.condition), needs, can_nest: false };
+                self.relations.push(Relation { node: right, attachment: Some(attachment) });
+            }
+            (_, inputs) => {
+                inputs.iter().copied().for_each(collect);
+                node.for_each_expr(|predicate| self.conjuncts.extend(plan.conjuncts(predicate)));
+            }
+        }
+    }
+}
+
+impl Graph {
+    /// The graph of the tree at `root`, if that leaves a choice.
+    pub(super) fn of(plan: &Plan, root: NodeId) -> Option<Self> {
+        let mut collector = Collector { plan, relations: Vec::new(), conjuncts: Vec::new() };
+        collector.collect(root);
+        let Collector { relations, conjuncts, .. } = collector;
+        if relations.len() < 3 {
+            return None;
+        }
+        // A projection may have hidden a second use of a column, and a lateral input must stay to the right of its source.
+        let mut owners = HashMap::new();
+        for (position, relation) in relations.iter().enumerate() {
+            let mark = match relation.attachment.as_ref().map(|attachment| attachment.join.kind) {
+                Some(JoinKind::Mark(mark)) => Some(mark),
+                _ => None,
+            };
+            for column in plan.node(relation.node).column_set().iter().chain(mark) {
+                owners.try_insert(column, position).ok()?;
+            }
+        }
+        let outer = relations.iter().flat_map(|relation| plan.node(relation.node).outer_columns());
+        if outer.chain(plan.node(root).outer_columns()).any(|column| owners.contains_key(&column)) {
+            return None;
+        }
+        let mut graph = Self { relations, edges: Vec::new(), owners };
+        let edge = |&conjunct: &ExprId| Edge { span: graph.span(plan, conjunct), kind: EdgeKind::Predicate(conjunct) };
+        graph.edges = conjuncts.iter().map(edge).collect();
+        Some(graph)
+    }
+
+    /// The relations that `expr` reads, in ascending order.
+    pub(super) fn span(&self, plan: &Plan, expr: ExprId) -> Span {
+        let mut span: Span = plan.expr(expr).columns().iter().filter_map(|it| self.owners.get(&it).copied()).collect();
+        span.sort_unstable();
+        span.dedup();
+        span
+    }
+
+    pub(super) fn is_attached(&self, relation: usize) -> bool {
+        self.relations[relation].attachment.is_some()
+    }
+
+    /// Replaces each relation, and the root of each subquery in a condition.
+    pub(super) fn map_nodes(&mut self, plan: &Plan, map: &mut dyn FnMut(NodeId) -> Result<NodeId>) -> Result<()> {
+        for relation in &mut self.relations {
+            relation.node = map(relation.node)?;
+            if let Some(attachment) = &mut relation.attachment {
+                attachment.join.condition = map_subqueries_of(plan, attachment.join.condition, map)?;
+            }
+        }
+        for edge in &mut self.edges {
+            if let EdgeKind::Predicate(predicate) = &mut edge.kind {
+                *predicate = map_subqueries_of(plan, *predicate, map)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies the conjuncts that need no join, and adds the edges of equalities and attachments.
+    pub(super) fn complete(&mut self, plan: &Plan) -> Result<()> {
+        let mut local = vec![Vec::new(); self.relations.len()];
+        for edge in std::mem::take(&mut self.edges) {
+            // The first relation is the leftmost, and so never attached.
+            match (edge.kind, edge.span.first().copied().unwrap_or(0)) {
+                (EdgeKind::Predicate(conjunct), only) if edge.span.len() <= 1 && !self.is_attached(only) => {
+                    local[only].push(conjunct);
+                }
+                _ => self.edges.push(edge),
+            }
+        }
+        for (relation, conjuncts) in self.relations.iter_mut().zip(local) {
+            relation.node = filtered(plan, relation.node, conjuncts)?;
+        }
+        equalities::close(plan, self);
+
+        for position in 0..self.relations.len() {
+            let Some(mut attachment) = self.relations[position].attachment.take() else { continue };
+            let condition = attachment.join.condition;
+            let read: Span = self.span(plan, condition).into_iter().filter(|&other| other != position).collect();
+            let is_left = |column: &ColumnId| self.owners.get(column).is_some_and(|&owner| owner != position);
+            let left_columns: ColumnSet = plan.expr(condition).columns().iter().filter(is_left).collect();
+            attachment.can_nest =
+                attachment.join.kind == JoinKind::Left && plan.rejects_nulls(condition, &left_columns);
+            if !read.is_empty() {
+                attachment.needs = read;
+            }
+            let span = attachment.needs.iter().copied().chain([position]).collect();
+            self.edges.push(Edge { span, kind: EdgeKind::Attachment(position) });
+            self.relations[position].attachment = Some(attachment);
+        }
+        Ok(())
+    }
+
+    /// Adds cross joins until some order joins all relations. They go between the smallest, by `rows`.
+    pub(super) fn connect(&mut self, rows: impl Fn(usize) -> f64) {
+        let count = self.relations.len();
+        let (mut parts, mut is_waiting) =
+            (Partition::new(count), (0..count).map(|it| self.is_attached(it)).collect::<Vec<_>>());
+        let mut by_size: Vec<usize> = (0..count).filter(|&relation| !is_waiting[relation]).collect();
+        by_size.sort_by(|&a, &b| rows(a).total_cmp(&rows(b)));
+
+        let mut open: Vec<usize> = (0..self.edges.len()).collect();
+        let mut crosses = Vec::new();
+        while !open.is_empty() {
+            let (before, mut stuck) = (open.len(), None);
+            open.retain(|&edge| {
+                let Edge { span, kind } = &self.edges[edge];
+                let attached = if let EdgeKind::Attachment(relation) = *kind { Some(relation) } else { None };
+                let others: Span = span.iter().copied().filter(|&it| Some(it) != attached).collect();
+                if others.iter().any(|&other| is_waiting[other]) {
+                    return true;
+                }
+                if parts.sets_of(span).len() > 2 {
+                    stuck.get_or_insert(others);
+                    return true;
+                }
+                span.iter().for_each(|&member| _ = parts.merge(span[0], member));
+                attached.inspect(|&relation| is_waiting[relation] = false);
+                false
+            });
+            if open.len() == before {
+                let mut members = stuck.expect("the oldest open edge waits for no attachment");
+                members.sort_by(|&a, &b| rows(a).total_cmp(&rows(b)));
+                crosses.extend(
+                    members.iter().find(|&&other| parts.merge(members[0], other)).map(|&other| [members[0], other]),
+                );
+            }
+        }
+        crosses
+            .extend(by_size.iter().filter(|&&other| parts.merge(by_size[0], other)).map(|&other| [by_size[0], other]));
+        self.edges.extend(crosses.into_iter().map(|span| Edge { span: span.into(), kind: EdgeKind::Cross }));
+    }
+}

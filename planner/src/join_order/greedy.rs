@@ -1,0 +1,108 @@
+//! Joins the two parts that yield the fewest rows, and repeats.
+//!
+//! Estimating every pair anew after each join would take quadratically many nodes. So an edge keeps the selectivity that
+//! it last had, and is estimated again when that makes it the best.
+
+use vaterite_algebra::NodeId;
+
+use super::joiner::{Joiner, Link, Part};
+use super::relations::Partition;
+use crate::Result;
+use crate::cost::Rank;
+use crate::cost::joins::Keys;
+
+/// The estimates that all joins may repeat between them. Each may repeat at least one.
+const REPEATED_ESTIMATES: usize = 2048;
+
+struct Candidate {
+    edge: usize,
+    /// The work that it last meant, for each pair of rows.
+    selectivity: Option<f64>,
+    /// Its join, and the two nodes that this was made of.
+    estimate: Option<([NodeId; 2], Part)>,
+}
+
+struct Greedy<'a> {
+    joiner: &'a Joiner<'a>,
+    sets: Partition,
+    /// The part of each set, at the position that names it.
+    parts: Vec<Part>,
+    candidates: Vec<Candidate>,
+}
+
+pub(super) fn order(joiner: &Joiner<'_>) -> Result<NodeId> {
+    let count = joiner.parts.len();
+    let candidates = (0..joiner.graph.edges.len()).map(|edge| Candidate { edge, selectivity: None, estimate: None });
+    let mut greedy =
+        Greedy { joiner, sets: Partition::new(count), parts: joiner.parts.clone(), candidates: candidates.collect() };
+    for _ in 1..count {
+        greedy.join_the_best(REPEATED_ESTIMATES / count)?;
+    }
+    Ok(greedy.parts[greedy.sets.find(0)].node)
+}
+
+impl Greedy<'_> {
+    fn join_the_best(&mut self, mut repeats_left: usize) -> Result<()> {
+        let (edges, sets) = (&self.joiner.graph.edges, &mut self.sets);
+        self.candidates.retain(|candidate| sets.sets_of(&edges[candidate.edge].span).len() > 1);
+        loop {
+            let (candidate, pair) = self.best()?;
+            let was_current = self.is_current(candidate, pair);
+            if !was_current {
+                self.estimate(candidate, pair)?;
+            }
+            if was_current || repeats_left == 0 {
+                let (_, part) = self.candidates[candidate].estimate.take().expect("it has just been estimated");
+                self.parts[pair[0]] = part;
+                self.sets.merge(pair[0], pair[1]);
+                return Ok(());
+            }
+            repeats_left -= 1;
+        }
+    }
+
+    fn link(&self, pair: [usize; 2]) -> Option<Link> {
+        self.joiner.link(pair.map(|set| &self.parts[set].shape))
+    }
+
+    fn pairs_of_rows(&self, pair: [usize; 2]) -> f64 {
+        self.parts[pair[0]].size.rows().max(1.0) * self.parts[pair[1]].size.rows().max(1.0)
+    }
+
+    fn best(&mut self) -> Result<(usize, [usize; 2])> {
+        let mut best: Option<(f64, usize, [usize; 2])> = None;
+        for candidate in 0..self.candidates.len() {
+            let span = &self.joiner.graph.edges[self.candidates[candidate].edge].span;
+            let Ok(pair) = self.sets.sets_of(span).into_inner() else { continue };
+            if pair.iter().any(|&set| self.parts[set].shape.waiting.is_some()) && self.link(pair).is_none() {
+                continue;
+            }
+            let selectivity = match self.candidates[candidate].selectivity {
+                Some(known) => known,
+                None => self.estimate(candidate, pair)?,
+            };
+            let work = selectivity * self.pairs_of_rows(pair);
+            if best.is_none_or(|(least, ..)| work < least) {
+                best = Some((work, candidate, pair));
+            }
+        }
+        Ok(best.map(|(_, candidate, pair)| (candidate, pair)).expect("the graph is connected"))
+    }
+
+    fn is_current(&self, candidate: usize, pair: [usize; 2]) -> bool {
+        let inputs = pair.map(|set| self.parts[set].node);
+        self.candidates[candidate].estimate.as_ref().is_some_and(|(made_of, _)| *made_of == inputs)
+    }
+
+    fn estimate(&mut self, candidate: usize, pair: [usize; 2]) -> Result<f64> {
+        let link = self.link(pair).expect("an edge lies between the two");
+        let part = self.joiner.join(pair.map(|set| &self.parts[set]), link, Rank::default())?;
+        // Without a key, every pair is looked at, however few come out.
+        let selectivity = if link.keys == Keys::None { 1.0 } else { part.size.rows() / self.pairs_of_rows(pair) };
+        let selectivity = selectivity * self.joiner.surcharge(pair.map(|set| &self.parts[set]), link)?;
+        let estimate = Some((pair.map(|set| self.parts[set].node), part));
+        self.candidates[candidate] =
+            Candidate { selectivity: Some(selectivity), estimate, ..self.candidates[candidate] };
+        Ok(selectivity)
+    }
+}

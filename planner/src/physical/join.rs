@@ -1,0 +1,114 @@
+//! Hash, merge and nested-loop joins.
+
+use vaterite_algebra::{
+    ColumnId, Comparison, DataType, Distribution, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin, NodeId,
+    Operator, Shipping, Side, SortKey,
+};
+use vaterite_metadata::{Bound, MaxRows};
+
+use crate::cost::joins::{Keys, SIDES, key_columns, must_gather};
+use crate::rewrite::is_lateral;
+use crate::{Alternative, Request, Result, Traits};
+
+/// The two inputs. The right input of a lateral join runs anew for each left row, so it has no algorithm to choose.
+fn sides(request: &Request<'_>) -> Option<[NodeId; 2]> {
+    <[NodeId; 2]>::try_from(request.inputs()).ok().filter(|&inputs| !is_lateral(request.plan(), inputs))
+}
+
+/// Whether each row of the result stays where its part from `side` was, with the values that it had.
+fn keeps_layout(kind: JoinKind, side: Side) -> bool {
+    !kind.pads(side) && (side == Side::Left || kind.outputs_right())
+}
+
+pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
+    let Some(inputs) = sides(request) else { return Ok(()) };
+    let (plan, pricing) = (request.plan(), request.pricing().clone());
+    let keys = if pricing.is_parallel() { key_columns(plan, join, inputs) } else { None };
+    for (build, shipping) in Keys::of(plan, join, inputs).hash_joins(&pricing, join.kind) {
+        let operator = HashJoin::new(join.clone(), build).with_shipping(shipping);
+        match (shipping, &keys) {
+            (Shipping::Broadcast, _) => broadcasting(request, operator, join.kind, build)?,
+            (_, Some(keys)) => partitioning(request, operator, join.kind, keys, |_| Vec::new())?,
+            (_, None) => request.offer(&Traits::batch(), |plan| Ok(Alternative::new(plan.add(operator, &inputs)?)))?,
+        }
+    }
+    Ok(())
+}
+
+/// With keys, one wrong estimate would make it quadratic, so it is offered only for a side that is proven tiny.
+pub(super) fn nested_loops(join: &Join, request: &mut Request<'_>) -> Result<()> {
+    let Some(inputs) = sides(request) else { return Ok(()) };
+    let keys = Keys::of(request.plan(), join, inputs);
+    for build in SIDES {
+        let is_tiny = || request.query().get(MaxRows, inputs[build.index()]).map(|rows| rows <= Bound::AtMost(1));
+        if keys == Keys::None || (keys == Keys::Some && is_tiny()?) {
+            broadcasting(request, NestedLoopJoin::new(join.clone(), build), join.kind, build)?;
+        }
+    }
+    Ok(())
+}
+
+/// It takes what every engine's merge join does: `=` on plainly ordered columns, and more only in an inner join.
+pub(super) fn merge(join: &Join, request: &mut Request<'_>) -> Result<()> {
+    let plan = request.plan();
+    let Some(inputs) = sides(request).filter(|_| join.kind.outputs_right()) else { return Ok(()) };
+    let Some(keys) = key_columns(plan, join, inputs) else { return Ok(()) };
+    let [left, right] = inputs.map(|input| plan.node(input).column_set());
+    let is_ordered = |&column: &ColumnId| {
+        let data_type = plan.column(column).data_type();
+        !data_type.is_float() && !matches!(data_type, DataType::Null | DataType::Other(_))
+    };
+    let has_no_repeats =
+        |columns: &Vec<ColumnId>| vaterite_algebra::ColumnSet::from(&columns[..]).len() == columns.len();
+    if keys[0].iter().all(is_ordered)
+        && keys.iter().all(has_no_repeats)
+        && join.equi_keys(plan, left, right).all(|key| key.comparison == Comparison::Eq)
+        && (join.kind == JoinKind::Inner || plan.conjuncts(join.condition).count() == keys[0].len())
+    {
+        let order = |columns: &[ColumnId]| columns.iter().map(|&column| SortKey::ascending(column)).collect();
+        partitioning(request, MergeJoin::new(join.clone()), join.kind, &keys, order)?;
+    }
+    Ok(())
+}
+
+/// Offers a join that loads all of `build`, and leaves the other input spread as it is.
+fn broadcasting(request: &mut Request<'_>, operator: impl Operator, kind: JoinKind, build: Side) -> Result<()> {
+    let (inputs, probe) = (request.inputs(), build.other());
+    if must_gather(request.pricing(), kind, build) {
+        let single = request.spread(Distribution::Single);
+        return request.offer(&single, |plan| {
+            Ok(Alternative::new(plan.add(operator, inputs)?).needing(0, single.clone()).needing(1, single.clone()))
+        });
+    }
+    let wanted = request.required().distribution();
+    let probe_columns = request.plan().node(inputs[probe.index()]).column_set();
+    let is_inherited = match wanted {
+        Distribution::Single => true,
+        Distribution::Broadcast => false,
+        _ => keeps_layout(kind, probe) && wanted.columns().iter().all(|&column| probe_columns.contains(column)),
+    };
+    let delivered = request.spread(if is_inherited { wanted.clone() } else { Distribution::Any });
+    let broadcast = request.spread(Distribution::Broadcast);
+    request.offer(&delivered, |plan| {
+        let alternative = Alternative::new(plan.add(operator, inputs)?).needing(build.index(), broadcast);
+        Ok(alternative.inheriting(probe.index(), delivered.clone()))
+    })
+}
+
+/// Offers a join whose inputs are partitioned by `keys`, and each in the `order` of its own.
+fn partitioning(
+    request: &mut Request<'_>,
+    operator: impl Operator,
+    kind: JoinKind,
+    keys: &[Vec<ColumnId>; 2],
+    order: impl Fn(&[ColumnId]) -> Vec<SortKey>,
+) -> Result<()> {
+    let (inputs, required) = (request.inputs(), request.required());
+    let needs =
+        keys.each_ref().map(|keys| request.spread(Distribution::Hash(keys.clone())).with_collation(order(keys)));
+    let mut kept = SIDES.into_iter().filter(|&side| keeps_layout(kind, side)).map(|side| &needs[side.index()]);
+    let delivered = kept.find(|traits| traits.satisfies(required)).cloned().unwrap_or_else(Traits::batch);
+    let [left, right] = needs;
+    request
+        .offer(&delivered, |plan| Ok(Alternative::new(plan.add(operator, inputs)?).needing(0, left).needing(1, right)))
+}

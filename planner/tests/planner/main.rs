@@ -1,0 +1,8 @@
+//! The planner's tests, linked as one binary.
+
+mod costs;
+mod fixtures;
+mod hep;
+mod join_order;
+mod optimize;
+mod volcano;

@@ -1,0 +1,120 @@
+//! Vaterite inside a plain `SessionContext`.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Int32Array, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::util::pretty::pretty_format_batches;
+use datafusion::common::{JoinType, Result};
+use datafusion::execution::SessionStateBuilder;
+use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::prelude::{DataFrame, ParquetReadOptions, SessionConfig, SessionContext, col};
+use tempfile::TempDir;
+use vaterite_algebra::Scan;
+use vaterite_datafusion::{Options, WithVaterite};
+use vaterite_metadata::{Error as MetadataError, Provider, Providers, RowCount};
+use vaterite_tests::{PETS, show};
+
+async fn session(options: Options) -> Result<SessionContext> {
+    let builder =
+        SessionStateBuilder::new_with_default_features().with_config(SessionConfig::new().with_target_partitions(4));
+    let context = SessionContext::new_with_state(builder.with_vaterite().with_vaterite_options(options).build());
+    for statement in PETS.split_terminator(';') {
+        context.sql(statement).await?.collect().await?;
+    }
+    Ok(context)
+}
+
+/// The cells of all rows, with the rows sorted.
+async fn cells(frame: DataFrame) -> Result<String> {
+    let table = pretty_format_batches(&frame.collect().await?)?.to_string();
+    let rows = table.lines().filter(|line| line.starts_with('|')).skip(1);
+    let mut rows: Vec<String> =
+        rows.map(|row| row.replace('|', " ").split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    rows.sort();
+    Ok(rows.join(", "))
+}
+
+#[tokio::test]
+async fn subqueries_that_stock_refuses_run_in_every_kind_of_statement() -> Result<()> {
+    let context = session(Options::default()).await?;
+    let oldest =
+        "SELECT id, (SELECT pet FROM pets WHERE owner <= id ORDER BY age NULLS FIRST LIMIT 1) AS pet FROM owners";
+    assert_eq!(cells(context.sql(oldest).await?).await?, "1 cat, 2 eel, 3 eel");
+    context.sql(&format!("CREATE TABLE kept AS {oldest}")).await?.collect().await?;
+    context.sql(&format!("INSERT INTO kept {oldest} WHERE id = 1")).await?.collect().await?;
+    context.sql("DELETE FROM kept WHERE id = 3").await?.collect().await?;
+    context.sql(&format!("CREATE VIEW seen AS {oldest}")).await?;
+    assert_eq!(cells(context.table("kept").await?).await?, "1 cat, 1 cat, 2 eel");
+    assert_eq!(cells(context.sql("SELECT pet FROM seen WHERE id = 2").await?).await?, "eel");
+    for explain in ["EXPLAIN", "EXPLAIN ANALYZE"] {
+        let text = cells(context.sql(&format!("{explain} {oldest}")).await?).await?;
+        assert!(text.contains("Join") && text.contains("pet#"), "{text}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_data_frame_over_files_gets_its_joins_ordered() -> Result<()> {
+    let (context, folder) = (session(Options::default()).await?, TempDir::new()?);
+    let mut frames = Vec::new();
+    for (name, rows) in [("a", 5000), ("b", 5000), ("c", 2)] {
+        let path = folder.path().join(format!("{name}.parquet")).display().to_string();
+        let query = format!("SELECT value AS {name}_id, value % 10 AS {name}_digit FROM range({rows})");
+        context.sql(&format!("COPY ({query}) TO '{path}'")).await?.collect().await?;
+        frames.push(context.read_parquet(path, ParquetReadOptions::default()).await?);
+    }
+    let [a, b, c] = <[DataFrame; 3]>::try_from(frames).expect("there are three");
+    let joined = a.join(b, JoinType::Inner, &["a_digit"], &["b_digit"], None)?.join(
+        c,
+        JoinType::Inner,
+        &["b_id"],
+        &["c_id"],
+        None,
+    )?;
+    let counted = joined.aggregate(vec![], vec![count(col("a_id"))])?;
+    let plan = show(&counted.clone().create_physical_plan().await?);
+    let joins: Vec<&str> = plan.lines().filter(|line| line.contains("HashJoinExec")).collect();
+    assert!(joins[0].contains("a_digit") && joins[1].contains("c_id"), "{plan}");
+    assert_eq!(cells(counted).await?, "1000");
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_the_algebra_cannot_hold_is_left_to_the_stock_rules() -> Result<()> {
+    let context = session(Options::default()).await?;
+    let tagged =
+        Field::new("n", DataType::Int32, false).with_metadata([("ARROW:extension:name".into(), "mine".into())].into());
+    let batch =
+        RecordBatch::try_new(Arc::new(Schema::new(vec![tagged])), vec![Arc::new(Int32Array::from(vec![1, 1, 7]))])?;
+    context.register_batch("tagged", batch)?;
+    let frame = context.sql("SELECT DISTINCT n FROM tagged WHERE n IN (SELECT id FROM owners)").await?;
+    assert!(!show(&frame.clone().create_physical_plan().await?).contains('#'));
+    assert_eq!(cells(frame).await?, "1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_failing_provider_fails_the_query() -> Result<()> {
+    let failing = Provider::new("failing").on::<RowCount, Scan>(|_, _| Err(MetadataError::handler("no catalog")));
+    let context = session(Options::default().with_providers(Providers::built_in().with_first(failing))).await?;
+    let error = context.sql("SELECT * FROM pets JOIN owners ON owner = id").await?.collect().await.unwrap_err();
+    assert!(error.to_string().contains("no catalog"), "{error}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn batches_have_the_nullability_that_the_frame_states() -> Result<()> {
+    let context = session(Options::default()).await?;
+    let frame =
+        context.sql("SELECT count(*) AS n FROM pets LEFT JOIN owners ON false WHERE coalesce(id, 1) = 1").await?;
+    let casted = context.sql("SELECT pet, CASE WHEN age IS NULL THEN 0 ELSE age END AS age FROM pets").await?;
+    for frame in [frame, casted] {
+        let stated = frame.schema().as_arrow().clone();
+        assert!(frame.collect().await?.iter().all(|batch| stated.contains(&batch.schema())));
+    }
+    let none = "SELECT (SELECT pet FROM pets WHERE age > 99) AS pet";
+    context.sql(&format!("CREATE TABLE unknown AS {none}")).await?.collect().await?;
+    assert_eq!(cells(context.sql("SELECT pet IS NULL FROM unknown").await?).await?, "true");
+    Ok(())
+}
