@@ -18,6 +18,8 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 
+use super::padding::without_false_constants;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Algorithm {
     /// One hash table, which all partitions of the probe side share.
@@ -104,24 +106,27 @@ impl ExtensionPlanner for JoinPlanner {
         let [build_schema, probe_schema] = join.inputs.each_ref().map(|input| input.schema());
         let on = join.on.iter().map(|(build, probe)| Ok((lower(build, build_schema)?, lower(probe, probe_schema)?)));
         let on: Vec<_> = on.collect::<Result<_>>()?;
-        let mode = match join.algorithm {
+        let nulls = join.null_equality;
+        let exec: Arc<dyn ExecutionPlan> = match join.algorithm {
             Algorithm::Merge => {
                 let order = vec![SortOptions { descending: false, nulls_first: false }; on.len()];
-                let exec = SortMergeJoinExec::try_new(build, probe, on, filter, *kind, order, join.null_equality)?;
-                return Ok(Some(Arc::new(exec)));
+                Arc::new(SortMergeJoinExec::try_new(build, probe, on, filter, *kind, order, nulls)?)
             }
             Algorithm::NestedLoop if filter.is_none() && *kind == JoinType::Inner => {
-                return Ok(Some(Arc::new(CrossJoinExec::new(build, probe))));
+                Arc::new(CrossJoinExec::new(build, probe))
             }
-            Algorithm::NestedLoop => {
-                return Ok(Some(Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, kind, None)?)));
+            Algorithm::NestedLoop => Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, kind, None)?),
+            hash => {
+                let mode = if hash == Algorithm::PartitionedHash {
+                    PartitionMode::Partitioned
+                } else {
+                    PartitionMode::CollectLeft
+                };
+                let null_aware = hash == Algorithm::NullAwareHash;
+                Arc::new(HashJoinExec::try_new(build, probe, on, filter, kind, None, mode, nulls, null_aware)?)
             }
-            Algorithm::CollectedHash | Algorithm::NullAwareHash => PartitionMode::CollectLeft,
-            Algorithm::PartitionedHash => PartitionMode::Partitioned,
         };
-        let null_aware = join.algorithm == Algorithm::NullAwareHash;
-        let exec = HashJoinExec::try_new(build, probe, on, filter, kind, None, mode, join.null_equality, null_aware)?;
-        Ok(Some(Arc::new(exec)))
+        without_false_constants(exec, *kind).map(Some)
     }
 }
 

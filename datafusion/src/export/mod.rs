@@ -15,6 +15,7 @@
 //! | `lower` | what DataFusion lacks, restated in the algebra |
 //! | `missing_sorts` | sorts that DataFusion's physical rules lose track of |
 //! | `one_phase` | aggregates without a partial phase |
+//! | `padding` | constants that an outer join makes NULL |
 //! | `single_value` | the check on a decorrelated scalar subquery |
 
 mod call;
@@ -28,6 +29,7 @@ mod leaf;
 mod lower;
 mod missing_sorts;
 mod one_phase;
+mod padding;
 mod single_value;
 
 use std::sync::Arc;

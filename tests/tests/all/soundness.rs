@@ -61,3 +61,25 @@ fn a_null_in_the_subquery_empties_the_estimate_of_not_in() {
     );
     assert_eq!(db.explain("SELECT * FROM many WHERE n NOT IN (SELECT column1 FROM few)").plan.rows, Some(1.0));
 }
+
+#[test]
+fn a_constant_that_an_outer_join_pads_is_still_sorted_by() {
+    let db = Fixture::new(TABLES);
+    for constant in ["SELECT x, 7 AS k FROM u", "SELECT x, k + 6 AS k FROM u WHERE k = 1"] {
+        for join in ["LEFT JOIN {} ON x = id + 1", "FULL JOIN {} ON x > id AND id < 9 OR x = 1 AND id = 9"] {
+            let from = format!("p {}", join.replace("{}", &format!("({constant}) t")));
+            for (order, expected) in [("NULLS FIRST", ["NULL", "7"]), ("NULLS LAST", ["7", "NULL"])] {
+                let mut rows = db.rows(db.prepare(&format!("SELECT k FROM {from} ORDER BY k {order}")));
+                rows.dedup();
+                assert_eq!(rows, expected, "{from}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_lateral_subquery_may_read_its_sibling_only_in_a_subquery_of_its_own() {
+    let lateral = "SELECT count(*) AS n FROM c WHERE EXISTS (SELECT 1 FROM u WHERE x = p.id AND x > fk)";
+    Fixture::new(TABLES)
+        .check(&format!("SELECT id, n FROM p LEFT JOIN LATERAL ({lateral}) t ON true"), &["1 0", "2 1"]);
+}

@@ -1,0 +1,50 @@
+//! DataFusion takes a column that is constant in a join's input for constant in its result, though padding makes it
+//! NULL, and then skips sorting by it. Such a column is passed through an expression that it cannot see through.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::common::{JoinType, Result, ScalarValue};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+use datafusion::physical_expr::expressions::{Column, case};
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+
+/// The result of `join`, without what is only true of the rows that were not padded.
+pub(super) fn without_false_constants(join: Arc<dyn ExecutionPlan>, kind: JoinType) -> Result<Arc<dyn ExecutionPlan>> {
+    let (schema, left_width) = (join.schema(), join.children()[0].schema().fields().len());
+    let padded = match kind {
+        JoinType::Left => left_width..schema.fields().len(),
+        JoinType::Right => 0..left_width,
+        JoinType::Full => 0..schema.fields().len(),
+        _ => return Ok(join),
+    };
+    // Columns that are only equal to each other stay so, as they are NULL together.
+    let classes = join.equivalence_properties().eq_group();
+    let exprs = classes
+        .iter()
+        .filter(|class| class.iter().any(|it| !it.is::<Column>() || classes.is_expr_constant(it).is_some()));
+    let columns = exprs.flat_map(|class| class.iter()).flat_map(collect_columns).map(|column| column.index());
+    let doubtful: Vec<usize> = columns.filter(|position| padded.contains(position)).collect();
+    if doubtful.is_empty() {
+        return Ok(join);
+    }
+    let output = |(position, field): (usize, &Arc<Field>)| {
+        let column: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), position));
+        let value = if doubtful.contains(&position) { case(None, vec![(always(), column)], None)? } else { column };
+        Ok((value, field.name().clone()))
+    };
+    let outputs = schema.fields().iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
+    Ok(Arc::new(ProjectionExec::try_new(outputs, join)?))
+}
+
+/// True, but not known to be.
+fn always() -> Arc<dyn PhysicalExpr> {
+    let truth = Arc::new(|_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(ScalarValue::Boolean(Some(true)))));
+    let function = Arc::new(create_udf("always", Vec::new(), DataType::Boolean, Volatility::Volatile, truth));
+    let field = Arc::new(Field::new("always", DataType::Boolean, false));
+    Arc::new(ScalarFunctionExpr::new("always", function, Vec::new(), field, Arc::new(ConfigOptions::new())))
+}
