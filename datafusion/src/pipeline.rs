@@ -22,7 +22,7 @@ use vaterite_planner::{Optimized, StopReason};
 
 use crate::catalog::CatalogTable;
 use crate::export::{
-    Counting, Folder, JoinPlanner, OnePhasePlanner, Tallies, adding_missing_sorts, export, keeps_every_row,
+    Counting, Folder, JoinPlanner, OnePhasePlanner, Tallies, export, keeps_every_row, restoring_lost_traits,
 };
 use crate::hints::HintNode;
 use crate::import::import;
@@ -273,7 +273,7 @@ impl<'a> Pipeline<'a> {
         match planner.create_physical_plan(exported, &state).await {
             Ok(physical) => Ok(physical),
             // The repair is seldom needed, so only a refused plan pays for it.
-            Err(_) => Ok(planner.create_physical_plan(exported, &adding_missing_sorts(state)).await?),
+            Err(_) => Ok(planner.create_physical_plan(exported, &restoring_lost_traits(state)).await?),
         }
     }
 
@@ -291,6 +291,9 @@ impl<'a> Pipeline<'a> {
         planned.map_err(|error| match error.find_root() {
             // DataFusion names only the expression that it cannot run, so our reason says more.
             DataFusionError::NotImplemented(what) | DataFusionError::Plan(what) => {
+                Error::sql(format!("{reason}; nor can DataFusion plan it: {what}"))
+            }
+            DataFusionError::SchemaError(what, _) => {
                 Error::sql(format!("{reason}; nor can DataFusion plan it: {what}"))
             }
             _ => error.into(),

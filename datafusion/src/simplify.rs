@@ -12,7 +12,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 /// Stands for a subquery or an outer column while the simplifier runs. No qualifier in SQL text has a space.
@@ -65,6 +65,15 @@ fn simplify_expr(expr: Expr, inputs: &DFSchema, state: &SessionState) -> Result<
                 restored.map_children(|operand| simplify_expr(operand, inputs, state).map(Transformed::yes))?;
             return mask(simplified.data, inputs, &mut fields, &mut hidden);
         }
+        if let Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::And | Operator::Or), right }) = &part
+            && may_become_list(right)?
+            && may_become_list(left)?
+            && !left.column_refs().is_disjoint(&right.column_refs())
+        {
+            let alone = simplify_expr(unmask(Expr::clone(right), &hidden)?, inputs, state)?;
+            let apart = mask(alone, inputs, &mut fields, &mut hidden)?.data;
+            return Ok(Transformed::yes(Expr::BinaryExpr(BinaryExpr::new(left.clone(), *op, Box::new(apart)))));
+        }
         if is_masked(&part) { mask(part, inputs, &mut fields, &mut hidden) } else { Ok(Transformed::no(part)) }
     })?;
     for column in masked.data.column_refs() {
@@ -82,6 +91,13 @@ fn simplify_expr(expr: Expr, inputs: &DFSchema, state: &SessionState) -> Result<
         .build();
     // Canonical order would swap the sides of a comparison by name, which says nothing about a join's sides.
     unmask(ExprSimplifier::new(context).with_canonicalize(false).simplify(masked.data)?, &hidden)
+}
+
+/// Two such expressions are kept apart: the simplifier intersects `IN` lists as if they held neither NULLs nor columns.
+fn may_become_list(expr: &Expr) -> Result<bool> {
+    expr.exists(|part| {
+        Ok(matches!(part, Expr::InList(_) | Expr::Not(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::Or, .. })))
+    })
 }
 
 type QualifiedField = (Option<datafusion::common::TableReference>, Arc<Field>);

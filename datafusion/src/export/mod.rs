@@ -13,7 +13,7 @@
 //! | `join`, `join_node` | joins, as extension nodes; their physical operators |
 //! | `leaf` | scans with their filters, and `VALUES` |
 //! | `lower` | what DataFusion lacks, restated in the algebra |
-//! | `missing_sorts` | sorts that DataFusion's physical rules lose track of |
+//! | `lost_traits` | orders and partitionings that DataFusion's physical rules lose track of |
 //! | `one_phase` | aggregates without a partial phase |
 //! | `padding` | constants that an outer join makes NULL |
 //! | `single_value` | the check on a decorrelated scalar subquery |
@@ -26,8 +26,8 @@ mod grouping;
 mod join;
 mod join_node;
 mod leaf;
+mod lost_traits;
 mod lower;
-mod missing_sorts;
 mod one_phase;
 mod padding;
 mod single_value;
@@ -50,7 +50,7 @@ pub(crate) use self::counter::{Tallies, keeps_every_row};
 use self::expr::convert;
 pub(crate) use self::fold::Folder;
 pub(crate) use self::join_node::JoinPlanner;
-pub(crate) use self::missing_sorts::adding_missing_sorts;
+pub(crate) use self::lost_traits::restoring_lost_traits;
 pub(crate) use self::one_phase::OnePhasePlanner;
 use crate::{Error, Result, types};
 

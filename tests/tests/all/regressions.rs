@@ -11,3 +11,10 @@ fn a_union_is_sorted_by_two_columns_that_are_equal_in_each_branch() {
         &["NULL NULL", "NULL NULL", "2 2", "2 2", "1 1", "1 1"],
     );
 }
+
+#[test]
+fn a_window_keeps_its_partitions_where_datafusion_loses_an_equality() {
+    let rest = "SELECT b.y FROM t a EXCEPT ALL SELECT CAST(min(x) OVER (PARTITION BY y ORDER BY x) AS BIGINT) FROM t WHERE y = b.y";
+    Fixture::new(PAIRS)
+        .check(&format!("SELECT (SELECT min(v) FROM ({rest}) r (v) WHERE v = b.y) FROM t b"), &["1", "1", "3"]);
+}

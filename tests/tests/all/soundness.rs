@@ -83,3 +83,12 @@ fn a_lateral_subquery_may_read_its_sibling_only_in_a_subquery_of_its_own() {
     Fixture::new(TABLES)
         .check(&format!("SELECT id, n FROM p LEFT JOIN LATERAL ({lateral}) t ON true"), &["1 0", "2 1"]);
 }
+
+#[test]
+fn two_in_lists_on_one_operand_keep_their_nulls_and_columns() {
+    let db = Fixture::new(TABLES);
+    db.check("SELECT x IN (1, 2, 5, 6) AND x NOT IN (1, 3, 4, NULL) FROM u", &["NULL", "NULL", "false"]);
+    db.check("SELECT (x = 1 OR x = 5) AND (x = 2 OR x = 6) FROM u", &["NULL", "false", "false"]);
+    db.check("SELECT x NOT IN (1, 5) OR NOT x IN (2, 6) FROM u", &["NULL", "true", "true"]);
+    db.check("SELECT x FROM u WHERE x IN (k, 7) AND x IN (1, 8)", &["1"]);
+}
