@@ -126,6 +126,11 @@ impl DataType {
         matches!(self, Self::Float32 | Self::Float64)
     }
 
+    /// Whether two values that compare as equal may yet be told apart, as floats and types that we do not know may.
+    pub const fn has_distinct_equals(&self) -> bool {
+        self.is_float() || matches!(self, Self::Other(_))
+    }
+
     /// Whether a cast to `target` never fails, keeps distinct values distinct, and keeps their order.
     pub fn widens_to(&self, target: &DataType) -> bool {
         if let Some((low, high)) = self.integer_range() {

@@ -104,6 +104,9 @@ pub(crate) struct Input {
     /// The partitions to plan for and to run with [default: the number of cores]
     #[arg(long, value_name = "PARTITIONS", value_parser = clap::value_parser!(u16).range(1..=MOST_PARTITIONS))]
     pub(crate) parallelism: Option<u16>,
+    /// When a sub-plan with several readers is computed once
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) share: Share,
     /// End each search after so many steps, with the best plan so far
     #[arg(long, value_name = "STEPS")]
     pub(crate) search_budget: Option<usize>,
@@ -122,6 +125,17 @@ pub(crate) enum CostModel {
     Local,
     /// A cluster, by Flink's formulas: network first, then disk, then CPU
     Distributed,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Share {
+    /// If the plan then costs less
+    #[default]
+    Cost,
+    /// Whenever it is more than a scan
+    Always,
+    /// Each reader computes it anew
+    Never,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -167,6 +181,16 @@ impl From<CostModel> for vaterite_planner::cost::CostModel {
         match model {
             CostModel::Local => Self::local(),
             CostModel::Distributed => Self::distributed(),
+        }
+    }
+}
+
+impl From<Share> for vaterite_planner::Share {
+    fn from(share: Share) -> Self {
+        match share {
+            Share::Cost => Self::Cost,
+            Share::Always => Self::Always,
+            Share::Never => Self::Never,
         }
     }
 }

@@ -51,7 +51,7 @@ async fn environment(input: &Input, trace: Trace) -> Result<TableEnvironment, Fa
         .try_fold(Planner::new(), |planner, rule| planner.without_rule(rule))
         .map_err(Error::from)?;
     let budget = input.search_budget.map_or(Budget::default(), |steps| Budget::default().with_search_steps(steps));
-    let planner = planner.with_cost_model(input.cost_model.into()).with_budget(budget);
+    let planner = planner.with_cost_model(input.cost_model.into()).with_budget(budget).with_share(input.share.into());
     let mut options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
     if let Some(partitions) = input.parallelism {
         options.session = options.session.with_target_partitions(partitions.into());

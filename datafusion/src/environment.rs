@@ -18,8 +18,9 @@ use vaterite_metadata::Providers;
 
 use crate::catalog::{Catalog, CatalogTable, Entry, FileTable, Storage};
 use crate::import::import;
+use crate::job::Sink;
 use crate::pipeline::Pipeline;
-use crate::statements::{Interpreter, Purpose};
+use crate::statements::{Interpreter, Purpose, Work};
 use crate::{
     AnalyzeOptions, Error, Explanation, Options, QueryResult, Result, Run, StaleTable, Statement, Statistics, Table,
     statistics,
@@ -35,6 +36,8 @@ pub struct TableEnvironment {
     catalog: Arc<Catalog>,
     /// Held from checking a change against the constraints until it is made.
     changing: tokio::sync::Mutex<()>,
+    /// The sinks that the Table API has recorded.
+    pub(crate) recorded: parking_lot::Mutex<Vec<Sink>>,
 }
 
 impl TableEnvironment {
@@ -47,9 +50,10 @@ impl TableEnvironment {
         schemas.register_schema(&names.default_schema, catalog.clone()).expect("a catalog in memory takes any schema");
         let catalogs = MemoryCatalogProviderList::new();
         catalogs.register_catalog(names.default_catalog.clone(), Arc::new(schemas));
-        let state = SessionStateBuilder::new_with_default_features().with_config(config);
+        let mut state = SessionStateBuilder::new_with_default_features().with_config(config);
+        state.runtime_env().clone_from(&options.runtime);
         let context = SessionContext::new_with_state(state.with_catalog_list(Arc::new(catalogs)).build());
-        Self { options, context, catalog, changing: tokio::sync::Mutex::new(()) }
+        Self { options, context, catalog, changing: tokio::sync::Mutex::new(()), recorded: Default::default() }
     }
 
     /// The chain of metadata providers.
@@ -172,14 +176,15 @@ impl TableEnvironment {
         }
     }
 
-    /// Plans a query, or the query of a `COPY`, without running it. Other statements return nothing.
+    /// Plans a query, a statement set, or the query of a `COPY`, without running it. Other statements return nothing.
     ///
     /// Those take effect, except that they read no table and write no file. An in-memory table that would have been
     /// filled from another is of unknown size instead.
     pub async fn explain(&self, statement: &Statement) -> Result<Option<Explanation>> {
         let pipeline = self.pipeline();
-        match self.interpreter(&pipeline, Purpose::Explain).interpret(statement).await? {
-            Some(query) => Ok(Some(pipeline.explain(query).await?)),
+        let interpreter = self.interpreter(&pipeline, Purpose::Explain);
+        match interpreter.interpret(statement).await? {
+            Some(work) => Ok(Some(pipeline.explain(interpreter.outputs_to_explain(work).await?).await?)),
             None => Ok(None),
         }
     }
@@ -190,19 +195,57 @@ impl TableEnvironment {
     /// effect, except that they write no file.
     pub async fn explain_analyze(&self, statement: &Statement) -> Result<Option<Explanation>> {
         let pipeline = self.pipeline();
-        match self.interpreter(&pipeline, Purpose::ExplainAnalyze).interpret(statement).await? {
-            Some(query) => Ok(Some(pipeline.explain_analyze(query).await?)),
+        let interpreter = self.interpreter(&pipeline, Purpose::ExplainAnalyze);
+        match interpreter.interpret(statement).await? {
+            Some(work) => Ok(Some(pipeline.explain_analyze(interpreter.outputs_to_explain(work).await?).await?)),
             None => Ok(None),
         }
     }
 
     /// Plans a query, ready to run. Any other statement takes effect at once, and returns nothing.
+    ///
+    /// A statement set also runs at once, and returns what [`execute`](Self::execute) does.
     pub async fn run(&self, statement: &Statement) -> Result<Option<Run>> {
         let pipeline = self.pipeline();
-        match self.interpreter(&pipeline, Purpose::Run).interpret(statement).await? {
-            Some(query) => Ok(Some(pipeline.prepare(query).await?)),
+        let interpreter = self.interpreter(&pipeline, Purpose::Run);
+        match interpreter.interpret(statement).await? {
+            Some(Work::Query(query)) => Ok(Some(pipeline.prepare(query).await?)),
+            Some(Work::Job(sinks)) => Ok(Some(interpreter.run_job(sinks).await?)),
             None => Ok(None),
         }
+    }
+
+    /// Optimizes the sinks that [`Table::write_to`] and [`Table::insert_into`] have recorded, and runs them as one job.
+    ///
+    /// The result has a row for each: its `sink` and the `rows` written. If one fails, no output changes. The sinks
+    /// are forgotten either way. Dropping the future cancels the job.
+    ///
+    /// ```
+    /// use datafusion::prelude::{col, lit};
+    /// use vaterite_datafusion::{FileFormat, Options, TableEnvironment};
+    ///
+    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// let environment = TableEnvironment::new(Options::default());
+    /// environment.run_script("CREATE TABLE rides (minutes INT) AS VALUES (5), (45); CREATE TABLE long (minutes INT)").await?;
+    ///
+    /// let rides = environment.table("rides").await?;
+    /// rides.write_to(folder.path().join("all.csv"), FileFormat::Csv)?;
+    /// rides.filter(col("minutes").gt(lit(30)))?.insert_into("long").await?;
+    /// assert_eq!(environment.explain_job().await?.plan.inputs.len(), 2);
+    /// assert_eq!(environment.execute().await?.row_count(), 2);
+    /// # Ok::<(), vaterite_datafusion::Error>(())
+    /// # }).unwrap();
+    /// ```
+    pub async fn execute(&self) -> Result<QueryResult> {
+        let sinks = std::mem::take(&mut *self.recorded.lock());
+        self.interpreter(&self.pipeline(), Purpose::Run).run_job(sinks).await?.collect().await
+    }
+
+    /// Plans the job that [`execute`](Self::execute) would run. Nothing is written, and the sinks stay recorded.
+    pub async fn explain_job(&self) -> Result<Explanation> {
+        let (pipeline, job) = (self.pipeline(), Work::Job(self.recorded.lock().clone()));
+        pipeline.explain(self.interpreter(&pipeline, Purpose::Explain).outputs_to_explain(job).await?).await
     }
 
     /// [`declare`](Self::declare) for each statement of `script`, up to the first error.

@@ -78,6 +78,18 @@ impl Error {
         }
     }
 
+    /// Blames `place` for a fault in SQL that has no place of its own.
+    pub(crate) fn or_at(self, fallback: Place) -> Self {
+        match self {
+            Self::Sql { place, message } => Self::Sql { place: place.or(Some(fallback)), message },
+            other => other,
+        }
+    }
+
+    pub(crate) fn write(path: &Path, cause: impl ToString) -> Self {
+        Self::Write { path: path.to_owned(), cause: cause.to_string() }
+    }
+
     pub(crate) fn sql(message: impl Into<String>) -> Self {
         Self::Sql { place: None, message: message.into() }
     }

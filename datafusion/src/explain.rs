@@ -7,7 +7,7 @@ use std::time::Duration;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use hashbrown::HashSet;
-use vaterite_algebra::{ColumnSet, NodeId, with_stack};
+use vaterite_algebra::{ColumnSet, Job, NodeId, Operator, with_stack};
 use vaterite_metadata::{Backend, Counters, OutputBytes, Query, RowCount, Source, UniqueKeys};
 use vaterite_planner::cost::{Costs, CumulativeCost, OwnCost, Pricing, Ranking};
 use vaterite_planner::{Optimized, Stage, StopReason};
@@ -20,6 +20,9 @@ use crate::Result;
 pub struct Explanation {
     /// Vaterite's physical plan, or DataFusion's if it planned the query.
     pub plan: PlanNode,
+    /// The ids of the roots of its blocks, from the leaves up: each result that is computed once for several
+    /// readers, and then each sink, or the query.
+    pub blocks: Vec<u32>,
     /// How the costs of its nodes compare, if Vaterite planned it.
     pub ranking: Option<Ranking>,
     /// The same plan, cut wherever rows change partitions. It is empty if DataFusion planned the query.
@@ -138,10 +141,14 @@ impl PlanNode {
 
     /// Gives this node and all below it what `actual_of` says for their ids.
     pub(crate) fn set_actual(&mut self, actual_of: impl Fn(u32) -> ActualRows) {
-        let mut pending = vec![self];
+        let mut pending = vec![&mut *self];
         while let Some(node) = pending.pop() {
             node.actual = Some(actual_of(node.id));
             pending.extend(&mut node.inputs);
+        }
+        if self.op == Job::NAME {
+            let sinks = || self.inputs.iter().filter_map(|sink| sink.actual);
+            self.actual = Some(ActualRows::Complete(sinks().map(ActualRows::seen).sum()));
         }
     }
 
@@ -186,8 +193,34 @@ impl PlanNode {
         })
     }
 
-    pub(crate) fn stock(root: &Arc<dyn ExecutionPlan>) -> Self {
-        Self::of_operator(root, &StatisticsContext::new(), &mut 0)
+    /// DataFusion's plan, or one root above those of several sinks.
+    pub(crate) fn stock(roots: &[Arc<dyn ExecutionPlan>]) -> Self {
+        let (context, mut next_id) = (StatisticsContext::new(), 0);
+        let mut inputs: Vec<Self> = roots.iter().map(|root| Self::of_operator(root, &context, &mut next_id)).collect();
+        if inputs.len() == 1 {
+            return inputs.remove(0);
+        }
+        let (rows, bytes) = (inputs.iter().map(|it| it.rows).sum(), inputs.iter().map(|it| it.bytes).sum());
+        let mut job = Self::bare(next_id, Job::NAME, "");
+        (job.rows, job.bytes, job.inputs) = (rows, bytes, inputs);
+        job
+    }
+
+    fn bare(id: u32, op: &str, detail: &str) -> Self {
+        Self {
+            id,
+            op: op.to_owned(),
+            detail: detail.to_owned(),
+            role: Role::Input,
+            rows: None,
+            source: None,
+            actual: None,
+            bytes: None,
+            own_cost: None,
+            cost: None,
+            unique_keys: Vec::new(),
+            inputs: Vec::new(),
+        }
     }
 
     fn of_operator(operator: &Arc<dyn ExecutionPlan>, context: &StatisticsContext, next_id: &mut u32) -> Self {
@@ -197,20 +230,11 @@ impl PlanNode {
         let line = displayable(&**operator).one_line().to_string();
         let detail = line.strip_prefix(operator.name()).unwrap_or(&line).trim_start_matches(':').trim();
         *next_id += 1;
-        Self {
-            id: *next_id - 1,
-            op: operator.name().to_owned(),
-            detail: detail.to_owned(),
-            role: Role::Input,
-            rows: statistics.as_ref().and_then(|it| it.num_rows.get_value()).map(|&rows| rows as f64),
-            source: None,
-            actual: None,
-            bytes: statistics.as_ref().and_then(|it| it.total_byte_size.get_value()).map(|&bytes| bytes as f64),
-            own_cost: None,
-            cost: None,
-            unique_keys: Vec::new(),
-            inputs,
-        }
+        let mut node = Self::bare(*next_id - 1, operator.name(), detail);
+        node.rows = statistics.as_ref().and_then(|it| it.num_rows.get_value()).map(|&rows| rows as f64);
+        node.bytes = statistics.as_ref().and_then(|it| it.total_byte_size.get_value()).map(|&bytes| bytes as f64);
+        node.inputs = inputs;
+        node
     }
 }
 

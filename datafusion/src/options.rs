@@ -1,5 +1,8 @@
 //! How an environment plans.
 
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionConfig;
 use vaterite_metadata::{Backend, Providers};
 use vaterite_planner::Planner;
@@ -20,6 +23,8 @@ pub struct Options {
     pub trace: Trace,
     /// DataFusion's own settings.
     pub session: SessionConfig,
+    /// DataFusion's memory pool and temporary files, if not its defaults.
+    pub runtime: Option<Arc<RuntimeEnv>>,
 }
 
 /// Who plans queries.
@@ -53,6 +58,7 @@ impl Default for Options {
             planner: Planner::new(),
             trace: Trace::default(),
             session: SessionConfig::new(),
+            runtime: None,
         }
     }
 }
@@ -92,5 +98,11 @@ impl Options {
     #[must_use]
     pub fn with_session(self, session: SessionConfig) -> Self {
         Self { session, ..self }
+    }
+
+    /// Runs queries within the memory pool of `runtime`, and spills to its temporary files.
+    #[must_use]
+    pub fn with_runtime(self, runtime: Arc<RuntimeEnv>) -> Self {
+        Self { runtime: Some(runtime), ..self }
     }
 }

@@ -20,6 +20,8 @@ pub struct Run {
     pub(crate) plan: Arc<dyn ExecutionPlan>,
     pub(crate) task: Arc<TaskContext>,
     pub(crate) planning: Duration,
+    /// How long it has run already. A job has, and its rows only report on that.
+    pub(crate) spent: Duration,
     pub(crate) fallback: Option<String>,
     /// The files and folders that it reads.
     pub(crate) paths: Vec<PathBuf>,
@@ -72,10 +74,10 @@ impl Run {
 
     /// Runs the query to its end.
     pub async fn collect(self) -> Result<QueryResult> {
-        let start = Instant::now();
+        let (start, spent) = (Instant::now(), self.spent);
         let (schema, planning, fallback) = (self.schema(), self.planning, self.fallback.clone());
         let batches = self.stream()?.try_collect().await?;
-        Ok(QueryResult { schema, batches, planning, execution: start.elapsed(), fallback })
+        Ok(QueryResult { schema, batches, planning, execution: spent + start.elapsed(), fallback })
     }
 }
 

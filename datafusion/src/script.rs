@@ -39,10 +39,22 @@ pub struct Statement {
     place: Place,
     /// Its tokens, or where and why the text is not made of tokens.
     tokens: Result<Vec<TokenWithSpan>, (Place, String)>,
+    /// If it is a statement set, the statements in it.
+    pub(crate) members: Option<Vec<Statement>>,
+}
+
+fn is_blank(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::Whitespace(_))
+}
+
+fn is_word(token: &TokenWithSpan, word: &str) -> bool {
+    matches!(&token.token, Token::Word(own) if own.quote_style.is_none() && own.value.eq_ignore_ascii_case(word))
 }
 
 impl Statement {
     /// The statements of `script`, which are separated by `;`. Empty ones are left out.
+    ///
+    /// `EXECUTE STATEMENT SET BEGIN ...; ...; END` is one statement.
     pub fn split(script: &str) -> Vec<Statement> {
         let script = script.strip_prefix('\u{feff}').unwrap_or(script);
         let mut tokens = Vec::new();
@@ -67,14 +79,41 @@ impl Statement {
             Ok(()) => statements.extend(Self::of(current)),
             Err(fault) => {
                 let place = Place::of(current.first().map_or(fault.location, |first| first.span.start));
-                statements.push(Self { place, tokens: Err((Place::of(fault.location), fault.message)) });
+                statements.push(Self { place, tokens: Err((Place::of(fault.location), fault.message)), members: None });
             }
         }
-        statements
+        let mut rest = statements.into_iter();
+        std::iter::from_fn(|| Some(rest.next()?.with_members_from(&mut rest))).collect()
+    }
+
+    /// If this opens a statement set, the whole set.
+    fn with_members_from(self, rest: &mut impl Iterator<Item = Self>) -> Self {
+        let mut words = self.tokens().iter().enumerate().filter(|(_, token)| !is_blank(token));
+        let mut opening = ["EXECUTE", "STATEMENT", "SET", "BEGIN"]
+            .into_iter()
+            .map(|word| words.next().filter(|(_, it)| is_word(it, word)));
+        let Some((begin, _)) = opening.try_fold(None, |_, word| word.map(Some)).flatten() else { return self };
+        let first = self.tokens()[begin + 1..].iter().skip_while(|token| is_blank(token)).cloned().collect();
+
+        let mut members = Vec::new();
+        for mut member in Self::of(first).into_iter().chain(rest) {
+            let Ok(tokens) = &mut member.tokens else { return member };
+            // The last statement may lack its semicolon, and may itself end in the `END` of a `CASE`.
+            let count = |word| tokens.iter().filter(|token| is_word(token, word)).count();
+            let last = tokens.iter().rposition(|token| !is_blank(token));
+            let Some(end) = last.filter(|&last| is_word(&tokens[last], "END") && count("END") > count("CASE")) else {
+                members.push(member);
+                continue;
+            };
+            tokens.truncate(end);
+            members.extend((end > 0).then_some(member));
+            return Self { members: Some(members), ..self };
+        }
+        Self { tokens: Err((self.place, "the statement set lacks its END".to_owned())), ..self }
     }
 
     fn of(tokens: Vec<TokenWithSpan>) -> Option<Self> {
-        Some(Self { place: Place::of(tokens.first()?.span.start), tokens: Ok(tokens) })
+        Some(Self { place: Place::of(tokens.first()?.span.start), tokens: Ok(tokens), members: None })
     }
 
     /// Where it starts.

@@ -1,6 +1,7 @@
 //! The Table API: queries built step by step, which mix freely with SQL.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -9,7 +10,9 @@ use datafusion::error::Result as EngineResult;
 use datafusion::logical_expr::utils::find_window_exprs;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr};
 
-use crate::{Error, Explanation, QueryResult, Result, Run, TableEnvironment};
+use crate::job::Sink;
+use crate::pipeline::Output;
+use crate::{Error, Explanation, FileFormat, QueryResult, Result, Run, TableEnvironment};
 
 /// A query that has not run yet, from [`TableEnvironment::table`] or [`TableEnvironment::sql`].
 ///
@@ -133,7 +136,25 @@ impl<'e> Table<'e> {
 
     /// Plans it without running it.
     pub async fn explain(&self) -> Result<Explanation> {
-        self.environment.pipeline().explain(LogicalPlan::clone(&self.bound)).await
+        self.environment.pipeline().explain(vec![Output::query(LogicalPlan::clone(&self.bound))]).await
+    }
+
+    /// Records that its rows are to be written to a file, or into a folder if `path` has no extension.
+    ///
+    /// Nothing runs before [`TableEnvironment::execute`].
+    pub fn write_to(&self, path: impl AsRef<Path>, format: FileFormat) -> Result<()> {
+        let sink = Sink::file(self.bound.clone(), path.as_ref(), format)?;
+        self.environment.recorded.lock().push(sink);
+        Ok(())
+    }
+
+    /// Records that its rows are to be added to a table, column by column in order.
+    ///
+    /// Nothing runs before [`TableEnvironment::execute`].
+    pub async fn insert_into(&self, table: &str) -> Result<()> {
+        let sink = Sink::table(self.bound.clone(), table, &self.environment.table(table).await?.schema())?;
+        self.environment.recorded.lock().push(sink);
+        Ok(())
     }
 
     /// Plans it, ready to run.

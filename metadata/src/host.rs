@@ -73,7 +73,7 @@ impl Host for Plan {
 
     fn inputs(&self, node: NodeId) -> impl IntoIterator<Item = NodeId> {
         let node = self.node(node);
-        let group = (node.class() == ClassId::GROUP).then(|| node.operator::<Group>()).flatten();
+        let group = node.inputs().is_empty().then(|| node.operator::<Group>()).flatten();
         node.inputs().iter().copied().chain(group.into_iter().flat_map(Group::members))
     }
 

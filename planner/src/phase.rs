@@ -45,6 +45,21 @@ pub struct PhaseReport {
     pub stop: StopReason,
 }
 
+impl PhaseReport {
+    /// Adds what the same phase did to another block.
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        for (rule, times) in &other.fired {
+            match self.fired.iter_mut().find(|(known, _)| known == rule) {
+                Some((_, total)) => *total += times,
+                None => self.fired.push((rule.clone(), *times)),
+            }
+        }
+        if self.stop == StopReason::FixedPoint {
+            self.stop = other.stop.clone();
+        }
+    }
+}
+
 impl Pass {
     /// A pass that gets the root of a plan and gives the new one.
     pub fn new(name: &str, rewrite: impl Fn(&Context<'_>, NodeId) -> Result<NodeId> + Send + Sync + 'static) -> Self {

@@ -9,7 +9,8 @@ use vaterite_metadata::Query;
 
 use crate::cost::{CostModel, Pricing, with_costs};
 use crate::rewrite::in_order;
-use crate::{Budget, Context, Error, Phase, PhaseReport, Result, standard};
+use crate::sharing::Program;
+use crate::{Budget, Context, Error, Phase, PhaseReport, Result, Share, standard};
 
 /// Turns a logical plan into a physical one, phase by phase.
 ///
@@ -22,6 +23,7 @@ pub struct Planner {
     disabled: BTreeSet<String>,
     cost_model: CostModel,
     budget: Budget,
+    share: Share,
 }
 
 /// What a [`Planner`] made.
@@ -32,6 +34,8 @@ pub struct Optimized {
     pub root: NodeId,
     /// What each phase did.
     pub phases: Vec<PhaseReport>,
+    /// The root of each block that is computed once for several [`Ref`](vaterite_algebra::Ref)s, from the leaves up.
+    pub blocks: Vec<NodeId>,
     /// The argument for asking what the nodes of the new plan cost.
     pub pricing: Pricing,
 }
@@ -51,7 +55,13 @@ impl Planner {
     /// A planner with just these phases.
     pub fn from_phases(phases: impl IntoIterator<Item = Phase>) -> Self {
         let phases = Arc::new(phases.into_iter().collect());
-        Self { phases, disabled: BTreeSet::new(), cost_model: CostModel::default(), budget: Budget::default() }
+        Self {
+            phases,
+            disabled: BTreeSet::new(),
+            cost_model: CostModel::default(),
+            budget: Budget::default(),
+            share: Share::default(),
+        }
     }
 
     /// Prices plans with `cost_model`, and not with the local model for one partition.
@@ -67,6 +77,11 @@ impl Planner {
     /// Sets how far join ordering and searches go.
     pub fn with_budget(self, budget: Budget) -> Self {
         Self { budget, ..self }
+    }
+
+    /// Chooses when equal sub-plans are computed once.
+    pub fn with_share(self, share: Share) -> Self {
+        Self { share, ..self }
     }
 
     /// Its phases, in order.
@@ -119,7 +134,7 @@ impl Planner {
         self.run(query, root, Some(folder))
     }
 
-    fn run(&self, query: &Query<'_>, mut root: NodeId, folder: Option<&dyn Fold>) -> Result<Optimized> {
+    fn run(&self, query: &Query<'_>, root: NodeId, folder: Option<&dyn Fold>) -> Result<Optimized> {
         let columns = query.plan().try_node(root)?.columns();
         let (given, completed) = (query.providers(), with_costs(&query.providers()));
         let own = (given.names().count() != completed.names().count())
@@ -127,15 +142,13 @@ impl Planner {
         let query = own.as_ref().unwrap_or(query);
         let context = &Context::new(query, folder, self.cost_model.for_search(query, root)?, self.budget);
 
-        let mut phases = Vec::with_capacity(self.phases.len());
-        for phase in self.phases.iter() {
-            let mut report = phase.run(context, root, |rule| !self.disabled.contains(rule))?;
-            root = report.root;
-            report.root = in_order(context.plan(), root, columns)?;
-            phases.push(report);
+        let program = Program { context, phases: &self.phases, is_enabled: &|rule| !self.disabled.contains(rule) };
+        let (mut phases, blocks) = program.run_sharing(root, self.share)?;
+        for report in &mut phases {
+            report.root = in_order(context.plan(), report.root, columns)?;
         }
         let root = phases.last().map_or(root, |last| last.root);
-        Ok(Optimized { root, phases, pricing: context.pricing().for_plan(query.plan(), root) })
+        Ok(Optimized { root, phases, blocks, pricing: context.pricing().for_plan(query.plan(), root) })
     }
 
     fn position(&self, name: &str) -> Result<usize> {

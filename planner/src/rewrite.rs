@@ -16,6 +16,26 @@ pub(crate) fn map_children(plan: &Plan, node: NodeId, map: &mut dyn FnMut(NodeId
     map_subqueries(plan, plan.with_inputs(node, &inputs)?, map)
 }
 
+/// The plan with each node that `replace` answers for replaced, and then looked into like any other.
+pub(crate) fn rewrite_top_down(
+    plan: &Plan,
+    root: NodeId,
+    replace: &mut dyn FnMut(NodeId) -> Result<Option<NodeId>>,
+) -> Result<NodeId> {
+    type Replace<'a> = dyn FnMut(NodeId) -> Result<Option<NodeId>> + 'a;
+
+    fn visit(plan: &Plan, id: NodeId, replace: &mut Replace<'_>, done: &mut HashMap<NodeId, NodeId>) -> Result<NodeId> {
+        if let Some(&result) = done.get(&id) {
+            return Ok(result);
+        }
+        let replaced = replace(id)?.unwrap_or(id);
+        let result = map_children(plan, replaced, &mut |child| with_stack(|| visit(plan, child, replace, done)))?;
+        done.insert(id, result);
+        Ok(result)
+    }
+    visit(plan, root, replace, &mut HashMap::new())
+}
+
 pub(crate) fn map_subqueries(
     plan: &Plan,
     node: NodeId,

@@ -2,8 +2,8 @@
 
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    Distribution, Exchange, Grouping, HashAggregate, HashJoin, NodeId, Operator, Phases, Plan, Shipping, Side,
-    with_stack,
+    Distribution, Exchange, Grouping, HashAggregate, HashJoin, Job, NodeId, Operator, Phases, Plan, Ref, Shipping,
+    Side, with_stack,
 };
 
 use crate::Result;
@@ -65,6 +65,14 @@ impl Cutter<'_> {
             }
             if let Some(exchange) = node.operator::<Exchange>() {
                 return content.push(self.cut(node.inputs()[0], None, exchange.describe(plan)));
+            }
+            if node.operator::<Ref>().is_some() {
+                content.push(self.cut(node.inputs()[0], None, FORWARD.to_owned()));
+                return content.push(line);
+            }
+            if node.operator::<Job>().is_some() {
+                content.extend(node.inputs().iter().map(|&sink| self.cut(sink, None, FORWARD.to_owned())));
+                return content.push(line);
             }
             if let Some(two) = node.operator::<HashAggregate>().filter(|aggregate| aggregate.phases == Phases::Two) {
                 let (grouping, detail) = (&two.aggregate.grouping, two.aggregate.describe(plan));

@@ -29,7 +29,7 @@ pub(crate) fn phases() -> [Phase; 4] {
         let more = [project::rules(), aggregate::rules(), sort::rules(), set_operation::rules(), limit::rules()];
         RuleSet::new(Order::BottomUp, rules.into_iter().chain(more).flatten())
     };
-    let prune = || Pass::new("PruneColumns", passes::prune_columns);
+    let prune = || Pass::new(passes::PRUNE_COLUMNS, passes::prune_columns);
     [
         Phase::new("decorrelate").pass(Pass::new("Decorrelate", decorrelate::decorrelate)),
         Phase::new("normalize")

@@ -40,7 +40,38 @@ impl Operator for Group {
     }
 }
 
+/// Stands for a [`Ref`](crate::Ref) while its reader is optimized. Make one with [`Plan::add_cut`].
+///
+/// It is a group with that one member. So rules see a leaf, while every kind of metadata sees the block behind it.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Cut {
+    group: Group,
+    member: NodeId,
+}
+
+impl Cut {
+    /// The node that it stands for.
+    pub fn member(&self) -> NodeId {
+        self.member
+    }
+}
+
+impl Operator for Cut {
+    const NAME: &'static str = "Cut";
+    type Parent = Group;
+
+    fn parent(&self) -> &Group {
+        &self.group
+    }
+}
+
 impl Plan {
+    /// A new leaf that stands for `member`.
+    pub fn add_cut(&self, member: NodeId) -> Result<NodeId> {
+        Ok(self
+            .add_stand_in(Cut { group: Group { members: RwLock::new(vec![member]) }, member }, self.try_node(member)?))
+    }
+
     /// A new group with the one member `first`.
     pub fn add_group(&self, first: NodeId) -> Result<NodeId> {
         Ok(self.add_stand_in(Group { members: RwLock::new(vec![first]) }, self.try_node(first)?))
@@ -52,7 +83,7 @@ impl Plan {
     pub fn set_members(&self, group: NodeId, members: Vec<NodeId>) -> Result<()> {
         let invalid = |reason| Error::InvalidNode { class: Group::NAME.to_owned(), reason };
         let node = self.try_node(group)?;
-        let operator = node.operator::<Group>().ok_or_else(|| invalid(format!("node {group} is no group")))?;
+        let operator = node.exact_operator::<Group>().ok_or_else(|| invalid(format!("node {group} is no group")))?;
         if members.is_empty() {
             return Err(invalid("it needs a member".into()));
         }

@@ -23,6 +23,7 @@ mod physical;
 mod project;
 mod scan;
 mod set_operation;
+mod sharing;
 mod sort;
 mod values;
 mod window;
@@ -30,7 +31,7 @@ mod window;
 pub use self::aggregate::{Aggregate, AggregateCall, Grouping, GroupingSets, NullTreatment, Quantifier};
 pub use self::exchange::{Distribution, Exchange};
 pub use self::filter::Filter;
-pub use self::group::Group;
+pub use self::group::{Cut, Group};
 pub use self::hint::{Hint, Hints};
 pub use self::join::{EquiKey, Join, JoinKind, Side};
 pub use self::limit::Limit;
@@ -41,6 +42,7 @@ pub use self::physical::{
 pub use self::project::Project;
 pub use self::scan::Scan;
 pub use self::set_operation::{SetKind, SetOperation};
+pub use self::sharing::{Job, Ref, Sink};
 pub use self::sort::{Direction, NullOrder, Sort, SortKey};
 pub use self::values::Values;
 pub use self::window::{Frame, FrameBound, FrameUnit, Window, WindowCall};
@@ -69,6 +71,10 @@ pub(crate) fn register_built_in(registry: &mut Registry) {
     registry.register::<Exchange>();
     registry.register::<Hint>();
     registry.register::<Opaque>();
+    registry.register::<Ref>();
+    registry.register::<Cut>();
+    registry.register::<Sink>();
+    registry.register::<Job>();
 }
 
 fn exactly<'a, const N: usize>(inputs: &[&'a Node]) -> Result<[&'a Node; N], String> {

@@ -88,7 +88,7 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
         execution_ms: explanation.execution.map(milliseconds),
         fallback: explanation.fallback.as_deref(),
         dispatch: explanation.backend.to_string(),
-        blocks: 1,
+        blocks: explanation.blocks.len(),
         phases: explanation.phases.iter().map(phase).collect(),
         stages: explanation.stages.iter().map(stage).collect(),
         cut_short: explanation

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::arrow::util::display::FormatOptions;
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
-use vaterite_datafusion::{ActualRows, Explanation, PlanNode, QueryResult, Role};
+use vaterite_datafusion::{ActualRows, Explanation, QueryResult, Role};
 use vaterite_planner::cost::{Basis, Costs, Factor, Ranking};
 
 use super::milliseconds;
@@ -21,7 +21,7 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
         let fired = if fired.is_empty() { "no rule fired".to_owned() } else { fired.join(", ") };
         writeln!(out, "Phase {} {}: {fired}\n{}", phase.name, phase.stop, phase.plan)?;
     }
-    plan(&explanation.plan, explanation.ranking, out)?;
+    plan(explanation, out)?;
     for stage in &explanation.stages {
         let content = stage.content.join("\n                 ");
         writeln!(
@@ -57,7 +57,8 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
     writeln!(out)
 }
 
-fn plan(root: &PlanNode, ranking: Option<Ranking>, out: &mut impl Write) -> io::Result<()> {
+fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+    let (root, ranking, blocks) = (&explanation.plan, explanation.ranking, &explanation.blocks);
     let column = |text: Option<String>| text.map_or_else(String::new, |text| format!("{text:>16}  "));
     let heading = column(root.actual.map(|_| "actual".to_owned()));
     let (title, width) = match ranking {
@@ -75,6 +76,9 @@ fn plan(root: &PlanNode, ranking: Option<Ranking>, out: &mut impl Write) -> io::
         write!(out, "{rows:>13}  {actual}{source:<10}  {size:>10}  {cost:>width$}{indent}")?;
         if depth > DEEPEST_INDENT {
             write!(out, "(depth {depth}) ")?;
+        }
+        if let Some(position) = blocks.iter().position(|&block| block == node.id).filter(|_| blocks.len() > 1) {
+            write!(out, "block {}: ", position + 1)?;
         }
         if node.role == Role::Subquery {
             write!(out, "subquery {}: ", node.id)?;

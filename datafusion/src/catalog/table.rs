@@ -11,6 +11,7 @@ use datafusion::catalog::cte_worktable::CteWorkTable;
 use datafusion::catalog::{MemTable, ScanArgs, ScanResult, Session, TableProvider};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Constraint, Statistics};
+use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::SessionState;
@@ -102,6 +103,12 @@ impl CatalogTable {
             Storage::Files(path, _) => Some(path),
             _ => None,
         }
+    }
+
+    /// The local files and folders that it reads, whoever made its provider.
+    pub(crate) fn locations(&self) -> Vec<PathBuf> {
+        let listed = self.provider.downcast_ref::<ListingTable>().into_iter().flat_map(ListingTable::table_paths);
+        listed.filter_map(|url| url.get_url().to_file_path().ok()).chain(self.path().map(Into::into)).collect()
     }
 
     pub(crate) fn description(&self) -> Arc<Table> {

@@ -32,6 +32,7 @@ pub(crate) fn keeps_every_row(node: &Node) -> bool {
         || node.operator::<Window>().is_some()
         || node.operator::<Exchange>().is_some()
         || node.operator::<Hint>().is_some()
+        || node.operator::<vaterite_algebra::Sink>().is_some()
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -114,14 +115,14 @@ impl Tallies {
         Arc::new(CounterExec { input, tally })
     }
 
-    /// Counts at every operator of a finished plan. They are numbered from 0, each after its inputs.
-    pub(crate) fn count_all(&self, root: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    /// Counts at every operator of finished plans. They are numbered from 0, each after its inputs.
+    pub(crate) fn count_all(&self, roots: Vec<Arc<dyn ExecutionPlan>>) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
         let mut next_id = 0;
-        let counted = root.transform_up(|operator| {
+        let mut count = |operator| {
             next_id += 1;
             Ok(Transformed::yes(self.count(next_id - 1, operator)))
-        });
-        Ok(counted?.data)
+        };
+        roots.into_iter().map(|root| Ok(root.transform_up(&mut count)?.data)).collect()
     }
 
     /// The most telling of the node's runs.

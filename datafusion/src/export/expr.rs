@@ -77,8 +77,17 @@ impl Exporter<'_> {
             (ExprKind::Cast(OnFailure::Null), &[operand]) => try_cast(self.expr(operand)?, self.type_of(id)?),
             (ExprKind::InList, all @ [operand, candidates @ ..]) => {
                 let common = self.common_type(all.iter().copied())?;
-                let candidates = candidates.iter().map(|&it| self.expr_as(it, &common)).collect::<Result<_>>()?;
-                self.expr_as(*operand, &common)?.in_list(candidates, false)
+                // DataFusion takes a list for constant if it yields scalars on no rows, as a `CASE` may.
+                let varies = candidates.iter().any(|&it| !self.plan.expr(it).columns().is_empty());
+                let candidates: Vec<_> =
+                    candidates.iter().map(|&it| self.expr_as(it, &common)).collect::<Result<_>>()?;
+                let value = self.expr_as(*operand, &common)?;
+                match varies && !self.plan.expr(*operand).is_volatile() {
+                    true => {
+                        candidates.into_iter().map(|it| value.clone().eq(it)).reduce(Expr::or).unwrap_or(lit(false))
+                    }
+                    false => value.in_list(candidates, false),
+                }
             }
             (ExprKind::Like { escape, case }, &[operand, pattern]) => {
                 let (operand, pattern) = match self.type_of(operand)? {
@@ -111,7 +120,12 @@ impl Exporter<'_> {
     }
 
     fn compare(&mut self, op: Comparison, left: ExprId, right: ExprId) -> Result<Expr> {
+        let is_circular = !self.plan.expr(left).columns().is_disjoint(self.plan.expr(right).columns());
         let (left, right) = self.comparable(left, right)?;
+        // From `f(x) = x` DataFusion learns an equivalence that it applies without end, and then loses track of orders.
+        if op == Comparison::Eq && is_circular {
+            return Ok(!left.not_eq(right));
+        }
         Ok(binary_expr(left, operator(&COMPARISONS, op)?, right))
     }
 

@@ -11,7 +11,7 @@ use vaterite_algebra::{
 
 use super::expr::conjunction;
 use super::join_node::{Algorithm, JoinNode};
-use super::{Exporter, projected, schema_of};
+use super::{Exporter, filtered, projected, schema_of};
 use crate::{Error, Result};
 
 /// What DataFusion calls the column that a mark join adds.
@@ -57,7 +57,9 @@ impl Exporter<'_> {
 
         let on = keys.iter().map(|key| self.comparable(key.operand(build), key.operand(build.other())));
         let on = on.collect::<Result<_>>()?;
-        let filter = conjunction(self.predicates(&residual)?);
+        let mut filter = conjunction(self.predicates(&residual)?);
+        // DataFusion moves projections below a merge join without renumbering the columns of its filter.
+        let filter_above = filter.take_if(|_| algorithm == Algorithm::Merge && join.kind == JoinKind::Inner);
         let inputs = [self.node(build_node)?, self.node(node.inputs()[build.other().index()])?];
         let mut fields = match join.kind.outputs_right() {
             true => inputs.iter().flat_map(|input| input.schema().fields()).cloned().collect(),
@@ -70,7 +72,7 @@ impl Exporter<'_> {
         let exported = JoinNode { algorithm, join_type, on, filter, null_equality, inputs, schema: schema_of(fields)? };
         let exported = Arc::new(LogicalPlan::Extension(Extension { node: Arc::new(exported) }));
         if !matches!(join.kind, JoinKind::Mark(_)) {
-            return Ok(exported);
+            return Ok(filter_above.into_iter().fold(exported, filtered));
         }
         let mut outputs = self.columns(left.columns())?;
         outputs.push(Expr::Column(Column::new_unqualified(MARK)));

@@ -16,7 +16,9 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ChildSatisfactionOptions, Distribution, ExecutionPlan, ExecutionPlanProperties};
 
 /// `state`, with the repair just ahead of the final check.
-pub(crate) fn restoring_lost_traits(state: SessionState) -> SessionState {
+pub(crate) fn restoring_lost_traits(mut state: SessionState) -> SessionState {
+    // Interleaving needs the inputs of a union to stay partitioned alike.
+    state.config_mut().options_mut().optimizer.prefer_existing_union = true;
     let mut rules = state.physical_optimizers().to_vec();
     rules.insert(rules.len().saturating_sub(1), Arc::new(RestoreLostTraits));
     SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build()

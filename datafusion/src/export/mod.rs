@@ -42,7 +42,8 @@ use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, Projection, S
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Aggregate, ColumnId, Direction, Exchange, ExprId, Filter, Hint, Join, Limit, NodeId, NullOrder, Opaque,
-    PartitionSort, Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, SortKey, Values, Window, with_stack,
+    PartitionSort, Plan, Project, Quantifier, Ref, Scan, SetKind, SetOperation, Sort, SortKey, Values, Window,
+    with_stack,
 };
 
 use self::counter::CounterNode;
@@ -52,6 +53,7 @@ pub(crate) use self::fold::Folder;
 pub(crate) use self::join_node::JoinPlanner;
 pub(crate) use self::lost_traits::restoring_lost_traits;
 pub(crate) use self::one_phase::OnePhasePlanner;
+use crate::spool::SpoolNode;
 use crate::{Error, Result, types};
 
 /// Column names in DataFusion's plans are for reading, and the id makes them unique.
@@ -65,10 +67,11 @@ pub(crate) enum Counting {
     On,
 }
 
-/// The plan below `root`, with its columns called `names`.
+/// The `columns` of the plan below `root`, called `names`.
 pub(crate) fn export(
     plan: &Plan,
     root: NodeId,
+    columns: &[ColumnId],
     names: &[Column],
     state: &SessionState,
     counting: Counting,
@@ -77,7 +80,6 @@ pub(crate) fn export(
         return Err(Error::unsupported("a plan that reads columns of an enclosing query"));
     }
     let mut exporter = Exporter { plan, state, counting, fields: HashMap::new(), done: HashMap::new() };
-    let columns = plan.node(root).columns();
     let mut fields = Vec::with_capacity(columns.len());
     for (&column, name) in columns.iter().zip(names) {
         let field = Field::clone(&*exporter.field(column)?).with_name(&name.name);
@@ -121,8 +123,12 @@ impl Exporter<'_> {
         let input = || below_enforcers(plan, node.inputs()[0]);
         if is_enforcer(node) || node.operator::<Hint>().is_some() {
             self.node(input())
+        } else if let Some(reference) = node.operator::<Ref>() {
+            let block = SpoolNode::over(node.inputs()[0], self.node(node.inputs()[0])?);
+            self.project(&reference.project, block)
         } else if let Some(project) = node.operator::<Project>() {
-            self.project(project, input())
+            let input = self.node(input())?;
+            self.project(project, input)
         } else if let Some(scan) = node.operator::<Scan>() {
             self.scan(scan, None, None)
         } else if let Some(filter) = node.operator::<Filter>() {
@@ -207,14 +213,14 @@ impl Exporter<'_> {
         projected(input, exprs, schema)
     }
 
-    fn project(&mut self, project: &Project, input: NodeId) -> Result<Arc<LogicalPlan>> {
+    fn project(&mut self, project: &Project, input: Arc<LogicalPlan>) -> Result<Arc<LogicalPlan>> {
         let mut exprs = Vec::with_capacity(project.columns().len());
         for &column in project.columns() {
             let definition = project.definition(column).unwrap_or(self.plan.reference(column));
             let field = self.field(column)?;
             exprs.push(self.expr_as(definition, field.data_type())?);
         }
-        projected(self.node(input)?, exprs, self.schema(project.columns())?)
+        projected(input, exprs, self.schema(project.columns())?)
     }
 
     fn sort(&mut self, sort: &Sort, input: NodeId, fetch: Option<usize>) -> Result<Arc<LogicalPlan>> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::{JoinType, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use datafusion::physical_expr::expressions::{Column, case};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
@@ -34,7 +34,8 @@ pub(super) fn without_false_constants(join: Arc<dyn ExecutionPlan>, kind: JoinTy
     }
     let output = |(position, field): (usize, &Arc<Field>)| {
         let column: Arc<dyn PhysicalExpr> = Arc::new(Column::new(field.name(), position));
-        let value = if doubtful.contains(&position) { case(None, vec![(always(), column)], None)? } else { column };
+        let value =
+            if doubtful.contains(&position) { case(None, vec![(call_always(), column)], None)? } else { column };
         Ok((value, field.name().clone()))
     };
     let outputs = schema.fields().iter().enumerate().map(output).collect::<Result<Vec<_>>>()?;
@@ -42,9 +43,12 @@ pub(super) fn without_false_constants(join: Arc<dyn ExecutionPlan>, kind: JoinTy
 }
 
 /// True, but not known to be.
-fn always() -> Arc<dyn PhysicalExpr> {
+pub(super) fn always() -> ScalarUDF {
     let truth = Arc::new(|_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(ScalarValue::Boolean(Some(true)))));
-    let function = Arc::new(create_udf("always", Vec::new(), DataType::Boolean, Volatility::Volatile, truth));
+    create_udf("always", Vec::new(), DataType::Boolean, Volatility::Volatile, truth)
+}
+
+fn call_always() -> Arc<dyn PhysicalExpr> {
     let field = Arc::new(Field::new("always", DataType::Boolean, false));
-    Arc::new(ScalarFunctionExpr::new("always", function, Vec::new(), field, Arc::new(ConfigOptions::new())))
+    Arc::new(ScalarFunctionExpr::new("always", Arc::new(always()), Vec::new(), field, Arc::new(ConfigOptions::new())))
 }

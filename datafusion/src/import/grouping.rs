@@ -9,8 +9,8 @@ use datafusion::logical_expr::{
     WindowFunctionDefinition,
 };
 use vaterite_algebra::{
-    Aggregate, AggregateCall, ColumnId, Frame, FrameBound, FrameUnit, Grouping, GroupingSets, NodeId, NullTreatment,
-    Quantifier, Sort, Window, WindowCall,
+    Aggregate, AggregateCall, ColumnId, ColumnSet, Frame, FrameBound, FrameUnit, Grouping, GroupingSets, NodeId,
+    NullTreatment, Quantifier, Sort, Window, WindowCall,
 };
 
 use super::{Importer, Prelude, Scope, without_repeats};
@@ -66,6 +66,10 @@ impl Importer<'_> {
         call.order_by = self.sort_keys(&params.order_by, scope, prelude)?;
         call.quantifier = quantifier(params.distinct);
         call.null_treatment = null_treatment(params.null_treatment);
+        let read: ColumnSet = call.expressions().flat_map(|expr| self.plan.expr(expr).columns()).collect();
+        if !read.is_empty() && read.is_disjoint(self.plan.node(prelude.input).column_set()) {
+            return Err(Error::unsupported(format!("`{expr}`, which aggregates the rows of an enclosing query")));
+        }
         Ok(call)
     }
 

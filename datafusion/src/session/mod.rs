@@ -21,14 +21,15 @@ use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 use self::analysis::{AfterCoercion, BeforeCoercion, unwrapped};
 use crate::catalog::{CatalogTable, Storage};
-use crate::pipeline::{Attempt, Pipeline, query_within};
+use crate::pipeline::{Attempt, Goal, Output, Pipeline, query_within};
 use crate::simplify::simplify;
 use crate::{Options, Result};
 
 /// Lets Vaterite plan the SQL and the DataFrames of a DataFusion session.
 ///
 /// Call it after setting any rules or query planner of your own. Your rules still run first. DataFusion's own, and
-/// your planner, get the queries that Vaterite cannot plan, and the reason is logged through `tracing`.
+/// your planner, get the queries that Vaterite cannot plan, and the reason is logged through `tracing`. A provider's
+/// failure is an error, and so is a subquery that cannot be decorrelated: stock planning gets some of those wrong.
 ///
 /// ```
 /// use datafusion::execution::SessionStateBuilder;
@@ -112,7 +113,6 @@ impl QueryPlanner for SessionPlanner {
         let reason = match self.attempt(analyzed.clone(), state).await {
             Ok(Attempt::Planned(physical)) => return schema::conforming(physical, plan, state),
             Ok(Attempt::Declined(reason)) => reason,
-            // Stock planning gets some of the subqueries wrong that we refuse, and a provider's failure is its author's to see.
             Err(failure) => return Err(DataFusionError::External(Box::new(failure))),
         };
         tracing::info!(reason, "the query is left to stock planning");
@@ -135,7 +135,10 @@ impl SessionPlanner {
         let query = query_within(&mut statement);
         *query = simplify(with_measurable_tables(query.clone())?, state)?;
         pipeline.measure(query).await?;
-        pipeline.attempt(&statement).await
+        Ok(match pipeline.attempt(&[Output::query(statement)], Goal::Run).await? {
+            Attempt::Planned(mut planned) => Attempt::Planned(planned.physical.swap_remove(0)),
+            Attempt::Declined(reason) => Attempt::Declined(reason),
+        })
     }
 }
 

@@ -6,6 +6,7 @@ use datafusion::arrow::compute::{cast, concat_batches};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::{RecordBatch, RecordBatchOptions};
 use datafusion::catalog::{MemTable, TableProvider};
+use datafusion::common::TableReference;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{DmlStatement, WriteOp};
@@ -13,7 +14,7 @@ use datafusion::physical_plan::collect;
 use vaterite_algebra::TableStatistics;
 
 use super::{Interpreter, Purpose};
-use crate::catalog::Storage;
+use crate::catalog::{CatalogTable, Storage};
 use crate::{Error, Result};
 
 /// Batches are joined up to this size, so that single-row inserts do not leave a batch each.
@@ -24,13 +25,8 @@ impl Interpreter<'_> {
         if change.op != WriteOp::Insert(InsertOp::Append) {
             return Err(Error::unsupported(format!("the statement {}", change.op.name().to_uppercase())));
         }
-        let name = self.own_name(&change.table_name)?;
-        let table = self.catalog.open_table(&name, self.state()).await?;
+        let table = self.writable_table(&change.table_name).await?;
         match table.storage() {
-            Storage::Files(path, _) => {
-                return Err(Error::unsupported(format!("inserting into `{name}`, which reads {}", path.display())));
-            }
-            Storage::Absent(_) => return Err(Error::NoData(name)),
             Storage::Foreign(_) if matches!(self.purpose, Purpose::Explain | Purpose::ExplainAnalyze) => return Ok(()),
             Storage::Memory(_) if self.must_not_run(&change.input)? => {
                 table.set_statistics(TableStatistics::default());
@@ -38,15 +34,33 @@ impl Interpreter<'_> {
             }
             _ => {}
         }
-
         let rows = self.pipeline.prepare(Arc::unwrap_or_clone(change.input)).await?.collect().await?.batches;
-        self.check(&table.description(), Some(&table), &rows).await?;
-        let schema = table.schema();
-        let rows = rows.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<Vec<_>>>()?;
+        self.store(&table, self.checked(&table, &rows).await?).await
+    }
+
+    pub(crate) async fn writable_table(&self, reference: &TableReference) -> Result<Arc<CatalogTable>> {
+        let name = self.own_name(reference)?;
+        let table = self.catalog.open_table(&name, self.state()).await?;
+        match table.storage() {
+            Storage::Files(path, _) => {
+                Err(Error::unsupported(format!("inserting into `{name}`, which reads {}", path.display())))
+            }
+            Storage::Absent(_) => Err(Error::NoData(name)),
+            _ => Ok(table),
+        }
+    }
+
+    /// `rows` under the table's schema, if they keep its constraints.
+    pub(crate) async fn checked(&self, table: &CatalogTable, rows: &[RecordBatch]) -> Result<Vec<RecordBatch>> {
+        self.check(&table.description(), Some(table), rows).await?;
+        rows.iter().map(|batch| with_schema(batch, &table.schema())).collect()
+    }
+
+    pub(crate) async fn store(&self, table: &CatalogTable, rows: Vec<RecordBatch>) -> Result<()> {
         match table.storage() {
             Storage::Memory(memory) => append(memory, rows).await?,
             Storage::Files(_, provider) | Storage::Foreign(provider) | Storage::Absent(provider) => {
-                let source = MemorySourceConfig::try_new_exec(&[rows], schema, None)?;
+                let source = MemorySourceConfig::try_new_exec(&[rows], table.schema(), None)?;
                 let sink = provider.insert_into(self.state(), source, InsertOp::Append).await?;
                 collect(sink, self.state().task_ctx()).await?;
             }

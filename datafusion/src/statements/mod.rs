@@ -2,11 +2,13 @@
 //!
 //! | File | Job |
 //! |---|---|
+//! | `aliases` | names for subqueries in a select list |
 //! | `constraints` | constraints as SQL declares them |
 //! | `define` | `CREATE TABLE` and `ALTER TABLE` |
 //! | `insert` | `INSERT` |
 //! | `check` | whether rows keep the constraints |
 
+mod aliases;
 mod check;
 mod constraints;
 mod define;
@@ -26,6 +28,7 @@ use datafusion::sql::sqlparser::ast;
 pub(crate) use self::check::violation;
 use crate::catalog::{Catalog, CatalogTable};
 use crate::hints::Marks;
+use crate::job::Sink;
 use crate::pipeline::Pipeline;
 use crate::{Error, Result, Statement};
 
@@ -41,6 +44,13 @@ pub(crate) enum Purpose {
     Run,
 }
 
+/// What a statement leaves to be planned.
+#[expect(clippy::large_enum_variant, reason = "there is one for each statement")]
+pub(crate) enum Work {
+    Query(LogicalPlan),
+    Job(Vec<Sink>),
+}
+
 pub(crate) struct Interpreter<'a> {
     pub(crate) context: &'a SessionContext,
     pub(crate) catalog: &'a Catalog,
@@ -50,8 +60,16 @@ pub(crate) struct Interpreter<'a> {
 }
 
 impl Interpreter<'_> {
-    /// Carries out `statement`, or returns its bound query for the caller to plan.
-    pub(crate) async fn interpret(&self, statement: &Statement) -> Result<Option<LogicalPlan>> {
+    /// Carries out `statement`, or returns what the caller is to plan.
+    pub(crate) async fn interpret(&self, statement: &Statement) -> Result<Option<Work>> {
+        if let Some(members) = &statement.members {
+            let mut sinks = Vec::with_capacity(members.len());
+            for member in members {
+                let bound = async { Sink::of(self.bind(member, member.parse(self.state().config_options())?).await?) };
+                sinks.push(bound.await.map_err(|error| error.or_at(member.place()))?);
+            }
+            return Ok(Some(Work::Job(sinks)));
+        }
         let mut parsed = statement.parse(self.state().config_options())?;
         if let parser::Statement::Statement(inner) = &parsed
             && let ast::Statement::AlterTable(alter) = &**inner
@@ -70,9 +88,9 @@ impl Interpreter<'_> {
                 self.insert(change).await?;
             }
             LogicalPlan::Copy(copy) if self.purpose != Purpose::Run => {
-                return Ok(Some(Arc::unwrap_or_clone(copy.input)));
+                return Ok(Some(Work::Query(Arc::unwrap_or_clone(copy.input))));
             }
-            copy @ LogicalPlan::Copy(_) => drop(self.pipeline.prepare(copy).await?.collect().await?),
+            copy @ LogicalPlan::Copy(_) => drop(self.run_job(vec![Sink::of(copy)?]).await?),
             LogicalPlan::Statement(setting) => {
                 if !matches!(setting, SetVariable(_) | ResetVariable(_)) {
                     return Err(Error::unsupported(format!("the statement {}", setting.name())));
@@ -82,15 +100,18 @@ impl Interpreter<'_> {
             LogicalPlan::Analyze(_) if self.purpose == Purpose::ExplainAnalyze => {
                 return Err(Error::sql("the statement is analyzed already; leave out its EXPLAIN ANALYZE"));
             }
-            query => return Ok(Some(query)),
+            query => return Ok(Some(Work::Query(query))),
         }
         Ok(None)
     }
 
     /// Binds `parsed`, with the hints in the comments of `statement`.
     pub(crate) async fn bind(&self, statement: &Statement, mut parsed: parser::Statement) -> Result<LogicalPlan> {
-        let marks = if self.pipeline.is_stock() { Marks::default() } else { Marks::put(statement, &mut parsed)? };
-        marks.resolve(self.bind_names(parsed).await?)
+        if self.pipeline.is_stock() {
+            return self.bind_names(parsed).await;
+        }
+        aliases::name_subqueries(&mut parsed);
+        Marks::put(statement, &mut parsed)?.resolve(self.bind_names(parsed).await?)
     }
 
     async fn bind_names(&self, parsed: parser::Statement) -> Result<LogicalPlan> {
@@ -159,7 +180,7 @@ impl Interpreter<'_> {
     }
 
     /// The name within the one schema that the catalog is.
-    fn own_name(&self, reference: &TableReference) -> Result<String> {
+    pub(crate) fn own_name(&self, reference: &TableReference) -> Result<String> {
         let defaults = &self.state().config().options().catalog;
         if reference.catalog().is_some_and(|catalog| catalog != defaults.default_catalog)
             || reference.schema().is_some_and(|schema| schema != defaults.default_schema)

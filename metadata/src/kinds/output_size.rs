@@ -1,6 +1,6 @@
 //! How large a node's result is: the width of a row, and the bytes of all rows.
 
-use vaterite_algebra::{AnyNode, Exchange, Filter, Hint, Join, Limit, NodeId, Project, Sort};
+use vaterite_algebra::{AnyNode, Exchange, Filter, Hint, Job, Join, Limit, NodeId, Project, Sink, Sort};
 
 use crate::{Answer, Call, ColumnWidth, Estimate, Formula, Kind, Nature, Provider, Result, RowCount, Source};
 
@@ -43,6 +43,8 @@ pub(super) fn register(provider: Provider) -> Provider {
         .on::<RowWidth, AnyNode>(|_, call| sum_of_columns(call, call.node()).map(Some))
         .on::<RowWidth, Project>(project)
         .on::<RowWidth, Hint>(hint)
+        .same_as_input::<RowWidth, Sink>()
+        .built_in_formula::<OutputBytes, Job>(Formula::sum_of_inputs(OutputBytes), Source::Exact)
         .same_as_input::<RowWidth, Filter>()
         .same_as_input::<RowWidth, Sort>()
         .same_as_input::<RowWidth, Limit>()

@@ -1,8 +1,8 @@
 //! How many rows a node returns.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Hint, Join, JoinKind, Limit, Project, Quantifier, Scan,
-    SetKind, SetOperation, Side, Sort, Values, Window,
+    Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Hint, Job, Join, JoinKind, Limit, Project, Quantifier,
+    Scan, SetKind, SetOperation, Side, Sink, Sort, Values, Window,
 };
 
 use super::sampled::sampled_join;
@@ -42,6 +42,8 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<RowCount, Window>()
         .same_as_input::<RowCount, Sort>()
         .same_as_input::<RowCount, Exchange>()
+        .same_as_input::<RowCount, Sink>()
+        .built_in_formula::<RowCount, Job>(Formula::sum_of_inputs(RowCount), Source::Exact)
         .on::<RowCount, Hint>(hint)
         .on::<RowCount, Filter>(filter)
         .on::<RowCount, Limit>(limit)

@@ -1,6 +1,6 @@
 //! Costs as metadata.
 
-use vaterite_algebra::{AnyNode, Group, NodeId, Opaque, Scan, TableKind};
+use vaterite_algebra::{AnyNode, Cut, Group, NodeId, Opaque, Scan, TableKind};
 use vaterite_metadata::{
     Answer, Call, Kind, Nature, OutputBytes, Provider, Providers, Query, Result, RowCount, Source,
 };
@@ -24,7 +24,7 @@ pub struct OwnCost;
 
 /// What a node costs with all below it. A group costs as much as its cheapest member. In a cycle it is prohibitive.
 ///
-/// On a cluster, the readers of a shared input each bear an equal part of it.
+/// The readers of a block each bear an equal part of it, as do those of any shared input on a cluster.
 #[derive(Clone, Copy, Debug)]
 pub struct CumulativeCost;
 
@@ -89,6 +89,7 @@ pub fn with_costs(providers: &Providers) -> Providers {
         operators::register(Provider::new(PROVIDER))
             .on::<CumulativeCost, AnyNode>(cumulative)
             .on::<CumulativeCost, Group>(cheapest_member)
+            .on::<CumulativeCost, Cut>(|_, call| call.ask(OwnCost, call.node(), call.args()).map(Some))
             .on::<LowerBoundCost, AnyNode>(lower_bound)
             .constant::<LowerBoundCost, Group>(Costs::ZERO)
             .on::<LacksStatistics, AnyNode>(|_, call| {

@@ -107,8 +107,11 @@ impl CostEstimator for Local {
     }
 
     fn local(&self, strategy: LocalStrategy, input: Size) -> Costs {
-        let doublings = if strategy == LocalStrategy::Dam { 0.0 } else { input.rows().max(2.0).log2() };
-        cpu(input.rows() * doublings * self.rates.sort_row + input.bytes() * self.rates.copy_byte)
+        // Rows that wait hold memory and may spill, so they are priced as if they were read from a file again.
+        if strategy == LocalStrategy::Dam {
+            return costs(0.0, input.bytes(), 0.0);
+        }
+        cpu(input.rows() * input.rows().max(2.0).log2() * self.rates.sort_row + input.bytes() * self.rates.copy_byte)
     }
 
     fn driver(&self, driver: Driver, setting: Setting) -> Costs {

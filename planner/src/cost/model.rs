@@ -5,11 +5,12 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use vaterite_algebra::{NodeId, Plan};
+use vaterite_algebra::{NodeId, Plan, Ref};
 use vaterite_metadata::Query;
 
 use super::{
-    Basis, CostEstimator, Costs, CumulativeCost, Distributed, Driver, Local, Rank, Ranking, Setting, Topology,
+    Basis, CostEstimator, Costs, CumulativeCost, Distributed, Driver, Local, Rank, Ranking, Setting, ShipStrategy,
+    Topology,
 };
 use crate::Result;
 
@@ -82,7 +83,9 @@ impl CostModel {
             Some(weights) => Ranking::Weighted(weights),
             None => {
                 let trial = Pricing::new(self.clone(), Ranking::InOrder([Basis::Heuristic; 3]), HashMap::new());
-                Ranking::in_order_for([query.ask(CumulativeCost, root, trial)?])
+                // A physical plan also has the exchanges that sorts and limits need.
+                let gathering = self.estimator.ship(ShipStrategy::Gather, trial.size(query, root)?);
+                Ranking::in_order_for([query.ask(CumulativeCost, root, trial)?, gathering])
             }
         };
         Ok(Pricing::new(self.clone(), ranking, HashMap::new()))
@@ -137,18 +140,8 @@ impl Pricing {
 
     /// The same prices, with the cost of each shared result below `root` divided among its readers.
     pub(crate) fn for_plan(&self, plan: &Plan, root: NodeId) -> Self {
-        if !self.is_cluster() {
-            return self.clone();
-        }
-        let (mut readers, mut pending) = (HashMap::new(), vec![root]);
-        while let Some(node) = pending.pop() {
-            for input in plan.node(node).inputs().iter().copied().chain(plan.subqueries(node)) {
-                let count = readers.entry(input).or_insert(0);
-                *count += 1;
-                pending.extend((*count == 1).then_some(input));
-            }
-        }
-        readers.retain(|_, count| *count > 1);
+        let is_shared = |reader| self.is_cluster() || plan.node(reader).operator::<Ref>().is_some();
+        let readers = crate::sharing::count_readers(plan, root, is_shared);
         Self::new(self.run.model.clone(), self.run.ranking, readers)
     }
 

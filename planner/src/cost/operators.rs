@@ -1,9 +1,9 @@
 //! The steps that each built-in operator takes.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, Distribution, Exchange, Filter, Grouping, HashAggregate, HashJoin, Hint, Join, Limit,
-    MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted, Project, Quantifier, Scan, SetKind, SetOperation,
-    Shipping, Sort, Values, Window,
+    Aggregate, AnyNode, Cut, Distribution, Exchange, Filter, Grouping, HashAggregate, HashJoin, Hint, Job, Join, Limit,
+    MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted, Project, Quantifier, Ref, Scan, SetKind,
+    SetOperation, Shipping, Sink, Sort, Values, Window,
 };
 use vaterite_metadata::{Call, Provider, Result};
 
@@ -40,6 +40,10 @@ pub(super) fn register(mut provider: Provider) -> Provider {
     provider = priced(provider, |_: &Limit, node| Ok(node.run(Driver::Free)));
     provider = priced(provider, |_: &Hint, node| Ok(node.run(Driver::Free)));
     provider = priced(provider, |_: &Presorted, node| Ok(node.run(Driver::Free)));
+    provider = priced(provider, |_: &Sink, node| node.emit());
+    provider = priced(provider, |_: &Job, node| Ok(node.run(Driver::Free)));
+    provider = priced(provider, |_: &Cut, node| node.emit());
+    provider = priced(provider, reference);
     provider = priced(provider, sort);
     provider = priced(provider, exchange);
     provider = priced(provider, set_operation);
@@ -95,6 +99,12 @@ impl Priced<'_, '_> {
         let inputs = [self.input(0)?, self.input(1)?];
         Ok(JoinShape { pricing: &self.pricing, kind: join.kind, inputs, unchanging, setting: self.setting })
     }
+}
+
+/// The block is stored once, since its readers do not keep pace with each other.
+fn reference(_: &Ref, node: &Priced<'_, '_>) -> Result<Costs> {
+    let stored = node.pricing.estimator().local(LocalStrategy::Dam, node.input(0)?);
+    Ok(stored / f64::from(node.pricing.readers_of(node.call.input(0))) + node.emit()?)
 }
 
 fn sort(_: &Sort, node: &Priced<'_, '_>) -> Result<Costs> {

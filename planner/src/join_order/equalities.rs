@@ -1,7 +1,7 @@
 //! From `a.x = b.x` and `b.x = c.x` follows that `a` can join `c` directly.
 
 use hashbrown::HashMap;
-use vaterite_algebra::{ColumnId, Comparison, DataType, ExprId, ExprKind, Plan};
+use vaterite_algebra::{ColumnId, Comparison, ExprId, ExprKind, Plan};
 
 use super::graph::{Edge, EdgeKind, Graph, Span};
 
@@ -12,8 +12,7 @@ const LARGEST_CLASS: usize = 8;
 fn equated(plan: &Plan, predicate: ExprId) -> Option<[ColumnId; 2]> {
     let (ExprKind::Compare(Comparison::Eq), &[a, b]) = plan.expr(predicate).parts() else { return None };
     let (a, b) = (plan.expr(a), plan.expr(b));
-    let is_plain =
-        a.data_type() == b.data_type() && !a.data_type().is_float() && !matches!(a.data_type(), DataType::Other(_));
+    let is_plain = a.data_type() == b.data_type() && !a.data_type().has_distinct_equals();
     is_plain.then_some([a.as_column()?, b.as_column()?])
 }
 

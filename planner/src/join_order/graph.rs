@@ -11,6 +11,7 @@ use vaterite_algebra::{ColumnId, ColumnSet, ExprId, Filter, Join, JoinKind, Node
 use super::equalities;
 use super::relations::Partition;
 use crate::Result;
+use crate::effects::is_pinned;
 use crate::rewrite::{filtered, map_subqueries_of};
 
 pub(super) type Span = SmallVec<[usize; 2]>;
@@ -54,9 +55,8 @@ pub(super) enum EdgeKind {
     Cross,
 }
 
-/// A volatile condition must see the very rows that it was written for.
 fn movable_join(plan: &Plan, id: NodeId) -> Option<&Join> {
-    let is_movable = |join: &&Join| join.kind != JoinKind::Full && !plan.expr(join.condition).is_volatile();
+    let is_movable = |join: &&Join| join.kind != JoinKind::Full && !is_pinned(plan, join.condition);
     plan.node(id).exact_operator().filter(is_movable)
 }
 
@@ -65,7 +65,7 @@ fn is_join_tree(plan: &Plan, mut id: NodeId) -> bool {
     loop {
         let node = plan.node(id);
         if node.exact_operator::<Project>().is_none_or(|project| !project.computed().is_empty())
-            && node.exact_operator::<Filter>().is_none_or(|filter| plan.expr(filter.predicate).is_volatile())
+            && node.exact_operator::<Filter>().is_none_or(|filter| is_pinned(plan, filter.predicate))
         {
             return movable_join(plan, id).is_some();
         }

@@ -3,3 +3,5 @@
 mod prune_columns;
 
 pub(crate) use self::prune_columns::prune_columns;
+
+pub(crate) const PRUNE_COLUMNS: &str = "PruneColumns";

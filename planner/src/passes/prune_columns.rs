@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    Aggregate, ColumnId, ColumnSet, Exchange, Filter, Grouping, Hint, Join, Limit, Node, NodeId, Opaque, Operator,
+    Aggregate, ColumnId, ColumnSet, Cut, Exchange, Filter, Grouping, Hint, Join, Limit, Node, NodeId, Opaque, Operator,
     Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, Values, Window, with_stack,
 };
 
@@ -66,6 +66,8 @@ impl Pruner<'_> {
                 Values::new(pick(&values.columns, &kept), values.rows.iter().map(|row| pick(row, &kept)).collect()),
                 &[],
             )?)
+        } else if node.exact_operator::<Cut>().is_some() {
+            crate::sharing::narrowed_cut(plan, id, wanted)
         } else if let Some(project) = node.exact_operator::<Project>() {
             self.project(node, project, wanted)
         } else if let Some(aggregate) = node.exact_operator::<Aggregate>() {

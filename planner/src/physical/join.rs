@@ -1,5 +1,6 @@
 //! Hash, merge and nested-loop joins.
 
+use smallvec::SmallVec;
 use vaterite_algebra::{
     ColumnId, Comparison, DataType, Distribution, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin, NodeId,
     Operator, Shipping, Side, SortKey,
@@ -15,6 +16,12 @@ fn sides(request: &Request<'_>) -> Option<[NodeId; 2]> {
     <[NodeId; 2]>::try_from(request.inputs()).ok().filter(|&inputs| !is_lateral(request.plan(), inputs))
 }
 
+/// The first offer wins a tie of heuristic costs, and is all that a search without budget sees.
+fn smaller_first(request: &Request<'_>, inputs: [NodeId; 2]) -> Result<[Side; 2]> {
+    let bytes = |input| request.pricing().size(request.query(), input).map(|size| size.bytes());
+    Ok(if bytes(inputs[0])? < bytes(inputs[1])? { SIDES } else { [Side::Right, Side::Left] })
+}
+
 /// Whether each row of the result stays where its part from `side` was, with the values that it had.
 fn keeps_layout(kind: JoinKind, side: Side) -> bool {
     !kind.pads(side) && (side == Side::Left || kind.outputs_right())
@@ -24,7 +31,10 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
     let Some(inputs) = sides(request) else { return Ok(()) };
     let (plan, pricing) = (request.plan(), request.pricing().clone());
     let keys = if pricing.is_parallel() { key_columns(plan, join, inputs) } else { None };
-    for (build, shipping) in Keys::of(plan, join, inputs).hash_joins(&pricing, join.kind) {
+    let mut choices: SmallVec<[_; 4]> = Keys::of(plan, join, inputs).hash_joins(&pricing, join.kind).collect();
+    let smaller = smaller_first(request, inputs)?[0];
+    choices.sort_by_key(|&(build, _)| build != smaller);
+    for (build, shipping) in choices {
         let operator = HashJoin::new(join.clone(), build).with_shipping(shipping);
         match (shipping, &keys) {
             (Shipping::Broadcast, _) => broadcasting(request, operator, join.kind, build)?,
@@ -39,7 +49,7 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
 pub(super) fn nested_loops(join: &Join, request: &mut Request<'_>) -> Result<()> {
     let Some(inputs) = sides(request) else { return Ok(()) };
     let keys = Keys::of(request.plan(), join, inputs);
-    for build in SIDES {
+    for build in smaller_first(request, inputs)? {
         let is_tiny = || request.query().get(MaxRows, inputs[build.index()]).map(|rows| rows <= Bound::AtMost(1));
         if keys == Keys::None || (keys == Keys::Some && is_tiny()?) {
             broadcasting(request, NestedLoopJoin::new(join.clone(), build), join.kind, build)?;
@@ -56,7 +66,7 @@ pub(super) fn merge(join: &Join, request: &mut Request<'_>) -> Result<()> {
     let [left, right] = inputs.map(|input| plan.node(input).column_set());
     let is_ordered = |&column: &ColumnId| {
         let data_type = plan.column(column).data_type();
-        !data_type.is_float() && !matches!(data_type, DataType::Null | DataType::Other(_))
+        !data_type.has_distinct_equals() && *data_type != DataType::Null
     };
     let has_no_repeats =
         |columns: &Vec<ColumnId>| vaterite_algebra::ColumnSet::from(&columns[..]).len() == columns.len();

@@ -6,12 +6,12 @@ mod join;
 mod unary;
 
 use vaterite_algebra::{
-    Aggregate, Distribution, Filter, Group, Hint, Join, Limit, NodeId, Plan, Project, Sort, Window,
+    Aggregate, Cut, Distribution, Filter, Group, Hint, Join, Limit, NodeId, Plan, Project, Sort, Window,
 };
 
 use crate::{Implementation, Request, Traits};
 
-pub(crate) fn implementations() -> [Implementation; 13] {
+pub(crate) fn implementations() -> [Implementation; 14] {
     [
         Implementation::of::<Join>("HashJoin", join::hash),
         Implementation::of::<Join>("MergeJoin", join::merge),
@@ -24,6 +24,7 @@ pub(crate) fn implementations() -> [Implementation; 13] {
         Implementation::of::<Project>(KEEP_TRAITS, unary::project),
         Implementation::of::<Filter>(KEEP_TRAITS, |_, request| unary::keeping_traits(request)),
         Implementation::of::<Hint>(KEEP_TRAITS, |_, request| unary::keeping_traits(request)),
+        Implementation::of::<Cut>(KEEP_TRAITS, |_, request| unary::cut(request)),
         Implementation::enforcer("EnforceDistribution", enforcers::exchange),
         Implementation::enforcer("EnforceOrder", enforcers::sort),
     ]

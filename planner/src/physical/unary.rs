@@ -1,6 +1,7 @@
 //! What operators with one algorithm need of their input, and which traits they pass on.
 
 use vaterite_algebra::{ColumnId, Distribution, Limit, Presorted, Project, Sort, SortKey, Window};
+use vaterite_metadata::{Collation, RowDistribution};
 
 use super::comes_from_a_sort;
 use crate::{Alternative, Request, Result, Traits};
@@ -17,6 +18,16 @@ fn inheritable(request: &Request<'_>) -> Traits {
 pub(super) fn keeping_traits(request: &mut Request<'_>) -> Result<()> {
     let (node, traits) = (request.node(), inheritable(request));
     request.offer(&traits, |_| Ok(Alternative::new(node).inheriting(0, traits.clone())))
+}
+
+/// A block is optimized before its readers, so what it delivers is a fact.
+pub(super) fn cut(request: &mut Request<'_>) -> Result<()> {
+    let (node, query) = (request.node(), request.query());
+    let delivered = match *request.required() == Traits::batch() {
+        true => Traits::batch(),
+        false => request.spread(query.get(RowDistribution, node)?).with_collation(query.get(Collation, node)?.to_vec()),
+    };
+    request.offer(&delivered, |_| Ok(Alternative::new(node)))
 }
 
 pub(super) fn project(project: &Project, request: &mut Request<'_>) -> Result<()> {

@@ -1,13 +1,14 @@
 //! Swaps aggregates and joins. Either order can be the cheaper, so these rules are for a search.
 
 use vaterite_algebra::{
-    Aggregate, AggregateCall, ColumnId, ColumnSet, DataType, ExprId, ExprKind, Function, Grouping, Join, JoinKind,
-    NodeId, Plan, Project, Quantifier, Side, Test,
+    Aggregate, AggregateCall, ColumnId, ColumnSet, ExprId, ExprKind, Function, Grouping, Join, JoinKind, NodeId, Plan,
+    Project, Quantifier, Side, Test,
 };
 use vaterite_metadata::{ColumnUniqueness, DistinctRowCount, RowCount, Source};
 
 use super::{Offer, pair};
 use crate::cost::joins::SIDES;
+use crate::effects::may_fail;
 use crate::rewrite::{extended, is_lateral};
 use crate::{Match, Operand, Result, Rule};
 
@@ -27,8 +28,7 @@ const WORTHWHILE_SHARE: f64 = 0.5;
 
 /// Equal values of these types can still be told apart, so grouping them early could change what a condition sees.
 fn has_distinct_equals(plan: &Plan, column: ColumnId) -> bool {
-    let data_type = plan.column(column).data_type();
-    data_type.is_float() || matches!(data_type, DataType::Other(_))
+    plan.column(column).data_type().has_distinct_equals()
 }
 
 /// A condition that reads only the keys keeps or drops whole groups.
@@ -125,7 +125,8 @@ impl Split {
         for (output, call) in &aggregate.calls {
             let mut early = call.clone();
             for expr in early.args.iter_mut().chain(&mut early.filter) {
-                let Some(below) = inlined(*expr) else { return Ok(None) };
+                // It would also be evaluated on the rows that the join drops.
+                let Some(below) = inlined(*expr).filter(|&below| !may_fail(plan, below)) else { return Ok(None) };
                 *expr = below;
             }
             // A padded row must not count, as the early aggregate never sees it.

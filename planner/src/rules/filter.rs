@@ -3,7 +3,9 @@
 //! A volatile conjunct may only pass an operator that shows it the same rows, each once. No rule here
 //! passes a limit, a hint or an unknown operator.
 
-use vaterite_algebra::{Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, Project, SetOperation, Sort, Window};
+use vaterite_algebra::{
+    Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, Project, Quantifier, SetKind, SetOperation, Sort, Window,
+};
 
 use super::{LARGEST_INLINED, Offer, pair};
 use crate::rewrite::{Conjuncts, filtered};
@@ -51,8 +53,9 @@ fn removes_whole_groups(found: &Match<'_>, conjunct: ExprId, keys: &ColumnSet) -
     let (plan, own) = (found.plan(), found.columns_of(found.node(1)));
     let expr = plan.expr(conjunct);
     // 0 and -0 are one group, and only a comparison is sure to treat them alike.
-    let is_plain =
-        |column| !plan.column(column).data_type().is_float() || plan.column_against_literal(conjunct).is_some();
+    let is_plain = |column| {
+        !plan.column(column).data_type().has_distinct_equals() || plan.column_against_literal(conjunct).is_some()
+    };
     !expr.is_volatile()
         && expr.columns().iter().all(|column| !own.contains(column) || (keys.contains(column) && is_plain(column)))
 }
@@ -97,7 +100,12 @@ fn through_set_operation(found: &Match<'_>) -> Offer {
     let in_branch = |conjunct, position| {
         plan.substitute(conjunct, |column| operation.source(column, position).map(|source| plan.reference(source)))
     };
-    let can_move = |&conjunct: &ExprId| !plan.expr(conjunct).is_volatile() && in_branch(conjunct, 0).is_some();
+    let compares_rows = (operation.kind, operation.quantifier) != (SetKind::Union, Quantifier::All);
+    let can_move = |&conjunct: &ExprId| {
+        !plan.expr(conjunct).is_volatile()
+            && (!compares_rows || removes_whole_groups(found, conjunct, found.columns_of(found.node(1))))
+            && in_branch(conjunct, 0).is_some()
+    };
     let (moved, kept): (Conjuncts, Conjuncts) =
         plan.conjuncts(found.operator::<Filter>(0)?.predicate).partition(can_move);
     if moved.is_empty() {

@@ -58,7 +58,7 @@ impl<'a> Memo<'a> {
             return Ok(group);
         }
         let plan = self.context.plan();
-        if let Some(foreign) = plan.node(node).operator::<Group>() {
+        if let Some(foreign) = plan.node(node).exact_operator::<Group>() {
             self.has_adopted = true;
             self.members.insert(node, Vec::new());
             foreign.members().into_iter().try_for_each(|member| self.add(node, member).map(drop))?;
@@ -89,7 +89,7 @@ impl<'a> Memo<'a> {
 
     /// Records that `node` computes `group`, and says whether that was news.
     pub(super) fn add(&mut self, group: NodeId, node: NodeId) -> Result<bool> {
-        let is_group = self.context.plan().node(node).operator::<Group>().is_some();
+        let is_group = self.context.plan().node(node).exact_operator::<Group>().is_some();
         let member = if is_group { self.insert(node)? } else { self.over_groups(node)? };
         let group = self.insert(group)?;
         match self.find(member) {

@@ -276,7 +276,7 @@ fn an_endless_rule_ends_at_the_budget_with_a_plan() {
     let join = equi_join(&plan, scan(&plan, table("a", 1e6, 1)), scan(&plan, table("b", 1.0, 1))).node();
     let hasty = searching(Volcano::physical()).with_budget(Budget::default().with_search_steps(0));
     let optimized = optimize(&hasty, &plan, &Providers::built_in(), join);
-    assert_eq!(classes(&plan, optimized.root), "HashJoin Exchange Scan Scan");
+    assert_eq!(classes(&plan, optimized.root), "HashJoin Scan Exchange Scan");
     assert_eq!(optimized.phases[0].stop, StopReason::Budget(0));
 }
 
@@ -296,10 +296,9 @@ fn each_cost_kind_can_overrule_the_search() {
         chosen(Provider::new("all").on::<CumulativeCost, HashJoin>(move |join, _| unless_left(join))),
         Some(Side::Left)
     );
-    assert_eq!(
-        chosen(Provider::new("bound").on::<LowerBoundCost, HashJoin>(move |join, _| unless_left(join))),
-        Some(Side::Left)
-    );
+    let prefers_left = || Provider::new("own").on::<OwnCost, HashJoin>(move |join, _| unless_left(join));
+    assert_eq!(chosen(prefers_left()), Some(Side::Left));
+    assert_eq!(chosen(prefers_left().constant::<LowerBoundCost, HashJoin>(cpu(1e31))), None);
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use vaterite_planner::cost::{
     CostEstimator, CostModel, Costs, Driver, LocalStrategy, Setting, ShipStrategy, Size, Topology,
 };
-use vaterite_planner::{Budget, Planner};
+use vaterite_planner::{Budget, Planner, Share};
 
 /// Without this pass, a correlated subquery cannot run at all.
 const REQUIRED_PASS: &str = "Decorrelate";
@@ -20,6 +20,7 @@ pub(super) struct Setup {
     pub(super) rules_off: Vec<String>,
     prices: Prices,
     budget: Budget,
+    share: Share,
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +48,7 @@ impl Setup {
             2 => Budget::default().with_search_steps(rng.usize(..40)),
             _ => Budget::default(),
         };
-        Self { rules_off, prices, budget }
+        Self { rules_off, prices, budget, share: if rng.bool() { Share::Always } else { Share::Cost } }
     }
 
     pub(super) fn planner(&self) -> Planner {
@@ -56,7 +57,7 @@ impl Setup {
             Prices::Distributed => CostModel::distributed(),
             Prices::Random(estimator) => CostModel::new(estimator),
         };
-        let planner = STANDARD.clone().with_cost_model(model).with_budget(self.budget);
+        let planner = STANDARD.clone().with_cost_model(model).with_budget(self.budget).with_share(self.share);
         let planner = self.rules_off.iter().try_fold(planner, |planner, rule| planner.without_rule(rule));
         planner.expect("the planner named these rules")
     }

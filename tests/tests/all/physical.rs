@@ -148,3 +148,12 @@ fn the_phases_of_an_aggregate_are_kept() {
         db.check(sql, &["0 500", "1 499", "NULL 1"]);
     }
 }
+
+#[test]
+fn a_merge_join_reads_the_right_columns_in_a_further_condition() {
+    let (_folder, db) = files(Options::default().with_planner(Planner::new().without_rule("HashJoin").unwrap()));
+    let sides = "(SELECT s, s + 1 AS above FROM small) JOIN (SELECT b, b * 2 AS twice, note FROM big)";
+    let sql = format!("SELECT s, b, note FROM {sides} ON s = b AND above <= twice");
+    assert!(outline(&db, &sql).starts_with("SortMergeJoinExec"));
+    db.check(&sql, &["1 1 note", "2 2 note"]);
+}

@@ -92,3 +92,28 @@ fn two_in_lists_on_one_operand_keep_their_nulls_and_columns() {
     db.check("SELECT x NOT IN (1, 5) OR NOT x IN (2, 6) FROM u", &["NULL", "true", "true"]);
     db.check("SELECT x FROM u WHERE x IN (k, 7) AND x IN (1, 8)", &["1"]);
 }
+
+#[test]
+fn a_scalar_subquery_is_not_checked_for_rows_that_a_join_drops() {
+    let sql = "SELECT fk FROM (SELECT 1 AS fk UNION ALL SELECT 2) JOIN p ON fk = id WHERE id * id = 4 AND (SELECT x FROM u WHERE k = fk) IS NULL";
+    Fixture::new(TABLES).check(sql, &["2"]);
+}
+
+#[test]
+fn an_aggregate_of_the_enclosing_query_is_refused() {
+    let error = Fixture::new(TABLES).error("SELECT (SELECT max(u.x) FROM p WHERE id = 1) FROM u");
+    assert!(error.to_string().contains("aggregates the rows of an enclosing query"), "{error}");
+}
+
+#[test]
+fn a_constant_has_no_value_in_no_rows() {
+    let db = Fixture::new(TABLES);
+    db.check("SELECT count(DISTINCT n) FROM (SELECT 2 AS n FROM u WHERE x > 5)", &["0"]);
+    db.check("SELECT min(n), max(n) FROM (SELECT 2 AS n FROM u WHERE x > 5)", &["NULL NULL"]);
+}
+
+#[test]
+fn a_filter_that_tells_zeros_apart_stays_above_a_set_operation() {
+    let zeros = "SELECT CAST(id - 1 AS DOUBLE) AS f FROM p EXCEPT ALL SELECT -CAST(fk - 1 AS DOUBLE) FROM c";
+    Fixture::new(TABLES).check(&format!("SELECT f FROM ({zeros}) WHERE atan2(f, -1) > 0"), &["1.0"]);
+}

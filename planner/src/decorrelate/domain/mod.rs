@@ -168,7 +168,7 @@ impl<'a> Domain<'a> {
                 let (ExprKind::Compare(Comparison::Eq), &[a, b]) = plan.expr(conjunct).parts() else { return None };
                 let (own, other) = [(a, b), (b, a)].into_iter().find(|&(own, _)| own == plan.reference(column))?;
                 let (own, value) = (plan.expr(own), plan.expr(other));
-                let is_exact = value.data_type() == own.data_type() && !own.data_type().is_float();
+                let is_exact = value.data_type() == own.data_type() && !own.data_type().has_distinct_equals();
                 (is_exact && !value.is_volatile() && value.columns().is_disjoint(&self.outer))
                     .then_some((conjunct, other))
             })

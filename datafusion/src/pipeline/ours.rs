@@ -1,0 +1,168 @@
+//! Planning by Vaterite: import, optimize, export, and DataFusion's physical planner.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Instant;
+
+use datafusion::common::Column;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
+use hashbrown::HashMap;
+use vaterite_algebra::{ColumnId, Job, NodeId, Plan, Sink};
+use vaterite_metadata::Query;
+use vaterite_planner::cost::with_costs;
+use vaterite_planner::{Optimized, StopReason};
+
+use super::{Attempt, Goal, Output, Pipeline, Planned, query_within};
+use crate::export::{Counting, Folder, JoinPlanner, OnePhasePlanner, export, keeps_every_row, restoring_lost_traits};
+use crate::import::import;
+use crate::spool::SpoolPlanner;
+use crate::{Error, Explanation, PhasePlan, PlanNode, Result, Run, Trace};
+
+impl Pipeline<'_> {
+    /// Plans simplified outputs as far as `goal` needs them.
+    pub(crate) async fn attempt(&self, simplified: &[Output], goal: Goal<'_>) -> Result<Attempt<Planned>> {
+        let mut statements: Vec<LogicalPlan> = simplified.iter().map(|output| output.plan.clone()).collect();
+        let queries =
+            statements.iter_mut().map(query_within).zip(simplified.iter().map(|output| output.sink.as_deref()));
+        let mut planned = match self.replace_by_optimized(queries.collect(), goal)? {
+            Attempt::Planned(planned) if !matches!(goal, Goal::Explain) => planned,
+            finished => return Ok(finished),
+        };
+        Ok(match self.physical(&statements, goal).await {
+            Ok(physical) => {
+                planned.physical = physical;
+                Attempt::Planned(planned)
+            }
+            Err(refusal) => Attempt::Declined(format!("DataFusion refused the plan: {refusal}")),
+        })
+    }
+
+    /// Each query comes with its sink, if they are a job.
+    fn replace_by_optimized(
+        &self,
+        mut queries: Vec<(&mut LogicalPlan, Option<&str>)>,
+        goal: Goal<'_>,
+    ) -> Result<Attempt<Planned>> {
+        let plan = Plan::new();
+        let root = match import_all(&plan, &queries) {
+            Ok(root) => root,
+            Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
+        };
+        let query = Query::with_backend(&plan, &with_costs(&self.options.providers), self.options.backend);
+        let partitions = u32::try_from(self.state.config().target_partitions()).ok().and_then(NonZeroU32::new);
+        let planner = self.options.planner.clone().with_parallelism(partitions.unwrap_or(NonZeroU32::MIN));
+        // What we cannot decorrelate is an error: stock DataFusion refuses it too, or gets it wrong.
+        let optimized = planner.optimize_with(&query, root, &Folder(&self.state))?;
+        let finished = Instant::now();
+
+        let counting = if matches!(goal, Goal::Count(_)) { Counting::On } else { Counting::Off };
+        let outputs = outputs(&plan, optimized.root);
+        if outputs.len() != queries.len() {
+            return Ok(Attempt::Declined("a phase has changed the sinks of the job".to_owned()));
+        }
+        for ((logical, _), output) in queries.iter_mut().zip(outputs) {
+            let node = plan.node(output);
+            let (root, columns) =
+                node.operator::<Sink>().map_or((output, node.columns()), |it| (node.inputs()[0], &it.columns));
+            match export(&plan, root, columns, &logical.schema().columns(), &self.state, counting) {
+                Ok(exported) => **logical = exported,
+                Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
+            }
+        }
+        let explanation =
+            (!matches!(goal, Goal::Run)).then(|| self.explanation(&query, &optimized, finished)).transpose()?;
+        let stand_ins = if counting == Counting::On { stand_ins(&plan) } else { HashMap::new() };
+        Ok(Attempt::Planned(Planned { explanation, stand_ins, ..Planned::default() }))
+    }
+
+    fn explanation(&self, query: &Query<'_>, optimized: &Optimized, finished: Instant) -> Result<Explanation> {
+        let traced = optimized.phases.iter().filter(|_| self.options.trace == Trace::Phases);
+        let phases = traced.map(|phase| PhasePlan {
+            name: phase.name.clone(),
+            plan: query.plan().show_tree(phase.root),
+            fired: phase.fired.clone(),
+            stop: phase.stop.clone(),
+        });
+        let cut_short = optimized.phases.iter().filter(|phase| phase.stop != StopReason::FixedPoint);
+        let blocks = optimized.blocks.iter().copied().chain(outputs(query.plan(), optimized.root));
+        Ok(Explanation {
+            plan: PlanNode::annotated(query, optimized)?,
+            blocks: blocks.map(NodeId::get).collect(),
+            ranking: Some(optimized.pricing.ranking()),
+            stages: vaterite_planner::stages(query.plan(), optimized.root)?,
+            cut_short: cut_short.map(|phase| (phase.name.clone(), phase.stop.clone())).collect(),
+            phases: phases.collect(),
+            planning: finished - self.start,
+            execution: None,
+            fallback: None,
+            backend: query.backend(),
+            counters: query.counters(),
+        })
+    }
+
+    /// Makes the plan below `root` executable as it stands.
+    pub(crate) async fn prepare_plan(&self, plan: &Plan, root: NodeId) -> Result<Run> {
+        let columns = plan.try_node(root)?.columns();
+        // A schema tells columns of one name apart by their qualifiers.
+        let name = |&id: &ColumnId| Column::new(Some(format!("t{}", id.index())), plan.column(id).name());
+        let names: Vec<Column> = columns.iter().map(name).collect();
+        let exported = export(plan, root, columns, &names, &self.state, Counting::Off)?;
+        Ok(self.runnable(self.physical(&[exported], Goal::Run).await?.remove(0), None, Vec::new()))
+    }
+
+    /// DataFusion's physical planner and rules, which here leave the sides of joins alone.
+    async fn physical(&self, exported: &[LogicalPlan], goal: Goal<'_>) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
+        let mut state = self.state.clone();
+        let config = state.config_mut().options_mut();
+        config.optimizer.join_reordering = false;
+        // The check compares the metadata of fields, which exported schemas leave out.
+        config.execution.skip_physical_aggregate_schema_check = true;
+        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> =
+            vec![Arc::new(JoinPlanner), Arc::new(OnePhasePlanner), Arc::new(SpoolPlanner::default())];
+        if let Goal::Count(tallies) = goal {
+            extensions.push(tallies.clone());
+        }
+        let (planner, mut physical) = (DefaultPhysicalPlanner::with_extension_planners(extensions), Vec::new());
+        for logical in exported {
+            physical.push(match planner.create_physical_plan(logical, &state).await {
+                Ok(physical) => physical,
+                // The repair is seldom needed, so only a refused plan pays for it.
+                Err(_) => planner.create_physical_plan(logical, &restoring_lost_traits(state.clone())).await?,
+            });
+        }
+        Ok(physical)
+    }
+}
+
+/// The one query, or a job above the sinks of several.
+fn import_all(plan: &Plan, queries: &[(&mut LogicalPlan, Option<&str>)]) -> Result<NodeId> {
+    if let [(query, None)] = queries {
+        return import(plan, query);
+    }
+    let sink = |(query, target): &(&mut LogicalPlan, Option<&str>)| -> Result<NodeId, Error> {
+        let input = import(plan, query)?;
+        Ok(plan.add(Sink::new(target.unwrap_or_default(), plan.node(input).columns().to_vec()), &[input])?)
+    };
+    Ok(plan.add(Job::default(), &queries.iter().map(sink).collect::<Result<Vec<_>>>()?)?)
+}
+
+/// The sinks of a job, or else the root.
+fn outputs(plan: &Plan, root: NodeId) -> Vec<NodeId> {
+    plan.node(root).operator::<Job>().map_or_else(|| vec![root], |_| plan.node(root).inputs().to_vec())
+}
+
+/// For each node without a counter, the one below it that has as many rows.
+fn stand_ins(plan: &Plan) -> HashMap<u32, u32> {
+    let mut found = HashMap::new();
+    // An input is older than its readers.
+    for id in (0..).take(plan.node_count()) {
+        let node = plan.node(NodeId::new(id));
+        if keeps_every_row(node) {
+            let input = node.inputs()[0].get();
+            found.insert(id, found.get(&input).copied().unwrap_or(input));
+        }
+    }
+    found
+}
