@@ -200,3 +200,24 @@ fn explain_shows_costs_stages_and_a_spent_budget() {
     assert!(printed(&["explain", "--search-budget", "0", &script], "").contains("physical phase used up its budget"));
     assert!(complaint(&["explain", "--parallelism", "0", "SELECT 1"], 2).contains("--parallelism"));
 }
+
+#[test]
+fn a_statement_set_is_one_line_with_its_blocks() {
+    let folder = TempDir::new().unwrap();
+    let copy = |name: &str| {
+        format!("COPY (SELECT b, count(*) FROM t GROUP BY b) TO '{}';", folder.path().join(name).display())
+    };
+    let script = format!("{SETUP} EXECUTE STATEMENT SET BEGIN {} {} END;", copy("a.csv"), copy("b.json"));
+    let [shared, apart] =
+        ["always", "never"].map(|share| json_lines(&["explain", "--share", share], &script).remove(0));
+    assert_eq!([&shared["blocks"], &apart["blocks"], &shared["plan"]["op"]], [&json!(3), &json!(2), &json!("Job")]);
+    let [first, second] = [0, 1].map(|sink| &shared["plan"]["inputs"][sink]["inputs"][0]["inputs"][0]);
+    assert!(first["id"] == second["id"] && first["inputs"] != json!([]) && second["inputs"] == json!([]), "{shared}");
+    let counted = json_lines(&["explain", "--analyze", "--share", "always"], &script).remove(0);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+
+    let [run] = &json_lines(&["run"], &script)[..] else { panic!("one line") };
+    let written = run["rows"].as_array().unwrap().iter().map(|row| row[1].as_u64().unwrap()).sum::<u64>();
+    assert_eq!((&run["columns"], &counted["actual_rows"]), (&json!(["sink", "rows"]), &json!(written)));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}

@@ -1,9 +1,9 @@
 //! The steps that each built-in operator takes.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, Cut, Distribution, Exchange, Filter, Grouping, HashAggregate, HashJoin, Hint, Job, Join, Limit,
-    MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted, Project, Quantifier, Ref, Scan, SetKind,
-    SetOperation, Shipping, Sink, Sort, Values, Window,
+    Aggregate, AnyNode, Cut, Distribution, EquiKey, Exchange, ExprId, Filter, Grouping, HashAggregate, HashJoin, Hint,
+    Job, Join, JoinKind, Limit, MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted, Project, Quantifier,
+    Ref, Scan, SetKind, SetOperation, Shipping, Sink, Sort, Values, Window,
 };
 use vaterite_metadata::{Call, Provider, Result};
 
@@ -51,7 +51,9 @@ pub(super) fn register(mut provider: Provider) -> Provider {
     provider = priced(provider, |own: &HashAggregate, node| hash_aggregate(&own.aggregate, own.phases, node));
     provider = priced(provider, join);
     provider = priced(provider, hash_join);
-    provider = priced(provider, |own: &MergeJoin, node| Ok(node.join(&own.join)?.merge() + node.emit()?));
+    provider = priced(provider, |own: &MergeJoin, node| {
+        Ok(node.join(&own.join)?.merge() + residual(&own.join, node)? + node.emit()?)
+    });
     priced(provider, |own: &NestedLoopJoin, node| Ok(node.join(&own.join)?.loops(own.build) + node.emit()?))
 }
 
@@ -168,5 +170,19 @@ fn hash_join(own: &HashJoin, node: &Priced<'_, '_>) -> Result<Costs> {
     let ships_itself =
         own.shipping == Shipping::Repartition && key_columns(node.call.plan(), &own.join, node.sides()).is_none();
     let exchanges = if ships_itself { shape.exchanges(own.build, own.shipping) } else { Costs::ZERO };
-    Ok(exchanges + shape.hash(own.build, own.shipping) + node.emit()?)
+    Ok(exchanges + shape.hash(own.build, own.shipping) + residual(&own.join, node)? + node.emit()?)
+}
+
+/// What is left of the condition sees every pair whose keys match, however few come out.
+fn residual(join: &Join, node: &Priced<'_, '_>) -> Result<Costs> {
+    let (plan, sides) = (node.call.plan(), node.sides());
+    let [left, right] = sides.map(|side| plan.node(side).column_set());
+    let is_key = |conjunct: &ExprId| EquiKey::of(plan, *conjunct, left, right).is_some();
+    let (keys, rest): (Vec<_>, Vec<_>) = plan.conjuncts(join.condition).partition(is_key);
+    if keys.is_empty() || rest.is_empty() {
+        return Ok(Costs::ZERO);
+    }
+    let pairs = node.pricing.size(node.call.query(), plan.add(Join::new(JoinKind::Inner, plan.and(keys)), &sides)?)?;
+    let terms = plan.expr(plan.and(rest)).size();
+    Ok(node.run(Driver::Output { output: pairs }) + node.run(Driver::Map { input: pairs, terms }))
 }

@@ -128,7 +128,7 @@ fn two_sinks_read_one_sorted_plan_and_do_not_sort_again() {
 
 #[test]
 fn cost_shares_work_but_not_a_scan_or_what_each_reader_narrows_down() {
-    let db = sharing(Share::Cost);
+    let mut db = sharing(Share::Cost);
     let statistics = db.wait(db.environment.analyze(&Default::default())).unwrap();
     db.wait(db.environment.load_statistics(&statistics)).unwrap();
     db.execute("CREATE VIEW heavy AS SELECT k, max(note) AS top FROM big GROUP BY k");
@@ -137,7 +137,13 @@ fn cost_shares_work_but_not_a_scan_or_what_each_reader_narrows_down() {
     assert_eq!(blocks("SELECT * FROM big x JOIN big y ON x.id = y.k"), 1);
     // The OR of these cannot be pushed below the join, as each of them can.
     db.execute("CREATE VIEW dense AS SELECT x.id AS l, y.id AS r FROM big x JOIN big y ON x.k = y.k");
-    assert_eq!(blocks("SELECT * FROM dense WHERE l = 1 UNION ALL SELECT * FROM dense WHERE r = 2"), 1);
+    let narrowed = "SELECT * FROM dense WHERE l = 1 UNION ALL SELECT * FROM dense WHERE r = 2";
+    assert_eq!(blocks(narrowed), 1);
+
+    // Each has 60 rows, also if it takes them from the OR of both.
+    db.environment.set_planner(Planner::new().with_share(Share::Always));
+    let rows = db.explain(narrowed).plan.rows.unwrap();
+    assert!((60.0..240.0).contains(&rows), "{rows}");
 }
 
 #[test]

@@ -59,6 +59,14 @@ pub(crate) fn join<K: Kind>(join: &Join, call: &Call<'_, K>, asked: ExprId) -> R
     let mut conjuncts: Conjuncts = plan.conjuncts(asked).collect();
     let mut selectivity = Estimate::exact(1.0);
     if join.kind == JoinKind::Inner {
+        // Of the pairs that passed `a OR b`, far more pass `a` than of all pairs.
+        let is_asked = |&disjunct: &ExprId| plan.conjuncts(disjunct).all(|part| conjuncts.contains(&part));
+        for applied in plan.conjuncts(join.condition) {
+            if matches!(plan.expr(applied).parts(), (ExprKind::Or, disjuncts) if disjuncts.iter().any(is_asked)) {
+                selectivity = selectivity
+                    * estimate(&Columns::Inputs(call), &[applied])?.map(|share| 1.0 / share.max(f64::MIN_POSITIVE));
+            }
+        }
         conjuncts.retain(|conjunct| !plan.conjuncts(join.condition).any(|applied| applied == *conjunct));
     }
     if let JoinKind::Mark(mark) = join.kind {
@@ -81,5 +89,5 @@ pub(crate) fn join<K: Kind>(join: &Join, call: &Call<'_, K>, asked: ExprId) -> R
         }
         selectivity = selectivity * share;
     }
-    Ok(selectivity * estimate(&Columns::Node(call), &conjuncts)?)
+    Ok((selectivity * estimate(&Columns::Node(call), &conjuncts)?).map(|share| share.min(1.0)))
 }
