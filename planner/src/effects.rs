@@ -32,7 +32,7 @@ pub(crate) fn may_fail(plan: &Plan, expr: ExprId) -> bool {
             let from = plan.expr(operand).data_type();
             let is_number =
                 from.integer_range().is_some() || from.is_float() || matches!(from, DataType::Decimal { .. });
-            !from.widens_to(part.data_type()) && !(is_number && part.data_type().is_float())
+            !(from.widens_to(part.data_type()) || (is_number && part.data_type().is_float()))
         }
         // Functions that take any value and give one of them back.
         (ExprKind::Call { function, .. }, _) => function.nulls() != NullBehavior::WhenAllNull,

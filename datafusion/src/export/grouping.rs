@@ -7,13 +7,11 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{
     self as logical, Expr, ExprSchemable, GroupingSet, LogicalPlan, WindowFunctionDefinition, lit,
 };
-use vaterite_algebra::{
-    Aggregate, ColumnId, Grouping, GroupingSets, HashAggregate, Node, NodeId, Phases, Scan, Window,
-};
+use vaterite_algebra::{Aggregate, ColumnId, Grouping, GroupingSets, HashAggregate, Node, NodeId, Phases, Window};
 
 use super::one_phase::OnePhaseNode;
 use super::padding::always;
-use super::{Exporter, below_enforcers, convert, no_rows, one_row, projected, schema_of};
+use super::{Exporter, convert, no_rows, one_row, projected, schema_of};
 use crate::{Error, Result};
 
 impl Exporter<'_> {
@@ -27,7 +25,7 @@ impl Exporter<'_> {
             other => return Err(Error::unsupported(format!("the grouping {other:?}"))),
         };
         let input = self.node(node.inputs()[0])?;
-        let (calls, results) = self.calls(node, aggregate, &input)?;
+        let (calls, results) = self.calls(aggregate, &input)?;
         let schema = schema_of([self.fields(keys)?, results].concat())?;
         let exported = logical::Aggregate::try_new_with_schema(input, self.columns(keys)?, calls, schema)?;
         let mut exported = Arc::new(LogicalPlan::Aggregate(exported));
@@ -39,16 +37,9 @@ impl Exporter<'_> {
         self.adopt(exported, node.columns())
     }
 
-    fn calls(&mut self, node: &Node, aggregate: &Aggregate, input: &LogicalPlan) -> Result<(Vec<Expr>, Vec<FieldRef>)> {
-        let reads_a_table = self.plan.node(below_enforcers(self.plan, node.inputs()[0])).operator::<Scan>().is_some();
+    fn calls(&mut self, aggregate: &Aggregate, input: &LogicalPlan) -> Result<(Vec<Expr>, Vec<FieldRef>)> {
         let calls = aggregate.calls.iter().map(|(column, call)| {
-            let mut call = self.aggregate_call(call, input.schema())?;
-            // Without a filter DataFusion may answer from statistics. Those of a constant are wrong for NULL and for no rows.
-            if let (Expr::AggregateFunction(call), Grouping::Global) = (&mut call, &aggregate.grouping)
-                && (call.params.distinct || !reads_a_table)
-            {
-                call.params.filter.get_or_insert_with(|| Box::new(lit(true)));
-            }
+            let call = self.aggregate_call(call, input.schema())?;
             self.named(call, *column, input.schema())
         });
         calls.collect()
@@ -72,7 +63,7 @@ impl Exporter<'_> {
 
         let keys = self.columns(&sets.keys.iter().map(|&(output, _)| output).collect::<Vec<_>>())?;
         let lists = sets.sets.iter().map(|set| set.iter().map(|&key| keys[key].clone()).collect()).collect();
-        let (calls, _) = self.calls(node, aggregate, &input)?;
+        let (calls, _) = self.calls(aggregate, &input)?;
         let grouping = vec![Expr::GroupingSet(GroupingSet::GroupingSets(lists))];
         let grouped = Arc::new(LogicalPlan::Aggregate(logical::Aggregate::try_new(input, grouping, calls)?));
 

@@ -16,6 +16,7 @@
 //! | `lost_traits` | orders and partitionings that DataFusion's physical rules lose track of |
 //! | `one_phase` | aggregates without a partial phase |
 //! | `padding` | constants that an outer join makes NULL |
+//! | `shortcuts` | when aggregates may be answered from statistics |
 //! | `single_value` | the check on a decorrelated scalar subquery |
 
 mod call;
@@ -30,6 +31,7 @@ mod lost_traits;
 mod lower;
 mod one_phase;
 mod padding;
+mod shortcuts;
 mod single_value;
 
 use std::sync::Arc;
@@ -53,6 +55,7 @@ pub(crate) use self::fold::Folder;
 pub(crate) use self::join_node::JoinPlanner;
 pub(crate) use self::lost_traits::restoring_lost_traits;
 pub(crate) use self::one_phase::OnePhasePlanner;
+pub(crate) use self::shortcuts::with_sound_shortcuts;
 use crate::spool::SpoolNode;
 use crate::{Error, Result, types};
 

@@ -15,7 +15,10 @@ use vaterite_planner::cost::with_costs;
 use vaterite_planner::{Optimized, StopReason};
 
 use super::{Attempt, Goal, Output, Pipeline, Planned, query_within};
-use crate::export::{Counting, Folder, JoinPlanner, OnePhasePlanner, export, keeps_every_row, restoring_lost_traits};
+use crate::export::{
+    Counting, Folder, JoinPlanner, OnePhasePlanner, export, keeps_every_row, restoring_lost_traits,
+    with_sound_shortcuts,
+};
 use crate::import::import;
 use crate::spool::SpoolPlanner;
 use crate::{Error, Explanation, PhasePlan, PlanNode, Result, Run, Trace};
@@ -26,11 +29,13 @@ impl Pipeline<'_> {
         let mut statements: Vec<LogicalPlan> = simplified.iter().map(|output| output.plan.clone()).collect();
         let queries =
             statements.iter_mut().map(query_within).zip(simplified.iter().map(|output| output.sink.as_deref()));
-        let mut planned = match self.replace_by_optimized(queries.collect(), goal)? {
-            Attempt::Planned(planned) if !matches!(goal, Goal::Explain) => planned,
-            finished => return Ok(finished),
+        let plan = Plan::new();
+        let (mut planned, root) = match self.replace_by_optimized(&plan, queries.collect(), goal)? {
+            Attempt::Planned((planned, _)) if matches!(goal, Goal::Explain) => return Ok(Attempt::Planned(planned)),
+            Attempt::Planned(both) => both,
+            Attempt::Declined(reason) => return Ok(Attempt::Declined(reason)),
         };
-        Ok(match self.physical(&statements, goal).await {
+        Ok(match self.physical(&plan, root, &statements, goal).await {
             Ok(physical) => {
                 planned.physical = physical;
                 Attempt::Planned(planned)
@@ -39,18 +44,18 @@ impl Pipeline<'_> {
         })
     }
 
-    /// Each query comes with its sink, if they are a job.
+    /// Each query comes with its sink, if they are a job. It also gives the root of the optimized plan.
     fn replace_by_optimized(
         &self,
+        plan: &Plan,
         mut queries: Vec<(&mut LogicalPlan, Option<&str>)>,
         goal: Goal<'_>,
-    ) -> Result<Attempt<Planned>> {
-        let plan = Plan::new();
-        let root = match import_all(&plan, &queries) {
+    ) -> Result<Attempt<(Planned, NodeId)>> {
+        let root = match import_all(plan, &queries) {
             Ok(root) => root,
             Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
         };
-        let query = Query::with_backend(&plan, &with_costs(&self.options.providers), self.options.backend);
+        let query = Query::with_backend(plan, &with_costs(&self.options.providers), self.options.backend);
         let partitions = u32::try_from(self.state.config().target_partitions()).ok().and_then(NonZeroU32::new);
         let planner = self.options.planner.clone().with_parallelism(partitions.unwrap_or(NonZeroU32::MIN));
         // What we cannot decorrelate is an error: stock DataFusion refuses it too, or gets it wrong.
@@ -58,7 +63,7 @@ impl Pipeline<'_> {
         let finished = Instant::now();
 
         let counting = if matches!(goal, Goal::Count(_)) { Counting::On } else { Counting::Off };
-        let outputs = outputs(&plan, optimized.root);
+        let outputs = outputs(plan, optimized.root);
         if outputs.len() != queries.len() {
             return Ok(Attempt::Declined("a phase has changed the sinks of the job".to_owned()));
         }
@@ -66,15 +71,15 @@ impl Pipeline<'_> {
             let node = plan.node(output);
             let (root, columns) =
                 node.operator::<Sink>().map_or((output, node.columns()), |it| (node.inputs()[0], &it.columns));
-            match export(&plan, root, columns, &logical.schema().columns(), &self.state, counting) {
+            match export(plan, root, columns, &logical.schema().columns(), &self.state, counting) {
                 Ok(exported) => **logical = exported,
                 Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
             }
         }
         let explanation =
             (!matches!(goal, Goal::Run)).then(|| self.explanation(&query, &optimized, finished)).transpose()?;
-        let stand_ins = if counting == Counting::On { stand_ins(&plan) } else { HashMap::new() };
-        Ok(Attempt::Planned(Planned { explanation, stand_ins, ..Planned::default() }))
+        let stand_ins = if counting == Counting::On { stand_ins(plan) } else { HashMap::new() };
+        Ok(Attempt::Planned((Planned { explanation, stand_ins, ..Planned::default() }, optimized.root)))
     }
 
     fn explanation(&self, query: &Query<'_>, optimized: &Optimized, finished: Instant) -> Result<Explanation> {
@@ -109,12 +114,18 @@ impl Pipeline<'_> {
         let name = |&id: &ColumnId| Column::new(Some(format!("t{}", id.index())), plan.column(id).name());
         let names: Vec<Column> = columns.iter().map(name).collect();
         let exported = export(plan, root, columns, &names, &self.state, Counting::Off)?;
-        Ok(self.runnable(self.physical(&[exported], Goal::Run).await?.remove(0), None, Vec::new()))
+        Ok(self.runnable(self.physical(plan, root, &[exported], Goal::Run).await?.remove(0), None, Vec::new()))
     }
 
     /// DataFusion's physical planner and rules, which here leave the sides of joins alone.
-    async fn physical(&self, exported: &[LogicalPlan], goal: Goal<'_>) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
-        let mut state = self.state.clone();
+    async fn physical(
+        &self,
+        plan: &Plan,
+        root: NodeId,
+        exported: &[LogicalPlan],
+        goal: Goal<'_>,
+    ) -> Result<Vec<Arc<dyn ExecutionPlan>>> {
+        let mut state = with_sound_shortcuts(self.state.clone(), plan, root);
         let config = state.config_mut().options_mut();
         config.optimizer.join_reordering = false;
         // The check compares the metadata of fields, which exported schemas leave out.

@@ -45,7 +45,6 @@ pub(crate) enum Purpose {
 }
 
 /// What a statement leaves to be planned.
-#[expect(clippy::large_enum_variant, reason = "there is one for each statement")]
 pub(crate) enum Work {
     Query(LogicalPlan),
     Job(Vec<Sink>),

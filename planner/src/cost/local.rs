@@ -85,6 +85,7 @@ impl Local {
 
 /// DataFusion's default batch size.
 const BATCH_ROWS: f64 = 8192.0;
+const KEYS_TO_FILL_A_PARTITION: f64 = 4.0;
 
 fn costs(network: f64, disk: f64, cpu: f64) -> Costs {
     Costs::new([Some(network), Some(disk), Some(cpu)], [0.0; 3])
@@ -134,7 +135,9 @@ impl CostEstimator for Local {
                 let misses = rates.misses(build.rows() / tables);
                 let last_pass = if matches!(unmatched, Unmatched::Build | Unmatched::Both) { rates.term } else { 0.0 };
                 let building = build.rows() * (rates.build_row + misses + last_pass) + build.bytes() * rates.copy_byte;
-                building * waiting + probe.rows() * (rates.probe_row + misses)
+                // Few keys fall unevenly into partitions, and the fullest one sets the pace.
+                let imbalance = (1.0 + KEYS_TO_FILL_A_PARTITION * tables / build.rows().max(1.0)).min(tables);
+                building * waiting + probe.rows() * (rates.probe_row + misses) * imbalance
             }
             Driver::StreamedLoops { outer, inner } | Driver::BlockedLoops { outer, inner } => {
                 let batches = (outer.rows() / BATCH_ROWS).ceil();

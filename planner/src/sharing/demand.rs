@@ -1,7 +1,7 @@
 //! What the readers of a block need of it: the rows that any of them keeps, and the columns that any of them reads.
 
 use hashbrown::HashSet;
-use vaterite_algebra::{ColumnSet, ExprId, Filter, NodeId, Plan};
+use vaterite_algebra::{ColumnId, ColumnSet, ExprId, Filter, NodeId, Plan};
 
 use super::cuts::Reading;
 use crate::effects::may_fail;
@@ -72,8 +72,15 @@ pub(super) fn take_filter(plan: &Plan, roots: &mut [NodeId], block: NodeId) -> R
             filtered(plan, reader.cut, plan.conjuncts(predicate).filter(is_left)).map(Some)
         })?;
     }
-    let rests = filters.iter().map(|filter| plan.and(filter.iter().copied().filter(|it| !common.contains(it))));
-    Ok(plan.and(common.iter().copied().chain([plan.or(rests)])))
+    let any_of = |keep: &dyn Fn(ExprId) -> bool| {
+        plan.or(filters
+            .iter()
+            .map(|filter| plan.and(filter.iter().copied().filter(|it| !common.contains(it) && keep(*it)))))
+    };
+    // The whole OR may stay above an aggregate, while what it says of a single key can go below.
+    let whole = any_of(&|_| true);
+    let of_column = |column: ColumnId| any_of(&|conjunct| *plan.expr(conjunct).columns() == column.into());
+    Ok(plan.and(common.iter().copied().chain(plan.expr(whole).columns().iter().map(of_column)).chain([whole])))
 }
 
 /// The columns of `block` that `roots` read, or `None` if they do not read it at all.

@@ -24,6 +24,7 @@ fn aggregates_of_a_constant_are_computed_and_not_guessed() {
     let db = Fixture::new("CREATE TABLE empty (x INT); CREATE TABLE one (x INT) AS VALUES (1)");
     db.check("SELECT sum(n) FROM (SELECT CAST(2 AS BIGINT) AS n FROM empty)", &["NULL"]);
     db.check("SELECT count(DISTINCT n) FROM (SELECT CAST(NULL AS INT) AS n FROM one)", &["0"]);
+    db.check("SELECT max(n) FILTER (WHERE n > 5) FROM (SELECT count(*) AS n FROM one)", &["NULL"]);
 }
 
 #[test]

@@ -88,6 +88,13 @@ fn the_readers_filters_and_columns_reach_the_block() {
     let plan = format!("{:?}", explanation.plan);
     assert!(plan.contains("Filter id < 5 OR id > 59995\n") && plan.contains("Scan big [id, k]"), "{plan}");
     assert_eq!(plan.matches("c = 1").count(), 1, "{plan}");
+
+    db.execute("CREATE VIEW sums AS SELECT k, sum(id) AS total FROM big GROUP BY k");
+    let plan = format!(
+        "{:?}",
+        db.explain(&job(["SELECT * FROM sums WHERE k = 1 AND total > 5", "SELECT * FROM sums WHERE k = 2"])).plan
+    );
+    assert!(plan.split_once("HashAggregate").unwrap().1.contains("Filter k = 1 OR k = 2\n"), "{plan}");
 }
 
 #[test]

@@ -47,15 +47,13 @@ fn table(rows: usize) -> Outcome<Arc<MemTable>> {
     Ok(Arc::new(MemTable::try_new(batches[0].schema(), vec![batches])?))
 }
 
+type Wrap = fn(Arc<dyn ExecutionPlan>) -> Outcome<Arc<dyn ExecutionPlan>>;
+
 struct Bench(SessionContext);
 
 impl Bench {
     /// The best nanoseconds of the plan of `sql`, below what `wrap` puts on top.
-    async fn time_with(
-        &self,
-        sql: &str,
-        wrap: fn(Arc<dyn ExecutionPlan>) -> Outcome<Arc<dyn ExecutionPlan>>,
-    ) -> Outcome<f64> {
+    async fn time_with(&self, sql: &str, wrap: Wrap) -> Outcome<f64> {
         let mut best = f64::INFINITY;
         for _ in 0..RUNS {
             let plan = wrap(self.0.sql(sql).await?.create_physical_plan().await?)?;
