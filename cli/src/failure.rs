@@ -10,6 +10,8 @@ pub(crate) enum Failure {
     /// The reader has seen enough, which is no error.
     #[error("the output is closed")]
     ClosedPipe,
+    #[error("interrupted")]
+    Interrupted,
     #[error("cannot write the output: {0}")]
     Output(io::Error),
     #[error("cannot format the result: {0}")]

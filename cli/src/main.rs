@@ -5,6 +5,7 @@ mod arguments;
 mod commands;
 mod demo;
 mod failure;
+mod interrupt;
 mod render;
 
 use std::io::{self, BufWriter, Write};
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
     let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(|| execute(command));
     match worker.map(thread::JoinHandle::join) {
         Ok(Ok(Ok(()) | Err(Failure::ClosedPipe))) => return ExitCode::SUCCESS,
+        Ok(Ok(Err(Failure::Interrupted))) => return ExitCode::from(interrupt::EXIT_CODE),
         Ok(Ok(Err(failure))) => report(failure),
         // The hook has reported it.
         Ok(Err(_)) => {}
@@ -43,7 +45,7 @@ fn execute(command: Command) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(Failure::Start)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let outcome = runtime.block_on(async {
+    let outcome = runtime.block_on(interrupt::unless_interrupted(async {
         match command {
             Command::Demo { dispatch } => demo::show(dispatch.into(), &mut out).await,
             Command::Explain { input, format, analyze, phases, stages } => {
@@ -62,7 +64,7 @@ fn execute(command: Command) -> Result<(), Failure> {
             Command::Analyze(arguments) => analyze::analyze(&arguments).await,
             Command::Run { input, format } => commands::run(&input, format, &mut out).await,
         }
-    });
+    }));
     // After a failure or a closed pipe, a query may still be at work.
     runtime.shutdown_background();
     outcome.and(out.flush().map_err(Failure::from))

@@ -20,7 +20,7 @@ use crate::catalog::{Catalog, CatalogTable, Entry, FileTable, Storage};
 use crate::import::import;
 use crate::job::Sink;
 use crate::pipeline::Pipeline;
-use crate::statements::{Interpreter, Purpose, Work};
+use crate::statements::{Interpreter, Purpose, Work, has_effect};
 use crate::{
     AnalyzeOptions, Error, Explanation, Options, QueryResult, Result, Run, StaleTable, Statement, Statistics, Table,
     statistics,
@@ -294,7 +294,7 @@ impl TableEnvironment {
     async fn bind_query(&self, pipeline: &Pipeline<'_>, statement: &Statement) -> Result<LogicalPlan> {
         let parsed = statement.parse(pipeline.state.config_options())?;
         match self.interpreter(pipeline, Purpose::Explain).bind(statement, parsed).await? {
-            LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => {
+            statement if has_effect(&statement) => {
                 Err(Error::sql("only a query can stand here, not a statement with an effect"))
             }
             query => Ok(query),

@@ -150,6 +150,12 @@ impl From<ArrowError> for Error {
     }
 }
 
+/// What the readers of a task are told when `who` has panicked.
+pub(crate) fn of_panic(who: &str, payload: &(dyn std::any::Any + Send)) -> DataFusionError {
+    let cause = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(|it| &**it));
+    DataFusionError::Internal(format!("{who} panicked: {}", cause.unwrap_or("no cause was given")))
+}
+
 /// The cause alone, without the names of the rules that passed it on.
 fn cause_of(error: &DataFusionError) -> String {
     match error.find_root() {

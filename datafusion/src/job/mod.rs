@@ -110,11 +110,12 @@ impl Interpreter<'_> {
 
         let start = Instant::now();
         // A task for each, so that they run side by side. All are aborted when the first fails.
-        let finish = async |run: Run| {
+        let finish = async |(run, sink): (Run, &Sink)| {
             let ended = SpawnedTask::spawn(run.collect()).join_unwind().await;
-            ended.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
+            let ended = ended.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?;
+            ended.map_err(|error| if sinks.len() > 1 { sink.blame(error) } else { error })
         };
-        let results: Vec<QueryResult> = try_join_all(runs.into_iter().map(finish)).await?;
+        let results: Vec<QueryResult> = try_join_all(runs.into_iter().zip(&sinks).map(finish)).await?;
         self.commit(&targets, &results, &staged).await?;
 
         let names: ArrayRef = Arc::new(StringArray::from_iter_values(sinks.iter().map(Sink::target)));

@@ -10,6 +10,7 @@ use datafusion::datasource::file_format::csv::CsvFormatFactory;
 use datafusion::datasource::file_format::json::JsonFormatFactory;
 use datafusion::datasource::file_format::parquet::ParquetFormatFactory;
 use datafusion::datasource::file_format::{FileFormatFactory, format_as_file_type};
+use datafusion::error::DataFusionError;
 use datafusion::logical_expr::dml::{CopyTo, InsertOp};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, WriteOp};
 
@@ -78,6 +79,14 @@ impl Sink {
     pub(super) fn query(&self) -> &LogicalPlan {
         match self {
             Self::File(CopyTo { input: query, .. }) | Self::Table { query, .. } => query,
+        }
+    }
+
+    /// Names this sink in a failure that says nothing else of where it happened.
+    pub(super) fn blame(&self, error: Error) -> Error {
+        match error {
+            Error::Engine(_) => DataFusionError::Execution(format!("the sink {self} failed: {error}")).into(),
+            named => named,
         }
     }
 

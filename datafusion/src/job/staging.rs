@@ -86,7 +86,7 @@ pub(super) struct Moves(Vec<Move>);
 
 struct Move {
     destination: PathBuf,
-    /// A second name of the file that was there.
+    /// A second name of the file that was there. Without one, the job has made the destination.
     old: Option<PathBuf>,
 }
 
@@ -95,10 +95,14 @@ pub(super) fn move_into_place(all: &[Staged]) -> Result<Moves> {
         flush(&staged.written).map_err(|cause| Error::write(&staged.destination, cause))?;
     }
     let mut moves = Moves(Vec::new());
-    for staged in all.iter().filter(|staged| staged.written.exists()) {
+    for staged in all {
         moves
             .place(&staged.written, &staged.destination, staged)
             .map_err(|cause| Error::write(&staged.destination, cause))?;
+    }
+    for folder in moves.0.iter().filter_map(|moved| moved.destination.parent()) {
+        // Some file systems cannot flush a folder. After a crash, the old file is then still there.
+        let _ = File::open(folder).and_then(|folder| folder.sync_all());
     }
     Ok(moves)
 }
@@ -108,8 +112,8 @@ fn flush(path: &Path) -> io::Result<()> {
     match path.metadata() {
         Ok(found) if found.is_dir() => fs::read_dir(path)?.try_for_each(|entry| flush(&entry?.path())),
         Ok(_) => File::options().write(true).open(path)?.sync_all(),
-        // No rows make no files in a folder.
-        Err(_) => Ok(()),
+        // DataFusion makes no folder for no rows.
+        Err(_) => fs::create_dir_all(path),
     }
 }
 
@@ -130,7 +134,11 @@ impl Moves {
             fs::hard_link(destination, &*kept).or_else(|_| fs::copy(destination, &*kept).map(drop))?;
             fs::set_permissions(new, found.permissions())?;
         }
-        destination.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let missing: Vec<&Path> = destination.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+        for folder in missing.into_iter().rev() {
+            fs::create_dir(folder)?;
+            self.0.push(Move { destination: folder.to_owned(), old: None });
+        }
         fs::rename(new, destination)?;
         self.0.push(Move { destination: destination.to_owned(), old });
         Ok(())
@@ -145,7 +153,9 @@ impl Drop for Moves {
     fn drop(&mut self) {
         for Move { destination, old } in self.0.drain(..).rev() {
             let undone = match old {
-                Some(old) => fs::rename(old, &destination),
+                // The hidden folder is about to go, and with it the last copy.
+                Some(old) => fs::rename(&old, &destination)
+                    .inspect_err(|_| _ = fs::rename(&old, destination.with_added_extension("old"))),
                 None if destination.is_dir() => fs::remove_dir_all(&destination),
                 None => fs::remove_file(&destination),
             };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, exec_datafusion_err, internal_datafusion_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::coop::make_cooperative;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -56,7 +56,7 @@ impl Spool {
             let (store, all) = (Store::new(&context, self.allowance.clone()), self.logs.clone());
             SpawnedTask::spawn(async move {
                 let run = AssertUnwindSafe(produce(producer, partition, context, store, &log)).catch_unwind();
-                match run.await.unwrap_or_else(|_| Err(internal_datafusion_err!("a shared block panicked"))) {
+                match run.await.unwrap_or_else(|panic| Err(crate::error::of_panic("a shared block", &*panic))) {
                     Ok(()) => log.finish(),
                     Err(error) => {
                         let error = Arc::new(error);

@@ -50,6 +50,15 @@ pub(crate) enum Work {
     Job(Vec<Sink>),
 }
 
+/// Whether running the statement would change a table, a file or a setting.
+pub(crate) fn has_effect(statement: &LogicalPlan) -> bool {
+    match statement {
+        LogicalPlan::Analyze(analyze) => has_effect(&analyze.input),
+        LogicalPlan::Ddl(_) | LogicalPlan::Dml(_) | LogicalPlan::Copy(_) | LogicalPlan::Statement(_) => true,
+        _ => false,
+    }
+}
+
 pub(crate) struct Interpreter<'a> {
     pub(crate) context: &'a SessionContext,
     pub(crate) catalog: &'a Catalog,
@@ -99,6 +108,10 @@ impl Interpreter<'_> {
             LogicalPlan::Analyze(_) if self.purpose == Purpose::ExplainAnalyze => {
                 return Err(Error::sql("the statement is analyzed already; leave out its EXPLAIN ANALYZE"));
             }
+            // DataFusion would write in place, past the checks and the staging of a job.
+            LogicalPlan::Analyze(analyze) if has_effect(&analyze.input) => {
+                return Err(Error::unsupported("EXPLAIN ANALYZE of a statement that writes; analyze its query"));
+            }
             query => return Ok(Some(Work::Query(query))),
         }
         Ok(None)
@@ -113,7 +126,13 @@ impl Interpreter<'_> {
         Marks::put(statement, &mut parsed)?.resolve(self.bind_names(parsed).await?)
     }
 
-    async fn bind_names(&self, parsed: parser::Statement) -> Result<LogicalPlan> {
+    async fn bind_names(&self, mut parsed: parser::Statement) -> Result<LogicalPlan> {
+        // DataFusion knows JSON lines by the extension `.json` alone.
+        if let parser::Statement::CopyTo(copy) = &mut parsed
+            && [".jsonl", ".ndjson"].iter().any(|extension| copy.target.ends_with(extension))
+        {
+            copy.stored_as.get_or_insert_with(|| "JSON".to_owned());
+        }
         let mut missing = Vec::new();
         for reference in self.state().resolve_table_references(&parsed)? {
             if let Ok(name) = self.own_name(&reference)

@@ -72,7 +72,7 @@ impl Program<'_> {
         let mut units = vec![Unit { name: root, reports: self.run(root)? }];
         let mut roots = vec![units[0].reports[0].root];
         for &(shape, block) in blocks.iter().rev() {
-            let predicate = demand::take_filter(plan, &mut roots, block)?;
+            let predicate = demand::take_filter(self.context, &mut roots, block)?;
             for root in roots.iter_mut().filter(|_| (self.is_enabled)(PRUNE_COLUMNS)) {
                 *root = prune_columns(self.context, *root)?;
             }

@@ -26,10 +26,13 @@ impl<'p> Reader<'p> {
     }
 
     /// `conjunct` over the block's columns, if the block could evaluate it just as well.
+    ///
+    /// One that may fail stays behind the reader's other conjuncts, which may be there to guard it.
     fn handed_down(&self, plan: &Plan, conjunct: ExprId) -> Option<ExprId> {
         let expr = plan.expr(conjunct);
-        let is_plain =
-            !expr.is_volatile() && !expr.has_subquery() && expr.columns().is_subset(plan.node(self.cut).column_set());
+        let is_plain = !expr.is_volatile()
+            && !may_fail(plan, conjunct)
+            && expr.columns().is_subset(plan.node(self.cut).column_set());
         plan.substitute(conjunct, |column| self.reading.reference.project.definition(column)).filter(|_| is_plain)
     }
 
@@ -56,8 +59,14 @@ fn readers<'p>(plan: &'p Plan, roots: &[NodeId], block: NodeId) -> Vec<Reader<'p
 }
 
 /// The predicate for `block`: the OR of its readers' filters. What they all have in common is taken out of `roots`.
-pub(super) fn take_filter(plan: &Plan, roots: &mut [NodeId], block: NodeId) -> Result<ExprId> {
-    let filters: Vec<Conjuncts> = readers(plan, roots, block).iter().map(|reader| reader.conjuncts(plan)).collect();
+pub(super) fn take_filter(context: &Context<'_>, roots: &mut [NodeId], block: NodeId) -> Result<ExprId> {
+    let plan = context.plan();
+    let mut filters: Vec<Conjuncts> = readers(plan, roots, block).iter().map(|reader| reader.conjuncts(plan)).collect();
+    let tested = filters.iter().flatten().flat_map(|&conjunct| plan.expr(conjunct).columns().iter()).collect();
+    let fallible = fallible_columns(context, block, &tested)?;
+    for filter in &mut filters {
+        filter.retain(|conjunct| plan.expr(*conjunct).columns().is_disjoint(&fallible));
+    }
     let is_common = |conjunct: &ExprId| filters.iter().all(|filter| filter.contains(conjunct));
     let common: Conjuncts = filters.first().into_iter().flatten().copied().filter(is_common).collect();
     for root in roots.iter_mut().filter(|_| !common.is_empty()) {
@@ -105,15 +114,31 @@ pub(super) fn computes_too_much(context: &Context<'_>, roots: &[NodeId], block: 
     {
         return Ok(false);
     }
-    let risks = |columns: &ColumnSet| -> Result<HashSet<ExprId>> {
-        let (mut found, mut seen) = (HashSet::new(), HashSet::new());
-        let mut pending = vec![prune_columns(context, narrowed(plan, block, columns)?)?];
-        while let Some(id) = pending.pop() {
-            plan.node(id).for_each_expr(|expr| found.extend(may_fail(plan, expr).then_some(expr)));
-            pending.extend(plan.node(id).inputs().iter().filter(|&&input| seen.insert(input)));
-        }
-        Ok(found)
-    };
     let shared_by_all = readers.iter().fold(all.clone(), |common, reader| common.intersection(&read(reader)));
-    Ok(shared_by_all != all && risks(&all)? != risks(&shared_by_all)?)
+    Ok(shared_by_all != all && risks(context, block, &all)? != risks(context, block, &shared_by_all)?)
+}
+
+/// Those of `columns` that the block cannot compute without something that may fail.
+fn fallible_columns(context: &Context<'_>, block: NodeId, columns: &ColumnSet) -> Result<ColumnSet> {
+    let mut found = Vec::new();
+    if !columns.is_empty() {
+        let unavoidable = risks(context, block, &ColumnSet::default())?;
+        if risks(context, block, columns)? != unavoidable {
+            for column in columns.iter() {
+                found.extend((risks(context, block, &column.into())? != unavoidable).then_some(column));
+            }
+        }
+    }
+    Ok(found.into_iter().collect())
+}
+
+/// The expressions that may fail when `block` computes `columns`.
+fn risks(context: &Context<'_>, block: NodeId, columns: &ColumnSet) -> Result<HashSet<ExprId>> {
+    let (plan, mut found, mut seen) = (context.plan(), HashSet::new(), HashSet::new());
+    let mut pending = vec![prune_columns(context, narrowed(plan, block, columns)?)?];
+    while let Some(id) = pending.pop() {
+        plan.node(id).for_each_expr(|expr| found.extend(may_fail(plan, expr).then_some(expr)));
+        pending.extend(plan.node(id).inputs().iter().filter(|&&input| seen.insert(input)));
+    }
+    Ok(found)
 }

@@ -63,12 +63,12 @@ fn a_failed_job_leaves_every_output_as_it_was() {
     fs::write(folder.path().join("plain"), "a file").unwrap();
     let before = contents(folder.path());
     for (failing, cause) in [
-        ("COPY (SELECT 1 / (age - 7) FROM pets) TO '@/b.csv'", "Divide by zero"),
+        ("COPY (SELECT 1 / (age - 7) FROM pets) TO '@/b.csv'", "b.csv' failed: Divide by zero"),
         ("INSERT INTO ids SELECT age FROM pets WHERE age = 3", "duplicate value"),
         ("COPY pets TO '@/plain' STORED AS CSV", "a file is in the way"),
     ] {
         let others =
-            ["COPY owners TO '@/a.csv'", "COPY owners TO '@/c.csv'", "INSERT INTO names SELECT name FROM owners"];
+            ["COPY owners TO '@/a.csv'", "COPY owners TO '@/new/c.jsonl'", "INSERT INTO names SELECT name FROM owners"];
         let error = db.error(&set(&folder, &[&others[..], &[failing]].concat()));
         assert!(error.to_string().contains(cause), "{error}");
         assert_eq!(contents(folder.path()), before);
@@ -102,6 +102,29 @@ fn clashing_sinks_are_refused_before_anything_runs() {
             .contains("lacks its END")
     );
     assert_eq!(contents(folder.path()), before);
+}
+
+#[test]
+fn explain_analyze_writes_nothing() {
+    let (folder, db) = (TempDir::new().unwrap(), Fixture::new(PETS));
+    let copy = format!("COPY pets TO '{}/a.csv'", folder.path().display());
+    for statement in [&copy, "INSERT INTO owners VALUES (1, 'Di', NULL)"] {
+        let statement = format!("EXPLAIN ANALYZE {statement}");
+        assert!(db.error(&statement).to_string().contains("a statement that writes"));
+        assert!(db.wait(db.environment.sql(&statement)).is_err());
+    }
+    assert_eq!(contents(folder.path()), [""; 0]);
+    db.check("SELECT count(*) FROM owners", &["3"]);
+}
+
+#[test]
+fn no_rows_make_an_empty_folder() {
+    let (folder, db) = (TempDir::new().unwrap(), Fixture::new(PETS));
+    db.execute(&set(
+        &folder,
+        &["COPY (SELECT * FROM pets WHERE age > 9) TO '@/out/' STORED AS CSV PARTITIONED BY (age)"],
+    ));
+    assert_eq!(contents(folder.path()), ["out: []"]);
 }
 
 #[test]

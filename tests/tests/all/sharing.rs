@@ -171,6 +171,22 @@ fn a_block_computes_nothing_that_would_fail_on_another_readers_rows() {
     }
 }
 
+#[test]
+fn what_guards_a_readers_filter_from_an_error_guards_the_block_too() {
+    let db = sharing(Share::Always);
+    db.execute("CREATE TABLE mixed AS SELECT a AS id, a AS k, CASE WHEN a IN (1, 2) THEN '7' ELSE 'x' END AS s FROM t");
+    for (view, [first, second]) in [
+        ("SELECT id, k, s FROM mixed JOIN t ON a = id", ["s::int > 5", "s::int > 5"]),
+        ("SELECT k, sum(s::int) AS x FROM mixed GROUP BY k", ["x > 0", "x > 1"]),
+        ("SELECT id, k, s::int AS x FROM mixed", ["x > 0", "x > 1"]),
+        ("SELECT id, k, s::int AS x FROM mixed", ["x > 0", "x > 0"]),
+    ] {
+        let readers =
+            format!("SELECT k FROM v WHERE k = 1 AND {first} UNION ALL SELECT k FROM v WHERE k = 2 AND {second}");
+        db.check(&format!("WITH v AS ({view}) {readers}"), &["1", "2"]);
+    }
+}
+
 /// Small batches, and so little memory that a spool must spill.
 fn cramped(share: Share) -> (TempDir, Fixture) {
     let (folder, db) = (TempDir::new().unwrap(), sharing(share));
