@@ -20,6 +20,7 @@
 
 mod arena;
 mod builder;
+mod change;
 mod class;
 mod column_set;
 mod data_type;
@@ -36,9 +37,11 @@ mod sample;
 mod stack;
 mod statistics;
 mod table;
+mod time;
 mod value;
 
 pub use builder::Builder;
+pub use change::{ChangeKind, ChangeKinds};
 pub use class::ClassId;
 pub use column_set::ColumnSet;
 pub use data_type::{DataType, TextLayout, TimeUnit};
@@ -58,4 +61,5 @@ pub use sample::{NO_ROW, RowSet, Sample, SampledColumn};
 pub use stack::with_stack;
 pub use statistics::{ColumnStatistics, TableStatistics};
 pub use table::{Enforcement, ForeignKey, KeyKind, Nullability, Table, TableColumn, TableKey, TableKind};
+pub use time::{PROCESSING_TIME, Watermark, WindowAssignment, WindowBound};
 pub use value::Value;

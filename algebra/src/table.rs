@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{DataType, Error, Handle, Result, TableStatistics};
+use crate::{DataType, Error, Handle, Result, TableStatistics, Watermark};
 
 /// A table as the catalog describes it.
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Table {
     pub source: Option<Handle>,
     /// Where its rows come from.
     pub kind: TableKind,
+    /// Its event time, if it has one. A plan for streams then reads it as a stream.
+    pub watermark: Option<Watermark>,
 }
 
 /// Where the rows of a table come from.
@@ -35,6 +37,8 @@ pub enum TableKind {
     Stored,
     /// From the last round of the recursive query that encloses the scan.
     LoopVariable,
+    /// From outside the query, over time, and maybe without end.
+    Stream,
 }
 
 /// A column of a table.
@@ -131,6 +135,7 @@ impl Table {
             statistics: Arc::default(),
             source: None,
             kind: TableKind::Stored,
+            watermark: None,
         }
     }
 

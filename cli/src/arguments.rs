@@ -2,6 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use vaterite_datafusion::AnalyzeOptions;
@@ -98,6 +99,15 @@ pub(crate) struct Input {
     /// Who plans
     #[arg(long, value_enum, default_value_t)]
     pub(crate) optimizer: Optimizer,
+    /// What queries are planned as; one that reads an unbounded table is always a stream
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) mode: Mode,
+    /// Let a stream forget a key that has not changed for so long, as in `30s` or `2h`
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub(crate) state_ttl: Option<Duration>,
+    /// The most memory for operators and the state of streams, as in `512M` or `4G` [default: no limit]
+    #[arg(long, value_name = "SIZE", value_parser = bytes)]
+    pub(crate) memory_limit: Option<usize>,
     /// What plans are priced for
     #[arg(long, value_enum, default_value_t)]
     pub(crate) cost_model: CostModel,
@@ -117,6 +127,26 @@ pub(crate) struct Input {
 
 /// Flink's limit.
 const MOST_PARTITIONS: i64 = 32_768;
+
+/// Every unit is a power of 1,024, however it is spelled.
+fn bytes(text: &str) -> Result<usize, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = unit.to_ascii_uppercase();
+    let power = ["", "K", "M", "G", "T"].iter().zip(0..).find(|(it, _)| **it == unit.trim_end_matches(['I', 'B']));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some((_, power))) if number > 0.0 => Ok((number * 1024f64.powi(power)) as usize),
+        _ => Err("expected a size, as in 512M or 4G"),
+    }
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Mode {
+    /// The result, once all input is read
+    #[default]
+    Batch,
+    /// A line for each change of the result; files and tables are replayed in order
+    Stream,
+}
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum CostModel {
@@ -167,10 +197,10 @@ pub(crate) enum PlanFormat {
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum RowFormat {
-    /// A table
+    /// A table, or a line for each change of a stream
     #[default]
     Text,
-    /// A line for each query
+    /// A line for each query, or for each change of a stream
     Json,
     /// A header, then a line for each row
     Csv,
@@ -181,6 +211,15 @@ impl From<CostModel> for vaterite_planner::cost::CostModel {
         match model {
             CostModel::Local => Self::local(),
             CostModel::Distributed => Self::distributed(),
+        }
+    }
+}
+
+impl From<Mode> for vaterite_datafusion::Mode {
+    fn from(mode: Mode) -> Self {
+        match mode {
+            Mode::Batch => Self::Batch,
+            Mode::Stream => Self::Stream,
         }
     }
 }

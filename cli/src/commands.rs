@@ -2,14 +2,18 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use futures::TryStreamExt;
 use vaterite_datafusion::{Error, Options, Statement, Statistics, TableEnvironment, Trace};
 use vaterite_planner::{Budget, Planner};
 
 use crate::arguments::{Input, PlanFormat, RowFormat};
 use crate::failure::Failure;
+use crate::interrupt::Interrupt;
 use crate::render::{csv, json, text};
+use crate::streams;
 
 /// Statements, and what errors call their source.
 struct Script {
@@ -44,7 +48,7 @@ impl Script {
     }
 }
 
-async fn environment(input: &Input, trace: Trace) -> Result<TableEnvironment, Failure> {
+async fn environment(input: &Input, trace: Trace, interrupt: &Interrupt) -> Result<Arc<TableEnvironment>, Failure> {
     let planner = input
         .disable_rule
         .iter()
@@ -56,7 +60,13 @@ async fn environment(input: &Input, trace: Trace) -> Result<TableEnvironment, Fa
     if let Some(partitions) = input.parallelism {
         options.session = options.session.with_target_partitions(partitions.into());
     }
-    let environment = TableEnvironment::new(options.with_planner(planner).with_trace(trace));
+    if let Some(bytes) = input.memory_limit {
+        options.runtime =
+            Some(RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0).build_arc().map_err(Error::from)?);
+    }
+    (options.mode, options.state_ttl) = (input.mode.into(), input.state_ttl);
+    let environment = Arc::new(TableEnvironment::new(options.with_planner(planner).with_trace(trace)));
+    interrupt.watch(&environment);
     input.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
     let Some(path) = &input.stats else {
         declare(&environment, &input.schema).await?;
@@ -103,11 +113,12 @@ pub(crate) async fn explain(
     figures: Figures,
     stages: Stages,
     trace: Trace,
+    interrupt: &Interrupt,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let script = Script::of(input)?;
-    let environment = environment(input, trace).await?;
-    for statement in &script.statements {
+    let environment = environment(input, trace, interrupt).await?;
+    for statement in script.statements.iter().take_while(|_| !interrupt.has_stopped_streams()) {
         let explained = match figures {
             Figures::Estimated => environment.explain(statement).await,
             Figures::Actual => environment.explain_analyze(statement).await,
@@ -125,29 +136,38 @@ pub(crate) async fn explain(
     Ok(())
 }
 
-pub(crate) async fn run(input: &Input, format: RowFormat, out: &mut impl Write) -> Result<(), Failure> {
+pub(crate) async fn run(
+    input: &Input,
+    format: RowFormat,
+    interrupt: &Interrupt,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
     let script = Script::of(input)?;
-    let environment = environment(input, Trace::Off).await?;
-    for statement in &script.statements {
-        let blame = script.blame(statement);
-        let Some(run) = environment.run(statement).await.map_err(&blame)? else { continue };
-        if let (RowFormat::Text | RowFormat::Csv, Some(reason)) = (format, run.fallback()) {
-            // A note that cannot be written must not cost the result.
-            let _ =
-                writeln!(io::stderr(), "note: {}:{}: left to stock planning: {reason}", script.name, statement.place());
-        }
-        match format {
-            RowFormat::Text => text::result(&run.collect().await.map_err(&blame)?, out)?,
-            RowFormat::Json => json::result(&run.collect().await.map_err(&blame)?, out)?,
-            RowFormat::Csv => {
-                csv::header(&run.schema(), out)?;
-                let mut batches = run.stream().map_err(&blame)?;
-                while let Some(batch) = batches.try_next().await.map_err(&blame)? {
-                    csv::rows(&batch, out)?;
+    let environment = environment(input, Trace::Off, interrupt).await?;
+    for statement in script.statements.iter().take_while(|_| !interrupt.has_stopped_streams()) {
+        let place = format!("{}:{}", script.name, statement.place());
+        let work = async {
+            let blame = script.blame(statement);
+            let Some(run) = environment.run(statement).await.map_err(&blame)? else { return Ok(()) };
+            if let (RowFormat::Text | RowFormat::Csv, Some(reason)) = (format, run.fallback()) {
+                // A note that cannot be written must not cost the result.
+                let _ = writeln!(io::stderr(), "note: {place}: left to stock planning: {reason}");
+            }
+            match format {
+                _ if run.is_stream() => streams::print_changes(run, format, &blame, out).await?,
+                RowFormat::Text => text::result(&run.collect().await.map_err(&blame)?, out)?,
+                RowFormat::Json => json::result(&run.collect().await.map_err(&blame)?, out)?,
+                RowFormat::Csv => {
+                    csv::header(&run.schema(), out)?;
+                    let mut batches = run.stream().map_err(&blame)?;
+                    while let Some(batch) = batches.try_next().await.map_err(&blame)? {
+                        csv::rows(&batch, out)?;
+                    }
                 }
             }
-        }
-        out.flush()?;
+            out.flush().map_err(Failure::from)
+        };
+        streams::reporting_late_rows(&environment, &place, work).await?;
     }
     Ok(())
 }

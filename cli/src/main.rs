@@ -7,6 +7,7 @@ mod demo;
 mod failure;
 mod interrupt;
 mod render;
+mod streams;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -45,24 +46,18 @@ fn execute(command: Command) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(Failure::Start)?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let outcome = runtime.block_on(interrupt::unless_interrupted(async {
+    let interrupt = interrupt::Interrupt::default();
+    let outcome = runtime.block_on(interrupt.around(async {
         match command {
             Command::Demo { dispatch } => demo::show(dispatch.into(), &mut out).await,
             Command::Explain { input, format, analyze, phases, stages } => {
                 let stages = if stages { commands::Stages::Shown } else { commands::Stages::Hidden };
                 let figures = if analyze { commands::Figures::Actual } else { commands::Figures::Estimated };
-                commands::explain(
-                    &input,
-                    format,
-                    figures,
-                    stages,
-                    if phases { Trace::Phases } else { Trace::Off },
-                    &mut out,
-                )
-                .await
+                let trace = if phases { Trace::Phases } else { Trace::Off };
+                commands::explain(&input, format, figures, stages, trace, &interrupt, &mut out).await
             }
             Command::Analyze(arguments) => analyze::analyze(&arguments).await,
-            Command::Run { input, format } => commands::run(&input, format, &mut out).await,
+            Command::Run { input, format } => commands::run(&input, format, &interrupt, &mut out).await,
         }
     }));
     // After a failure or a closed pipe, a query may still be at work.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use datafusion::arrow::datatypes::SchemaRef;
@@ -21,9 +22,10 @@ use crate::import::import;
 use crate::job::Sink;
 use crate::pipeline::Pipeline;
 use crate::statements::{Interpreter, Purpose, Work, has_effect};
+use crate::streams::{self, Supervision};
 use crate::{
-    AnalyzeOptions, Error, Explanation, Options, QueryResult, Result, Run, StaleTable, Statement, Statistics, Table,
-    statistics,
+    AnalyzeOptions, Error, Explanation, Options, QueryResult, Result, Rows, Run, StaleTable, Statement, Statistics,
+    Table, statistics,
 };
 
 /// A catalog of tables and views, and the means to plan and run SQL over them.
@@ -38,6 +40,7 @@ pub struct TableEnvironment {
     changing: tokio::sync::Mutex<()>,
     /// The sinks that the Table API has recorded.
     pub(crate) recorded: parking_lot::Mutex<Vec<Sink>>,
+    supervision: Supervision,
 }
 
 impl TableEnvironment {
@@ -53,7 +56,9 @@ impl TableEnvironment {
         let mut state = SessionStateBuilder::new_with_default_features().with_config(config);
         state.runtime_env().clone_from(&options.runtime);
         let context = SessionContext::new_with_state(state.with_catalog_list(Arc::new(catalogs)).build());
-        Self { options, context, catalog, changing: tokio::sync::Mutex::new(()), recorded: Default::default() }
+        streams::functions::all().for_each(|function| context.register_udf(function));
+        let (changing, recorded, supervision) = Default::default();
+        Self { options, context, catalog, changing, recorded, supervision }
     }
 
     /// The chain of metadata providers.
@@ -93,7 +98,17 @@ impl TableEnvironment {
         self.catalog.insert(name, Entry::Table(Arc::new(CatalogTable::new(name, storage))))
     }
 
+    /// Makes a table of a collection or a stream of structs.
+    pub fn register_rows<T>(&self, name: &str, rows: Rows<T>) -> Result<()>
+    where
+        T: serde::Serialize + serde::de::DeserializeOwned + Send + 'static,
+    {
+        self.catalog.insert(name, Entry::Table(Arc::new(rows.into_table(name)?)))
+    }
+
     /// Makes a table or a view of any provider. Its constraints count as enforced keys.
+    ///
+    /// If its scans are unbounded, the queries that read it run as streams.
     pub fn register_provider(&self, name: &str, provider: Arc<dyn TableProvider>) -> Result<()> {
         self.catalog.insert(name, Entry::of(name, provider))
     }
@@ -248,6 +263,19 @@ impl TableEnvironment {
         pipeline.explain(self.interpreter(&pipeline, Purpose::Explain).outputs_to_explain(job).await?).await
     }
 
+    /// Ends each stream over an unbounded table that has been planned, and says whether there was one.
+    ///
+    /// It reads no more, passes on what it has read, and then ends as usual: a job writes its outputs. Windows that
+    /// are still open are not emitted.
+    pub fn stop_streams(&self) -> bool {
+        self.supervision.stop.send(()).is_ok()
+    }
+
+    /// How many rows its streams have dropped so far, for coming behind the watermark.
+    pub fn late_rows(&self) -> u64 {
+        self.supervision.late_rows.load(Ordering::Relaxed)
+    }
+
     /// [`declare`](Self::declare) for each statement of `script`, up to the first error.
     pub async fn declare_script(&self, script: &str) -> Result<()> {
         for statement in Statement::split(script) {
@@ -303,7 +331,7 @@ impl TableEnvironment {
 
     pub(crate) fn pipeline(&self) -> Pipeline<'_> {
         let start = Instant::now();
-        Pipeline::new(self.context.state(), &self.options, start)
+        Pipeline::new(self.context.state(), &self.options, self.supervision.clone(), start)
     }
 
     fn interpreter<'a>(&'a self, pipeline: &'a Pipeline<'a>, purpose: Purpose) -> Interpreter<'a> {

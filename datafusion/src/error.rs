@@ -49,6 +49,14 @@ pub enum Error {
         /// One offending value.
         cause: String,
     },
+    /// Rows and a Rust type do not fit each other.
+    #[error("cannot convert between rows and `{rust_type}`: {cause}")]
+    Conversion {
+        /// The name of the type.
+        rust_type: &'static str,
+        /// What is wrong.
+        cause: String,
+    },
     /// Valid, but beyond what Vaterite does.
     #[error("not supported: {0}")]
     Unsupported(String),
@@ -90,6 +98,10 @@ impl Error {
         Self::Write { path: path.to_owned(), cause: cause.to_string() }
     }
 
+    pub(crate) fn conversion<T>(cause: serde_arrow::Error) -> Self {
+        Self::Conversion { rust_type: std::any::type_name::<T>(), cause: cause.to_string() }
+    }
+
     pub(crate) fn sql(message: impl Into<String>) -> Self {
         Self::Sql { place: None, message: message.into() }
     }
@@ -123,10 +135,12 @@ impl From<DataFusionError> for Error {
             other => other,
         };
         // Operators with several readers wrap an error to share it.
-        if let DataFusionError::External(cause) = error.find_root()
-            && let Some(Self::NoData(table)) = cause.downcast_ref()
-        {
-            return Self::NoData(table.clone());
+        if let DataFusionError::External(cause) = error.find_root() {
+            match cause.downcast_ref() {
+                Some(Self::NoData(table)) => return Self::NoData(table.clone()),
+                Some(Self::File { path, cause }) => return Self::file(path, cause),
+                _ => {}
+            }
         }
         let first = error.iter().next().unwrap_or(&error);
         match first.find_root() {
@@ -148,12 +162,6 @@ impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         DataFusionError::from(error).into()
     }
-}
-
-/// What the readers of a task are told when `who` has panicked.
-pub(crate) fn of_panic(who: &str, payload: &(dyn std::any::Any + Send)) -> DataFusionError {
-    let cause = payload.downcast_ref::<&str>().copied().or_else(|| payload.downcast_ref::<String>().map(|it| &**it));
-    DataFusionError::Internal(format!("{who} panicked: {}", cause.unwrap_or("no cause was given")))
 }
 
 /// The cause alone, without the names of the rules that passed it on.

@@ -7,9 +7,9 @@ use std::time::Duration;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use hashbrown::HashSet;
-use vaterite_algebra::{ColumnSet, Job, NodeId, Operator, with_stack};
-use vaterite_metadata::{Backend, Counters, OutputBytes, Query, RowCount, Source, UniqueKeys};
-use vaterite_planner::cost::{Costs, CumulativeCost, OwnCost, Pricing, Ranking};
+use vaterite_algebra::{ChangeKinds, ColumnSet, Job, NodeId, Operator, with_stack};
+use vaterite_metadata::{Backend, Counters, OutputBytes, Query, RowCount, Source, TimeAttributes, UniqueKeys};
+use vaterite_planner::cost::{Costs, CumulativeCost, OwnCost, Ranking};
 use vaterite_planner::{Optimized, Stage, StopReason};
 
 use crate::Result;
@@ -82,6 +82,10 @@ pub struct PlanNode {
     pub cost: Option<Costs>,
     /// Sets of columns, by name, on which no two rows agree.
     pub unique_keys: Vec<Vec<String>>,
+    /// In a plan for streams, the changes that it emits.
+    pub changes: Option<ChangeKinds>,
+    /// In a plan for streams, its columns that are event time or processing time.
+    pub time_attributes: Vec<String>,
     /// Its inputs, then the subqueries of its expressions. A repeated node has them the first time only.
     pub inputs: Vec<PlanNode>,
 }
@@ -153,12 +157,12 @@ impl PlanNode {
     }
 
     pub(crate) fn annotated(query: &Query<'_>, optimized: &Optimized) -> Result<Self> {
-        Self::of_node(query, &optimized.pricing, optimized.root, Role::Input, &mut HashSet::new())
+        Self::of_node(query, optimized, optimized.root, Role::Input, &mut HashSet::new())
     }
 
     fn of_node(
         query: &Query<'_>,
-        pricing: &Pricing,
+        optimized: &Optimized,
         id: NodeId,
         role: Role,
         seen: &mut HashSet<NodeId>,
@@ -169,14 +173,15 @@ impl PlanNode {
         if seen.insert(id) {
             let subqueries = plan.subqueries(id).into_iter().map(|root| (root, Role::Subquery));
             for (input, role) in node.inputs().iter().map(|&input| (input, Role::Input)).chain(subqueries) {
-                inputs.push(with_stack(|| Self::of_node(query, pricing, input, role, seen))?);
+                inputs.push(with_stack(|| Self::of_node(query, optimized, input, role, seen))?);
             }
         }
         let names = |key: &ColumnSet| {
             let in_order = node.columns().iter().filter(|&&column| key.contains(column));
             in_order.map(|&column| plan.column(column).name().to_owned()).collect()
         };
-        let rows = query.get(RowCount, id)?;
+        let (rows, pricing, changes) = (query.get(RowCount, id)?, &optimized.pricing, optimized.changes(id));
+        let times = changes.map(|_| query.get(TimeAttributes, id)).transpose()?.unwrap_or_default();
         Ok(Self {
             id: id.get(),
             op: node.class().to_string(),
@@ -189,6 +194,8 @@ impl PlanNode {
             own_cost: Some(query.ask(OwnCost, id, pricing.clone())?),
             cost: Some(query.ask(CumulativeCost, id, pricing.clone())?),
             unique_keys: query.get(UniqueKeys, id)?.strict().map(names).collect(),
+            changes,
+            time_attributes: names(&times.iter().map(|&(column, _)| column).collect()),
             inputs,
         })
     }
@@ -219,6 +226,8 @@ impl PlanNode {
             own_cost: None,
             cost: None,
             unique_keys: Vec::new(),
+            changes: None,
+            time_attributes: Vec::new(),
             inputs: Vec::new(),
         }
     }

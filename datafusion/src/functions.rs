@@ -34,7 +34,7 @@ const STRICT: &[&str] = &[
     "abs", "ascii", "bit_length", "btrim", "ceil", "character_length", "chr", "date_part", "date_trunc", "ends_with",
     "exp", "floor", "initcap", "left", "ln", "log10", "log2", "lower", "lpad", "ltrim", "octet_length", "power",
     "repeat", "replace", "reverse", "right", "round", "rpad", "rtrim", "signum", "split_part", "sqrt", "starts_with",
-    "strpos", "substr", "upper",
+    "strpos", "substr", "upper", "window_end", "window_start", "window_time",
 ];
 
 /// How to call a [`Function`] in DataFusion.
@@ -71,7 +71,7 @@ impl Template {
 pub(crate) fn scalar(function: &Arc<ScalarUDF>) -> Function {
     let nulls = match function.name() {
         "coalesce" | "nvl" | "greatest" | "least" => NullBehavior::WhenAllNull,
-        "random" | "now" | "current_date" | "pi" | "uuid" => NullBehavior::Never,
+        "random" | "now" | "current_date" | "pi" | "proctime" | "uuid" => NullBehavior::Never,
         name if STRICT.contains(&name) => NullBehavior::Propagates,
         _ => NullBehavior::Unknown,
     };

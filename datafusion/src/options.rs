@@ -1,6 +1,7 @@
 //! How an environment plans.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionConfig;
@@ -13,6 +14,10 @@ use vaterite_planner::Planner;
 pub struct Options {
     /// Who plans.
     pub optimizer: Optimizer,
+    /// What queries are planned as.
+    pub mode: Mode,
+    /// How long a stream keeps the state of a key after its last change, if not for ever.
+    pub state_ttl: Option<Duration>,
     /// How metadata calls are dispatched.
     pub backend: Backend,
     /// Who answers them.
@@ -38,6 +43,17 @@ pub enum Optimizer {
     Stock,
 }
 
+/// What queries are planned as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// As batch jobs, unless they read an unbounded table.
+    #[default]
+    Batch,
+    /// As streams. Files and tables in memory are replayed in order.
+    Stream,
+}
+
 /// How much `explain` records of the way to a plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -53,6 +69,8 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             optimizer: Optimizer::default(),
+            mode: Mode::default(),
+            state_ttl: None,
             backend: Backend::Jit,
             providers: Providers::built_in(),
             planner: Planner::new(),
@@ -68,6 +86,18 @@ impl Options {
     #[must_use]
     pub fn with_optimizer(self, optimizer: Optimizer) -> Self {
         Self { optimizer, ..self }
+    }
+
+    /// Chooses what queries are planned as.
+    #[must_use]
+    pub fn with_mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Lets streams forget a key that has not changed for so long. Its next row then counts as its first.
+    #[must_use]
+    pub fn with_state_ttl(self, time_to_live: Duration) -> Self {
+        Self { state_ttl: Some(time_to_live), ..self }
     }
 
     /// Chooses how metadata calls are dispatched.

@@ -10,7 +10,9 @@ use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::{Stream, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
+use vaterite_algebra::ChangeKind;
+use vaterite_stream::{Changes, StreamExec};
 
 use crate::{Error, Result};
 
@@ -43,6 +45,16 @@ pub struct QueryResult {
     pub fallback: Option<String>,
 }
 
+/// Rows, each with what it does to the result so far.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ChangeBatch {
+    /// One for each row.
+    pub kinds: Vec<ChangeKind>,
+    /// The rows.
+    pub rows: RecordBatch,
+}
+
 impl QueryResult {
     /// The number of rows.
     pub fn row_count(&self) -> usize {
@@ -66,7 +78,27 @@ impl Run {
         self.fallback.as_deref()
     }
 
+    /// Whether it was planned as a stream, so that its [`changes`](Self::changes) are what there is to see.
+    pub fn is_stream(&self) -> bool {
+        self.plan.is::<StreamExec>()
+    }
+
+    /// Runs the query, and yields its changes as they happen. A batch query only inserts.
+    ///
+    /// After each item, the changes of a stream add up to the answer over the input that it has read.
+    pub fn changes(self) -> Result<impl Stream<Item = Result<ChangeBatch>> + Send + Unpin> {
+        let schema = self.schema();
+        let changes = match self.plan.downcast_ref::<StreamExec>() {
+            Some(sink) => sink.changes(&self.task)?,
+            None => execute_stream(self.plan, self.task)?.map_ok(|rows| Changes::inserts(&rows)).boxed(),
+        };
+        let batch = move |changes: Changes| Ok(ChangeBatch { rows: changes.rows(&schema)?, kinds: changes.kinds });
+        Ok(changes.map(move |changes| changes.and_then(&batch).map_err(|error| blame_files(error, &self.paths))))
+    }
+
     /// Runs the query, and yields its rows as they come.
+    ///
+    /// A stream that may take rows back yields what its changes add up to, in no order, once its input has ended.
     pub fn stream(self) -> Result<impl Stream<Item = Result<RecordBatch>> + Send + Unpin> {
         let batches = execute_stream(self.plan, self.task)?;
         Ok(batches.map_err(move |error| blame_files(error, &self.paths)))

@@ -22,7 +22,7 @@ pub struct Place {
 }
 
 impl Place {
-    fn of(location: Location) -> Self {
+    pub(crate) fn of(location: Location) -> Self {
         Self { line: location.line, column: location.column }
     }
 }
@@ -43,11 +43,11 @@ pub struct Statement {
     pub(crate) members: Option<Vec<Statement>>,
 }
 
-fn is_blank(token: &TokenWithSpan) -> bool {
+pub(crate) fn is_blank(token: &TokenWithSpan) -> bool {
     matches!(token.token, Token::Whitespace(_))
 }
 
-fn is_word(token: &TokenWithSpan, word: &str) -> bool {
+pub(crate) fn is_word(token: &TokenWithSpan, word: &str) -> bool {
     matches!(&token.token, Token::Word(own) if own.quote_style.is_none() && own.value.eq_ignore_ascii_case(word))
 }
 
@@ -133,6 +133,7 @@ impl Statement {
             .tokens
             .clone()
             .map_err(|(place, cause)| Error::Sql { place: Some(place), message: format!("syntax error: {cause}") })?;
+        let tokens = crate::streams::syntax::restate(tokens)?;
         let mut parser =
             DFParserBuilder::new(tokens).with_dialect(&*dialect).with_recursion_limit(DEEPEST_NESTING).build()?;
         parser.parse_statements()?.pop_front().ok_or_else(|| Error::sql("the statement is empty"))

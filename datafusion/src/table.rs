@@ -174,7 +174,10 @@ impl<'e> Table<'e> {
         Ok(LogicalPlan::clone(&self.bound))
     }
 
-    fn then(&self, step: impl FnOnce(LogicalPlanBuilder) -> EngineResult<LogicalPlanBuilder>) -> Result<Self> {
+    pub(crate) fn then(
+        &self,
+        step: impl FnOnce(LogicalPlanBuilder) -> EngineResult<LogicalPlanBuilder>,
+    ) -> Result<Self> {
         Ok(Self { bound: Arc::new(step(LogicalPlanBuilder::from(self.bound.clone()))?.build()?), ..*self })
     }
 

@@ -1,10 +1,11 @@
-//! Owns a lane's machine code.
+//! Owns machine code, and compiles a lane's.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use cranelift_codegen::Context;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::ir::Signature;
+use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetFrontendConfig};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, default_libcall_names};
@@ -24,7 +25,30 @@ pub struct Code<R: Runtime> {
 }
 
 /// A module whose memory is freed with it, which `JITModule` alone does not do.
-struct Memory(ManuallyDrop<JITModule>);
+pub(crate) struct Memory(ManuallyDrop<JITModule>);
+
+impl Memory {
+    /// A module of its own for one function, with the context in which to write that.
+    pub(crate) fn declare(signature: fn(CallConv) -> Signature) -> Result<(Self, FuncId, Context), Error> {
+        let mut memory =
+            Self(ManuallyDrop::new(JITModule::new(JITBuilder::with_isa(target()?.clone(), default_libcall_names()))));
+        let mut context = memory.0.make_context();
+        context.func.signature = signature(memory.0.isa().default_call_conv());
+        let function = memory.0.declare_anonymous_function(&context.func.signature).map_err(codegen_error)?;
+        Ok((memory, function, context))
+    }
+
+    pub(crate) fn target_config(&self) -> TargetFrontendConfig {
+        self.0.target_config()
+    }
+
+    /// Compiles the function, and gives its address.
+    pub(crate) fn define(&mut self, function: FuncId, context: &mut Context) -> Result<*const u8, Error> {
+        self.0.define_function(function, context).map_err(codegen_error)?;
+        self.0.finalize_definitions().map_err(codegen_error)?;
+        Ok(self.0.get_finalized_function(function))
+    }
+}
 
 // SAFETY: a shared `Memory` gives no access to its module, which is only touched to drop it.
 unsafe impl Sync for Memory {}
@@ -32,7 +56,7 @@ unsafe impl Sync for Memory {}
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: the module is not used again. No function of it is running or can be called, since
-        // a machine holds on to a `Code` for as long as either is the case.
+        // a machine holds on to a `Code` for as long as either is the case, and a `Kernel` runs only while borrowed.
         unsafe { ManuallyDrop::take(&mut self.0).free_memory() }
     }
 }
@@ -81,14 +105,9 @@ struct Draft {
 
 impl Draft {
     fn new<R: Runtime>(lane: Lane, programs: &[Arc<Program<R>>]) -> Result<Self, Error> {
-        let builder = JITBuilder::with_isa(target()?.clone(), default_libcall_names());
-        let mut memory = Memory(ManuallyDrop::new(JITModule::new(builder)));
-        let module = &mut *memory.0;
-        let mut context = module.make_context();
-        context.func.signature = codegen::entry_signature(module.isa().default_call_conv());
-        let function = module.declare_anonymous_function(&context.func.signature).map_err(codegen_error)?;
-        let itself = module.declare_func_in_func(function, &mut context.func);
-        let lanes_needed = codegen::emit(&mut context.func, module.target_config(), itself, lane, programs)?;
+        let (mut memory, function, mut context) = Memory::declare(codegen::entry_signature)?;
+        let itself = memory.0.declare_func_in_func(function, &mut context.func);
+        let lanes_needed = codegen::emit(&mut context.func, memory.target_config(), itself, lane, programs)?;
         Ok(Self { memory, function, context, lanes_needed })
     }
 }
@@ -99,9 +118,7 @@ impl<R: Runtime> Code<R> {
     /// Classes that share a program, by pointer, share its code.
     pub fn compile(lane: Lane, programs: Vec<Arc<Program<R>>>) -> Result<Self, Error> {
         let Draft { mut memory, function, mut context, lanes_needed } = Draft::new(lane, &programs)?;
-        memory.0.define_function(function, &mut context).map_err(codegen_error)?;
-        memory.0.finalize_definitions().map_err(codegen_error)?;
-        let address = memory.0.get_finalized_function(function);
+        let address = memory.define(function, &mut context)?;
         // SAFETY: the function was compiled with `entry_signature`, which is `Entry` in the host's C convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry<R>>(address) };
         Ok(Self { lane, entry, lanes_needed, programs, _memory: memory })

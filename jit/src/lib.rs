@@ -8,6 +8,7 @@
 //! - A [`Program`] says how one class answers in one lane: a list of [`Step`]s, tried in order.
 //! - [`Code::compile`] turns a lane's programs into one recursive function.
 //! - A [`Runtime`] is the Rust side, to which that function escapes for anything rare.
+//! - A [`Kernel`] is something else: a filter and a projection over columns, as one loop, for `vaterite-stream`.
 //!
 //! The interface is safe: wrong ids, classes or lanes give wrong answers or errors, never undefined behaviour.
 
@@ -19,6 +20,7 @@ mod code;
 mod codegen;
 mod error;
 mod formula;
+mod kernel;
 mod machine;
 mod program;
 mod word;
@@ -27,6 +29,7 @@ pub use boundary::{Callback, Escape, Runtime};
 pub use code::{Code, is_supported};
 pub use error::Error;
 pub use formula::{Binary, Formula, Operand, Term, Unary};
+pub use kernel::{InputColumn, Kernel, OutputColumn, Scalar, ScalarOp, ScalarType};
 pub use machine::{LaneId, MAX_FIELDS, Machine, NO_NODE, Question, Slot, SlotIndex};
 pub use program::{Bounds, Keying, Lane, Program, Step};
 pub use word::Word;

@@ -73,8 +73,10 @@ impl Host for Plan {
 
     fn inputs(&self, node: NodeId) -> impl IntoIterator<Item = NodeId> {
         let node = self.node(node);
-        let group = node.inputs().is_empty().then(|| node.operator::<Group>()).flatten();
-        node.inputs().iter().copied().chain(group.into_iter().flat_map(Group::members))
+        // A fused operator is a group with an input, which its member reads too.
+        let group = node.operator::<Group>();
+        let inputs = if group.is_some() { &[] } else { node.inputs() };
+        inputs.iter().copied().chain(group.into_iter().flat_map(Group::members))
     }
 
     fn field(&self, node: NodeId, name: &str) -> Option<f64> {

@@ -8,20 +8,22 @@ use vaterite_metadata::Query;
 
 use crate::cost::Pricing;
 use crate::simplify::Truth;
-use crate::{Budget, Error, Result};
+use crate::{Budget, Convention, Error, Result};
 
 /// One run of a planner: the plan, the metadata query, the prices, and the engine's help in folding constants.
 pub struct Context<'a> {
     query: &'a Query<'a>,
     pricing: Pricing,
     pub(crate) budget: Budget,
+    /// What the plan is to run as.
+    pub(crate) convention: Convention,
     pub(crate) folder: Option<&'a dyn Fold>,
     pub(crate) simplified: RefCell<HashMap<(ExprId, Truth), ExprId>>,
 }
 
 impl<'a> Context<'a> {
     pub(crate) fn new(query: &'a Query<'a>, folder: Option<&'a dyn Fold>, pricing: Pricing, budget: Budget) -> Self {
-        Self { query, pricing, budget, folder, simplified: RefCell::default() }
+        Self { query, pricing, budget, convention: Convention::BATCH, folder, simplified: RefCell::default() }
     }
 
     /// The argument for asking what nodes cost in this run.

@@ -29,6 +29,14 @@ pub enum Error {
     /// A subquery reads its enclosing query in a place where no join can stand in for that.
     #[error("cannot decorrelate {0}")]
     Correlated(String),
+    /// An operator cannot keep its result up to date over a stream.
+    #[error("cannot run {operator} on a stream: {reason}")]
+    NotStreamable {
+        /// The operator, as text.
+        operator: String,
+        /// Why not.
+        reason: String,
+    },
     /// A broadcast was asked for with no receiver.
     #[error("a broadcast needs a replication factor of at least 1")]
     ZeroReplication,

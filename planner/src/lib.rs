@@ -41,6 +41,7 @@ mod sharing;
 mod simplify;
 mod stages;
 mod standard;
+mod stream;
 mod volcano;
 
 pub use budget::Budget;

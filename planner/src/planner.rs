@@ -4,13 +4,14 @@ use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use vaterite_algebra::{Fold, NodeId};
+use hashbrown::HashMap;
+use vaterite_algebra::{ChangeKinds, Fold, NodeId};
 use vaterite_metadata::Query;
 
 use crate::cost::{CostModel, Pricing, with_costs};
 use crate::rewrite::in_order;
-use crate::sharing::Program;
-use crate::{Budget, Context, Error, Phase, PhaseReport, Result, Share, standard};
+use crate::sharing::{Program, blocks_of};
+use crate::{Budget, Context, Convention, Error, Phase, PhaseReport, Result, Share, standard, stream};
 
 /// Turns a logical plan into a physical one, phase by phase.
 ///
@@ -24,6 +25,7 @@ pub struct Planner {
     cost_model: CostModel,
     budget: Budget,
     share: Share,
+    convention: Convention,
 }
 
 /// What a [`Planner`] made.
@@ -38,6 +40,14 @@ pub struct Optimized {
     pub blocks: Vec<NodeId>,
     /// The argument for asking what the nodes of the new plan cost.
     pub pricing: Pricing,
+    changes: HashMap<NodeId, ChangeKinds>,
+}
+
+impl Optimized {
+    /// The changes that a node of the new plan emits, if that is a plan [for streams](Planner::for_streams).
+    pub fn changes(&self, node: NodeId) -> Option<ChangeKinds> {
+        self.changes.get(&node).copied()
+    }
 }
 
 impl Default for Planner {
@@ -61,6 +71,7 @@ impl Planner {
             cost_model: CostModel::default(),
             budget: Budget::default(),
             share: Share::default(),
+            convention: Convention::BATCH,
         }
     }
 
@@ -82,6 +93,29 @@ impl Planner {
     /// Chooses when equal sub-plans are computed once.
     pub fn with_share(self, share: Share) -> Self {
         Self { share, ..self }
+    }
+
+    /// Plans for streams, unless it does already.
+    ///
+    /// It gains the phase `time` after `decorrelate`, and its `physical` phase is replaced. A last step, `fuse`, makes
+    /// calcs and top-Ns, and refuses what cannot run on a stream.
+    pub fn for_streams(mut self) -> Self {
+        if std::mem::replace(&mut self.convention, Convention::STREAM) == Convention::STREAM {
+            return self;
+        }
+        let after_decorrelation = self.position("decorrelate").map_or(0, |position| position + 1);
+        Arc::make_mut(&mut self.phases).insert(after_decorrelation, stream::time_phase());
+        match self.position("physical") {
+            Ok(position) => Arc::make_mut(&mut self.phases)[position] = stream::physical_phase(),
+            Err(_) => Arc::make_mut(&mut self.phases).push(stream::physical_phase()),
+        }
+        self.disabled.extend(stream::BATCH_ONLY_RULES.map(str::to_owned));
+        self
+    }
+
+    /// What its plans run as: [`Convention::BATCH`] or [`Convention::STREAM`].
+    pub fn convention(&self) -> Convention {
+        self.convention
     }
 
     /// Its phases, in order.
@@ -140,15 +174,22 @@ impl Planner {
         let own = (given.names().count() != completed.names().count())
             .then(|| Query::with_backend(query.plan(), &completed, query.backend()));
         let query = own.as_ref().unwrap_or(query);
-        let context = &Context::new(query, folder, self.cost_model.for_search(query, root)?, self.budget);
+        let mut context = Context::new(query, folder, self.cost_model.for_search(query, root)?, self.budget);
+        context.convention = self.convention;
+        let context = &context;
 
         let program = Program { context, phases: &self.phases, is_enabled: &|rule| !self.disabled.contains(rule) };
-        let (mut phases, blocks) = program.run_sharing(root, self.share)?;
+        let mut phases = program.run_sharing(root, self.share)?;
         for report in &mut phases {
             report.root = in_order(context.plan(), report.root, columns)?;
         }
-        let root = phases.last().map_or(root, |last| last.root);
-        Ok(Optimized { root, phases, blocks, pricing: context.pricing().for_plan(query.plan(), root) })
+        let (mut root, mut changes) = (phases.last().map_or(root, |last| last.root), HashMap::new());
+        if self.convention == Convention::STREAM {
+            phases.push(stream::final_phase().run(context, root, |_| true).inspect(|report| root = report.root)?);
+            changes = stream::changes_of_nodes(context, root)?;
+        }
+        let (blocks, pricing) = (blocks_of(query.plan(), root), context.pricing().for_plan(query.plan(), root));
+        Ok(Optimized { root, phases, blocks, pricing, changes })
     }
 
     fn position(&self, name: &str) -> Result<usize> {

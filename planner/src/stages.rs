@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Distribution, Exchange, Grouping, HashAggregate, HashJoin, Job, NodeId, Operator, Phases, Plan, Ref, Shipping,
-    Side, with_stack,
+    Side, StreamScan, with_stack,
 };
 
 use crate::Result;
@@ -17,7 +17,7 @@ pub struct Stage {
     pub number: usize,
     /// Its operators as text, each after those that it reads.
     pub content: Vec<String>,
-    /// How its rows reach their reader: `forward`, `single`, `broadcast`, `hash [keys]` and so on.
+    /// How its rows reach their reader: `forward`, `rebalance`, `single`, `broadcast`, `hash [keys]` and so on.
     pub ship_strategy: String,
 }
 
@@ -66,6 +66,10 @@ impl Cutter<'_> {
             if let Some(exchange) = node.operator::<Exchange>() {
                 return content.push(self.cut(node.inputs()[0], None, exchange.describe(plan)));
             }
+            if node.is_stream_operator() {
+                content.extend(self.inputs_of_stream_operator(id));
+                return content.push(line);
+            }
             if node.operator::<Ref>().is_some() {
                 content.push(self.cut(node.inputs()[0], None, FORWARD.to_owned()));
                 return content.push(line);
@@ -93,6 +97,22 @@ impl Cutter<'_> {
             }
             content.push(line);
         });
+    }
+
+    /// Each stream operator is a stage of its own, and so is the source that a scan reads.
+    fn inputs_of_stream_operator(&mut self, id: NodeId) -> Vec<String> {
+        let (plan, node) = (self.plan, self.plan.node(id));
+        if let Some(scan) = node.operator::<StreamScan>() {
+            let ship_strategy = if scan.is_rebalanced { "rebalance" } else { FORWARD }.to_owned();
+            let content = vec![format!("Source {}", scan.scan.table.name)];
+            self.stages.push(Stage { number: self.stages.len() + 1, content, ship_strategy });
+            return vec![format!("Read stage {}", self.stages.len())];
+        }
+        let read = |&input: &NodeId| match plan.node(input).operator::<Exchange>() {
+            Some(exchange) => self.cut(plan.node(input).inputs()[0], None, exchange.describe(plan)),
+            None => self.cut(input, None, FORWARD.to_owned()),
+        };
+        node.inputs().iter().map(read).collect()
     }
 
     /// How a join on computed keys ships its inputs.

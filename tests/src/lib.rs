@@ -1,11 +1,13 @@
 //! Fixtures for the tests that cross crates.
 
 pub mod fuzz;
+pub mod live;
 
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::file::properties::WriterProperties;
@@ -144,15 +146,15 @@ impl Fixture {
 
 /// The rows of `result`, each with spaces between its values.
 pub fn rows(result: &QueryResult) -> Vec<String> {
+    result.batches.iter().flat_map(rows_of).collect()
+}
+
+fn rows_of(batch: &RecordBatch) -> Vec<String> {
     let options = FormatOptions::default().with_null("NULL");
-    let mut rows = Vec::new();
-    for batch in &result.batches {
-        let format = |array| ArrayFormatter::try_new(array, &options).expect("every type can be shown");
-        let columns: Vec<_> = batch.columns().iter().map(|array| format(&**array)).collect();
-        let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(" ");
-        rows.extend((0..batch.num_rows()).map(row));
-    }
-    rows
+    let format = |array| ArrayFormatter::try_new(array, &options).expect("every type can be shown");
+    let columns: Vec<_> = batch.columns().iter().map(|array| format(&**array)).collect();
+    let row = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(" ");
+    (0..batch.num_rows()).map(row).collect()
 }
 
 /// DataFusion's plan as indented text.

@@ -13,6 +13,10 @@ pub struct Group {
 }
 
 impl Group {
+    pub(super) fn of(first: NodeId) -> Self {
+        Self { members: RwLock::new(vec![first]) }
+    }
+
     /// The members, the oldest first.
     pub fn members(&self) -> Vec<NodeId> {
         self.members.read().clone()
@@ -68,13 +72,12 @@ impl Operator for Cut {
 impl Plan {
     /// A new leaf that stands for `member`.
     pub fn add_cut(&self, member: NodeId) -> Result<NodeId> {
-        Ok(self
-            .add_stand_in(Cut { group: Group { members: RwLock::new(vec![member]) }, member }, self.try_node(member)?))
+        Ok(self.add_stand_in(Cut { group: Group::of(member), member }, self.try_node(member)?))
     }
 
     /// A new group with the one member `first`.
     pub fn add_group(&self, first: NodeId) -> Result<NodeId> {
-        Ok(self.add_stand_in(Group { members: RwLock::new(vec![first]) }, self.try_node(first)?))
+        Ok(self.add_stand_in(Group::of(first), self.try_node(first)?))
     }
 
     /// Replaces the members of `group`, the oldest first. Each must have the group's columns.

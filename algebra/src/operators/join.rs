@@ -141,6 +141,20 @@ impl Join {
         plan.conjuncts(self.condition).filter_map(|conjunct| EquiKey::of(plan, conjunct, left, right))
     }
 
+    /// Those of the keys that compare two columns of one type, the left one first, each with its conjunct.
+    pub fn column_keys<'a>(
+        &self,
+        plan: &'a Plan,
+        left: &'a ColumnSet,
+        right: &'a ColumnSet,
+    ) -> impl Iterator<Item = ([ColumnId; 2], ExprId)> + use<'a> {
+        plan.conjuncts(self.condition).filter_map(|conjunct| {
+            let key = EquiKey::of(plan, conjunct, left, right)?;
+            let (left, right) = (plan.expr(key.left), plan.expr(key.right));
+            (left.data_type() == right.data_type()).then_some(([left.as_column()?, right.as_column()?], conjunct))
+        })
+    }
+
     /// The key of a plain `NOT IN`: an anti join whose whole condition is `(a = b) IS NOT FALSE`.
     pub fn null_aware_key(&self, plan: &Plan, left: &ColumnSet, right: &ColumnSet) -> Option<EquiKey> {
         match (self.kind, plan.expr(self.condition).parts()) {

@@ -11,6 +11,23 @@ macro_rules! child_of_any_node {
     };
 }
 
+/// States that an operator is a sub-class of the one in its field `$parent`.
+macro_rules! computes {
+    ($parent:ident: $class:ty) => {
+        type Parent = $class;
+
+        fn parent(&self) -> &$class {
+            &self.$parent
+        }
+
+        fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
+            let mut mapped = self.clone();
+            mapped.$parent = self.$parent.map_expressions(map)?;
+            Some(mapped)
+        }
+    };
+}
+
 mod aggregate;
 mod exchange;
 mod filter;
@@ -25,6 +42,7 @@ mod scan;
 mod set_operation;
 mod sharing;
 mod sort;
+mod stream;
 mod values;
 mod window;
 
@@ -42,8 +60,12 @@ pub use self::physical::{
 pub use self::project::Project;
 pub use self::scan::Scan;
 pub use self::set_operation::{SetKind, SetOperation};
-pub use self::sharing::{Job, Ref, Sink};
+pub use self::sharing::{Accepts, Job, Ref, Sink};
 pub use self::sort::{Direction, NullOrder, Sort, SortKey};
+pub use self::stream::{
+    StreamCalc, StreamExchange, StreamGroupAggregate, StreamIntervalJoin, StreamJoin, StreamScan, StreamSink,
+    StreamTableJoin, StreamTopN, StreamUnion, StreamWindowAggregate,
+};
 pub use self::values::Values;
 pub use self::window::{Frame, FrameBound, FrameUnit, Window, WindowCall};
 use crate::class::Registry;

@@ -128,23 +128,6 @@ impl Presorted {
     }
 }
 
-/// States that an operator is a sub-class of the one in its field `$parent`.
-macro_rules! computes {
-    ($parent:ident: $class:ty) => {
-        type Parent = $class;
-
-        fn parent(&self) -> &$class {
-            &self.$parent
-        }
-
-        fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
-            let mut mapped = self.clone();
-            mapped.$parent = self.$parent.map_expressions(map)?;
-            Some(mapped)
-        }
-    };
-}
-
 impl Operator for HashJoin {
     const NAME: &'static str = "HashJoin";
     computes!(join: Join);

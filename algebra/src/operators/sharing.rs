@@ -50,12 +50,30 @@ pub struct Sink {
     pub target: Arc<str>,
     /// The columns of the input that are written, in order.
     pub columns: Vec<ColumnId>,
+    /// Which changes it can take, if its input is a stream.
+    pub accepts: Accepts,
+}
+
+/// Which changes a [`Sink`] can take.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Accepts {
+    /// Rows are only ever added, as to a file.
+    Inserts,
+    /// All. It finds the old row of an update by these columns, where they are an upsert key.
+    Upserts(Vec<ColumnId>),
 }
 
 impl Sink {
-    /// Writes `columns` to `target`.
+    /// Appends `columns` to `target`.
     pub fn new(target: &str, columns: Vec<ColumnId>) -> Self {
-        Self { target: target.into(), columns }
+        Self { target: target.into(), columns, accepts: Accepts::Inserts }
+    }
+
+    /// States which changes it can take.
+    #[must_use]
+    pub fn accepting(self, accepts: Accepts) -> Self {
+        Self { accepts, ..self }
     }
 }
 

@@ -6,7 +6,7 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::record_batch::RecordBatch;
 use serde::Serialize;
 use serde_json::{Value, json};
-use vaterite_datafusion::{ActualRows, Explanation, PlanNode, QueryResult, Role};
+use vaterite_datafusion::{ActualRows, ChangeBatch, Explanation, PlanNode, QueryResult, Role};
 use vaterite_planner::cost::{Costs, Factor, Ranking};
 
 use super::milliseconds;
@@ -56,6 +56,10 @@ struct Node<'a> {
     own_cost: Option<Value>,
     cost: Option<Value>,
     unique_keys: &'a [Vec<String>],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time_attributes: Option<&'a [String]>,
 }
 
 /// What a run found of a node.
@@ -148,6 +152,8 @@ fn fields(node: &PlanNode, ranking: Option<Ranking>) -> Node<'_> {
         own_cost: priced(node.own_cost),
         cost: priced(node.cost),
         unique_keys: &node.unique_keys,
+        changes: node.changes.map(|kinds| kinds.iter().map(|kind| kind.to_string()).collect()),
+        time_attributes: node.changes.map(|_| &*node.time_attributes),
     }
 }
 
@@ -168,7 +174,12 @@ fn open(object: &impl Serialize, next: &str, out: &mut impl Write) -> io::Result
 pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), Failure> {
     // Encoded ahead of writing, so that a value that cannot be leaves no half line.
     let mut encoded = Vec::new();
-    result.batches.iter().try_for_each(|batch| rows(batch, &mut encoded))?;
+    for batch in &result.batches {
+        rows(batch, |_, row| {
+            encoded.extend((!encoded.is_empty()).then_some(b','));
+            encoded.write_all(row)
+        })?;
+    }
     let columns: Vec<&String> = result.schema.fields().iter().map(|field| field.name()).collect();
     open(&json!({ "columns": columns }), "rows", out)?;
     out.write_all(b"[")?;
@@ -178,13 +189,23 @@ pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), F
     Ok(writeln!(out, r#"],"planning_ms":{planning},"execution_ms":{execution},"fallback":{fallback}}}"#)?)
 }
 
-fn rows(batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), Failure> {
+pub(crate) fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failure> {
+    rows(&changes.rows, |position, row| {
+        write!(out, r#"{{"op":"{}","row":"#, changes.kinds[position])?;
+        out.write_all(row)?;
+        out.write_all(b"}\n")
+    })
+}
+
+/// Gives `visit` the position of each row, and the row as an array.
+fn rows(batch: &RecordBatch, mut visit: impl FnMut(usize, &[u8]) -> io::Result<()>) -> Result<(), Failure> {
     let options = EncoderOptions::default().with_explicit_nulls(true);
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let encoders = columns.map(|(field, array)| Ok((make_encoder(field, array, &options)?, array.logical_nulls())));
     let mut encoders = encoders.collect::<Result<Vec<_>, Failure>>()?;
+    let out = &mut vec![b'['];
     for row in 0..batch.num_rows() {
-        out.extend_from_slice(if out.is_empty() { b"[" } else { b",[" });
+        out.truncate(1);
         for (position, (encoder, nulls)) in encoders.iter_mut().enumerate() {
             if position > 0 {
                 out.push(b',');
@@ -195,6 +216,7 @@ fn rows(batch: &RecordBatch, out: &mut Vec<u8>) -> Result<(), Failure> {
             }
         }
         out.push(b']');
+        visit(row, out)?;
     }
     Ok(())
 }

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use datafusion::arrow::record_batch::RecordBatch;
-use datafusion::arrow::util::display::FormatOptions;
+use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
-use vaterite_datafusion::{ActualRows, Explanation, QueryResult, Role};
+use vaterite_datafusion::{ActualRows, ChangeBatch, Explanation, QueryResult, Role};
 use vaterite_planner::cost::{Basis, Costs, Factor, Ranking};
 
 use super::milliseconds;
@@ -90,6 +90,12 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
             let more = if node.unique_keys.len() > MOST_KEYS_SHOWN { " ..." } else { "" };
             write!(out, "  unique {}{more}", keys.join(" "))?;
         }
+        if !node.time_attributes.is_empty() {
+            write!(out, "  time ({})", node.time_attributes.join(", "))?;
+        }
+        if let Some(changes) = node.changes {
+            write!(out, "  emits {changes}")?;
+        }
         writeln!(out)?;
     }
     Ok(())
@@ -146,6 +152,18 @@ pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), F
     let batches = [&[RecordBatch::new_empty(result.schema.clone())][..], &result.batches].concat();
     let table = pretty_format_batches_with_options(&batches, &FormatOptions::default().with_null("NULL"))?;
     Ok(writeln!(out, "{table}")?)
+}
+
+/// A line for each, as in `+I (1, 3)`.
+pub(crate) fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failure> {
+    let options = FormatOptions::default().with_null("NULL");
+    let columns = changes.rows.columns().iter().map(|array| ArrayFormatter::try_new(array, &options));
+    let columns = columns.collect::<Result<Vec<_>, _>>()?;
+    for (row, kind) in changes.kinds.iter().enumerate() {
+        let values = columns.iter().map(|column| column.value(row).try_to_string()).collect::<Result<Vec<_>, _>>()?;
+        writeln!(out, "{kind} ({})", values.join(", ").replace('\n', "\\n"))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@
 mod absent;
 mod files;
 mod lines;
+mod processing_time;
 mod stamp;
 mod statistics;
 mod table;
@@ -21,6 +22,7 @@ use parking_lot::RwLock;
 use vaterite_algebra::{Enforcement, nearest_name};
 
 pub(crate) use self::files::FileTable;
+pub(crate) use self::processing_time::ProcessingTime;
 pub(crate) use self::stamp::FileStamp;
 pub(crate) use self::statistics::value_bytes;
 pub(crate) use self::table::{CatalogTable, Source, Storage, describe};
@@ -131,7 +133,10 @@ impl SchemaProvider for Catalog {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>, DataFusionError> {
-        Ok(self.get(name).and_then(Entry::provider))
+        match self.get(name) {
+            Some(Entry::Table(table)) => processing_time::with_computed_column(table).map(Some),
+            other => Ok(other.and_then(Entry::provider)),
+        }
     }
 
     fn register_table(

@@ -16,11 +16,12 @@ use datafusion::datasource::source_as_provider;
 use datafusion::error::Result as EngineResult;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
-use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use parking_lot::Mutex;
 use vaterite_algebra::{Enforcement, Handle, KeyKind, Nullability, Table, TableKey, TableKind, TableStatistics};
 
-use super::statistics;
+use super::{ProcessingTime, statistics};
+use crate::streams::Pipe;
 use crate::{Result, types};
 
 /// What [`Table::source`] holds. Two are equal if they are the same provider.
@@ -66,6 +67,9 @@ struct Known {
     description: Arc<Table>,
     /// Whether the statistics of the description are as good as they will get.
     is_measured: bool,
+    /// Whether it has been found out if its scans end.
+    is_probed: bool,
+    processing_time: Option<ProcessingTime>,
 }
 
 impl CatalogTable {
@@ -74,7 +78,10 @@ impl CatalogTable {
             Storage::Memory(memory) => memory.clone() as Arc<dyn TableProvider>,
             Storage::Files(_, provider) | Storage::Foreign(provider) | Storage::Absent(provider) => provider.clone(),
         };
-        let known = Mutex::new(Known { description: describe(name, &provider), is_measured: false });
+        let is_probed =
+            !matches!(storage, Storage::Foreign(_)) || provider.is::<ListingTable>() || provider.is::<MemTable>();
+        let description = describe(name, &provider);
+        let known = Mutex::new(Known { description, is_measured: false, is_probed, processing_time: None });
         Self { storage, provider, known }
     }
 
@@ -98,6 +105,11 @@ impl CatalogTable {
         &self.storage
     }
 
+    /// The provider behind it, which can also be written to.
+    pub(crate) fn provider(&self) -> Arc<dyn TableProvider> {
+        self.provider.clone()
+    }
+
     pub(crate) fn path(&self) -> Option<&Path> {
         match &self.storage {
             Storage::Files(path, _) => Some(path),
@@ -108,7 +120,21 @@ impl CatalogTable {
     /// The local files and folders that it reads, whoever made its provider.
     pub(crate) fn locations(&self) -> Vec<PathBuf> {
         let listed = self.provider.downcast_ref::<ListingTable>().into_iter().flat_map(ListingTable::table_paths);
-        listed.filter_map(|url| url.get_url().to_file_path().ok()).chain(self.path().map(Into::into)).collect()
+        let own = self.path().or_else(|| self.provider.downcast_ref::<Pipe>().map(Pipe::path));
+        listed.filter_map(|url| url.get_url().to_file_path().ok()).chain(own.map(Into::into)).collect()
+    }
+
+    /// Whether it is unbounded. That is known once it has been [measured](Self::measure).
+    pub(crate) fn is_stream(&self) -> bool {
+        self.description().kind == TableKind::Stream
+    }
+
+    pub(crate) fn processing_time(&self) -> Option<ProcessingTime> {
+        self.known.lock().processing_time.clone()
+    }
+
+    pub(crate) fn set_processing_time(&self, column: Option<ProcessingTime>) {
+        self.known.lock().processing_time = column;
     }
 
     pub(crate) fn description(&self) -> Arc<Table> {
@@ -121,6 +147,13 @@ impl CatalogTable {
 
     /// Collects statistics, the first time and after each write.
     pub(crate) async fn measure(&self, state: &SessionState) -> Result<()> {
+        // A provider says that it is unbounded only through the plan of a scan, which is not run.
+        if !self.known.lock().is_probed {
+            if self.provider.scan(state, None, &[], None).await.is_ok_and(|scan| scan.boundedness().is_unbounded()) {
+                self.update(|table| table.kind = TableKind::Stream);
+            }
+            self.known.lock().is_probed = true;
+        }
         if !self.known.lock().is_measured {
             self.set_statistics(statistics::measure(&self.provider, state).await?);
         }

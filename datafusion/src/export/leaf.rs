@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, TableProviderFilterPushDown, TableScanBuilder};
 use hashbrown::HashMap;
-use vaterite_algebra::{ExprId, Scan, Values};
+use vaterite_algebra::{ExprId, Scan, Table, Values};
 
 use super::expr::conjunction;
 use super::{Exporter, convert, filtered, no_rows, one_row, projected};
 use crate::catalog::Source;
 use crate::{Error, Result};
+
+pub(super) fn provider_of(table: &Table) -> Result<&Arc<dyn TableProvider>> {
+    let source = table.source.as_ref().and_then(|handle| handle.get()).map(|Source(provider)| provider);
+    source.ok_or_else(|| Error::unsupported(format!("reading `{}`, which has no table provider", table.name)))
+}
 
 impl Exporter<'_> {
     /// The rows of `scan` for which `predicate` is true. The provider may stop after `fetch` rows.
@@ -22,9 +28,7 @@ impl Exporter<'_> {
         predicate: Option<ExprId>,
         fetch: Option<usize>,
     ) -> Result<Arc<LogicalPlan>> {
-        let name = &scan.table.name;
-        let Source(provider) = (scan.table.source.as_ref().and_then(|handle| handle.get()))
-            .ok_or_else(|| Error::unsupported(format!("reading `{name}`, which has no table provider")))?;
+        let (name, provider) = (&scan.table.name, provider_of(&scan.table)?);
         let stored = provider.schema();
         let (mut outputs, mut stored_names) = (Vec::new(), HashMap::new());
         for &(column, position) in &scan.columns {

@@ -5,60 +5,16 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType as ArrowType, Field};
 use datafusion::logical_expr::binary::comparison_coercion;
 use vaterite_algebra::{
-    AggregateCall, Builder, ColumnId, Comparison, DataType, ExprId, ExprKind, Frame, FrameBound, FrameUnit, Function,
-    HashJoin, Join, JoinKind, NodeId, OnFailure, Plan, Project, Quantifier, SetKind, SetOperation, Shipping, Side,
-    SubqueryKind, Test, Value, Window, WindowCall,
+    AggregateCall, Comparison, DataType, ExprId, ExprKind, Function, HashJoin, NodeId, OnFailure, Plan, SetOperation,
+    Shipping, Side, SubqueryKind, Test, Value,
 };
 
 use crate::{Error, Result, types};
 
 /// Any set operation but `UNION ALL`.
-///
-/// `INTERSECT` and `EXCEPT` are semi and anti joins on all columns. With `ALL`, the copies of a row are numbered
-/// first, and the number is one more key: of three copies on the left and one on the right, just the first matches.
 pub(super) fn set_operation(plan: &Plan, operation: &SetOperation, inputs: &[NodeId]) -> Result<NodeId> {
-    let kind = match operation.kind {
-        SetKind::Union => {
-            let mut all = operation.clone();
-            all.quantifier = Quantifier::All;
-            return Ok(plan.build_on(plan.add(all, inputs)?).distinct()?.node());
-        }
-        SetKind::Intersect => JoinKind::Semi,
-        SetKind::Except => JoinKind::Anti,
-        other => return Err(Error::unsupported(format!("the set operation {other:?}"))),
-    };
-    let keeps_copies = operation.quantifier == Quantifier::All;
-    let renamed = |position: usize, columns: Vec<ColumnId>| {
-        let sources = operation.input_columns[position].iter().map(|&source| plan.reference(source));
-        let computed = columns.iter().copied().zip(sources).collect();
-        plan.build_on(inputs[position]).apply(Project::new(columns, computed))
-    };
-    let fresh = || operation.columns.iter().map(|&column| plan.new_column_like(column)).collect::<Vec<_>>();
-
-    let mut result = renamed(0, operation.columns.clone())?;
-    if !keeps_copies {
-        result = result.distinct()?;
-    }
-    for position in 1..inputs.len() {
-        let (mut left, mut right) = (result, renamed(position, fresh())?);
-        if keeps_copies {
-            (left, right) = (number_copies(plan, left)?, number_copies(plan, right)?);
-        }
-        let same = |(&a, &b)| plan.compare(Comparison::NotDistinct, plan.reference(a), plan.reference(b));
-        let join = Join::new(kind, plan.and(left.columns().iter().zip(right.columns()).map(same)));
-        let joined = plan
-            .add(HashJoin::new(join, Side::Right).with_shipping(Shipping::Repartition), &[left.node(), right.node()])?;
-        result = plan.build_on(joined).keep(&operation.columns)?;
-    }
-    Ok(result.node())
-}
-
-fn number_copies<'p>(plan: &'p Plan, input: Builder<'p>) -> Result<Builder<'p>> {
-    let unbounded = FrameBound::Preceding(plan.typed_literal(Value::Null, DataType::UInt64));
-    let frame = Frame::new(FrameUnit::Rows, unbounded, FrameBound::CurrentRow);
-    let call = WindowCall::new(AggregateCall::new(Function::new("row_number"), Vec::new()), frame);
-    let number = plan.new_column("copy", DataType::UInt64);
-    Ok(input.apply(Window::new(input.columns().to_vec(), Vec::new(), vec![(number, call)]))?)
+    Ok(operation
+        .restated(plan, inputs, |join| HashJoin::new(join, Side::Right).with_shipping(Shipping::Repartition))?)
 }
 
 /// An uncorrelated `EXISTS`, as `(SELECT true ... LIMIT 1) IS NOT NULL`.

@@ -18,6 +18,7 @@
 //! | `padding` | constants that an outer join makes NULL |
 //! | `shortcuts` | when aggregates may be answered from statistics |
 //! | `single_value` | the check on a decorrelated scalar subquery |
+//! | `stream/` | plans in the stream convention, which go straight to operators |
 
 mod call;
 mod counter;
@@ -33,6 +34,7 @@ mod one_phase;
 mod padding;
 mod shortcuts;
 mod single_value;
+mod stream;
 
 use std::sync::Arc;
 
@@ -56,6 +58,7 @@ pub(crate) use self::join_node::JoinPlanner;
 pub(crate) use self::lost_traits::restoring_lost_traits;
 pub(crate) use self::one_phase::OnePhasePlanner;
 pub(crate) use self::shortcuts::with_sound_shortcuts;
+pub(crate) use self::stream::{ReadyNode, ReadyPlanner, StreamExporter, StreamInputs};
 use crate::spool::SpoolNode;
 use crate::{Error, Result, types};
 
@@ -82,7 +85,7 @@ pub(crate) fn export(
     if !plan.try_node(root)?.outer_columns().is_empty() {
         return Err(Error::unsupported("a plan that reads columns of an enclosing query"));
     }
-    let mut exporter = Exporter { plan, state, counting, fields: HashMap::new(), done: HashMap::new() };
+    let mut exporter = Exporter::new(plan, state, counting);
     let mut fields = Vec::with_capacity(columns.len());
     for (&column, name) in columns.iter().zip(names) {
         let field = Field::clone(&*exporter.field(column)?).with_name(&name.name);
@@ -94,8 +97,7 @@ pub(crate) fn export(
 
 /// A predicate without subqueries, and the schema of the columns that it reads, in the order of their ids.
 pub(crate) fn export_predicate(plan: &Plan, predicate: ExprId, state: &SessionState) -> Result<(Expr, DFSchemaRef)> {
-    let (fields, done) = (HashMap::new(), HashMap::new());
-    let mut exporter = Exporter { plan, state, counting: Counting::Off, fields, done };
+    let mut exporter = Exporter::new(plan, state, Counting::Off);
     Ok((exporter.predicate(predicate)?, exporter.schema(plan.expr(predicate).columns().as_slice())?))
 }
 
@@ -107,7 +109,11 @@ struct Exporter<'a> {
     done: HashMap<NodeId, Arc<LogicalPlan>>,
 }
 
-impl Exporter<'_> {
+impl<'a> Exporter<'a> {
+    fn new(plan: &'a Plan, state: &'a SessionState, counting: Counting) -> Self {
+        Self { plan, state, counting, fields: HashMap::new(), done: HashMap::new() }
+    }
+
     fn node(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
         if let Some(known) = self.done.get(&id) {
             return Ok(known.clone());
@@ -217,13 +223,17 @@ impl Exporter<'_> {
     }
 
     fn project(&mut self, project: &Project, input: Arc<LogicalPlan>) -> Result<Arc<LogicalPlan>> {
+        projected(input, self.outputs(project)?, self.schema(project.columns())?)
+    }
+
+    fn outputs(&mut self, project: &Project) -> Result<Vec<Expr>> {
         let mut exprs = Vec::with_capacity(project.columns().len());
         for &column in project.columns() {
             let definition = project.definition(column).unwrap_or(self.plan.reference(column));
             let field = self.field(column)?;
             exprs.push(self.expr_as(definition, field.data_type())?);
         }
-        projected(input, exprs, self.schema(project.columns())?)
+        Ok(exprs)
     }
 
     fn sort(&mut self, sort: &Sort, input: NodeId, fetch: Option<usize>) -> Result<Arc<LogicalPlan>> {

@@ -17,9 +17,12 @@ use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::provider_as_source;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
 use futures::future::try_join_all;
+use vaterite_algebra::KeyKind;
 
 pub use self::sink::FileFormat;
 pub(crate) use self::sink::Sink;
@@ -33,14 +36,28 @@ use crate::{Error, QueryResult, Result, Run};
 enum Target {
     File(Destination),
     Table(Arc<CatalogTable>),
+    /// An unbounded table, which takes the rows of a stream as they come.
+    Stream(Arc<CatalogTable>),
 }
 
 impl Target {
     fn paths(&self) -> Vec<PathBuf> {
         match self {
             Self::File(destination) => vec![destination.path().to_owned()],
-            Self::Table(table) => table.locations().iter().map(|path| staging::resolved(path)).collect(),
+            Self::Table(table) | Self::Stream(table) => {
+                table.locations().iter().map(|path| staging::resolved(path)).collect()
+            }
         }
+    }
+
+    /// The output that writes `plan` here. A table in memory with a primary key can take updates.
+    fn output(&self, sink: &Sink, plan: LogicalPlan) -> Output {
+        let keys = match self {
+            Self::Table(table) if matches!(table.storage(), Storage::Memory(_)) => table.description().keys.clone(),
+            _ => Vec::new(),
+        };
+        let key = keys.into_iter().find(|key| key.kind == KeyKind::Primary).map(|key| key.columns);
+        Output { plan, sink: Some(sink.to_string()), key }
     }
 }
 
@@ -51,7 +68,10 @@ impl Interpreter<'_> {
             return Err(Error::sql("the job has no sink"));
         }
         let read = sinks.iter().map(|sink| CatalogTable::read_by(sink.query())).collect::<Result<Vec<_>>>()?.concat();
-        let mut targets: Vec<Target> = Vec::with_capacity(sinks.len());
+        let (mut targets, mut is_stream) = (Vec::<Target>::with_capacity(sinks.len()), false);
+        for sink in sinks {
+            is_stream |= self.pipeline.is_stream(sink.query()).await?;
+        }
         for sink in sinks {
             let target = match sink {
                 Sink::File(copy) => Target::File(Destination::of(&copy.output_url)?),
@@ -71,7 +91,13 @@ impl Interpreter<'_> {
             if let Some(earlier) = targets.iter().position(clashes) {
                 return Err(Error::sql(format!("the sinks {} and {sink} write to the same place", sinks[earlier])));
             }
-            targets.push(target);
+            targets.push(match target {
+                Target::Table(table) if is_stream => {
+                    table.measure(&self.pipeline.state).await?;
+                    if table.is_stream() { Target::Stream(table) } else { Target::Table(table) }
+                }
+                other => other,
+            });
         }
         Ok(targets)
     }
@@ -81,11 +107,8 @@ impl Interpreter<'_> {
         match work {
             Work::Query(query) => Ok(vec![Output::query(query)]),
             Work::Job(sinks) => {
-                self.targets(&sinks).await?;
-                Ok(sinks
-                    .iter()
-                    .map(|sink| Output { plan: sink.query().clone(), sink: Some(sink.to_string()) })
-                    .collect())
+                let targets = self.targets(&sinks).await?;
+                Ok(sinks.iter().zip(targets).map(|(sink, target)| target.output(sink, sink.query().clone())).collect())
             }
         }
     }
@@ -102,9 +125,13 @@ impl Interpreter<'_> {
                     staged.push(aside);
                     LogicalPlan::Copy(copy)
                 }
+                (Sink::Table { name, query }, Target::Stream(table)) => {
+                    let (provider, append) = (provider_as_source(table.provider()), WriteOp::Insert(InsertOp::Append));
+                    LogicalPlan::Dml(DmlStatement::new(name.clone(), provider, append, query.clone()))
+                }
                 _ => sink.query().clone(),
             };
-            outputs.push(Output { plan, sink: Some(sink.to_string()) });
+            outputs.push(target.output(sink, plan));
         }
         let runs = self.pipeline.prepare_all(outputs).await?;
 
@@ -159,7 +186,7 @@ fn rows_written((target, result): (&Target, &QueryResult)) -> u64 {
     match target {
         Target::Table(_) => result.row_count() as u64,
         // DataFusion's sink yields its count.
-        Target::File(_) => {
+        Target::File(_) | Target::Stream(_) => {
             let counts =
                 result.batches.iter().filter_map(|batch| batch.columns().first()?.as_primitive_opt::<UInt64Type>());
             counts.flat_map(|counts| counts.values()).sum()

@@ -2,6 +2,7 @@
 
 mod ours;
 mod stock;
+mod streams;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,16 +17,22 @@ use datafusion::physical_plan::ExecutionPlan;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
 use hashbrown::HashMap;
+use vaterite_algebra::NodeId;
+use vaterite_stream::StreamExec;
 
 use crate::catalog::CatalogTable;
-use crate::export::Tallies;
+use crate::export::{Counting, Tallies};
 use crate::simplify::simplify;
-use crate::{Explanation, Optimizer, Options, Result, Run, literals};
+use crate::streams::Supervision;
+use crate::{ActualRows, Error, Explanation, Mode, Optimizer, Options, Result, Run, literals};
 
 /// Plans one statement.
+#[derive(Clone)]
 pub(crate) struct Pipeline<'a> {
     pub(crate) state: SessionState,
     options: &'a Options,
+    mode: Mode,
+    supervision: Supervision,
     start: Instant,
 }
 
@@ -35,6 +42,8 @@ pub(crate) struct Output {
     pub(crate) plan: LogicalPlan,
     /// Where the rows go, if it is part of a job.
     pub(crate) sink: Option<String>,
+    /// If the sink can take updates, the positions of the columns by which it finds a row.
+    pub(crate) key: Option<Vec<usize>>,
 }
 
 /// What planning is for.
@@ -55,6 +64,14 @@ pub(crate) struct Planned {
     fallback: Option<String>,
     /// For each node without a counter, the one below it that has as many rows.
     stand_ins: HashMap<u32, u32>,
+    /// These count their own rows.
+    stream_operators: HashMap<NodeId, Arc<StreamExec>>,
+}
+
+impl Goal<'_> {
+    fn counting(self) -> Counting {
+        if matches!(self, Self::Count(_)) { Counting::On } else { Counting::Off }
+    }
 }
 
 /// The outcome of Vaterite's part in planning.
@@ -66,13 +83,17 @@ pub(crate) enum Attempt<T> {
 
 impl Output {
     pub(crate) fn query(plan: LogicalPlan) -> Self {
-        Self { plan, sink: None }
+        Self { plan, sink: None, key: None }
     }
 }
 
 impl<'a> Pipeline<'a> {
-    pub(crate) fn new(state: SessionState, options: &'a Options, start: Instant) -> Self {
-        Self { state, options, start }
+    pub(crate) fn new(state: SessionState, options: &'a Options, supervision: Supervision, start: Instant) -> Self {
+        Self { state, options, mode: options.mode, supervision, start }
+    }
+
+    pub(crate) fn in_mode(&self, mode: Mode) -> Self {
+        Self { mode, ..self.clone() }
     }
 
     pub(crate) fn is_stock(&self) -> bool {
@@ -102,6 +123,9 @@ impl<'a> Pipeline<'a> {
 
     async fn plan(&self, bound: Vec<Output>, goal: Goal<'_>) -> Result<Planned> {
         match bound.first().map(|output| &output.plan) {
+            _ if self.is_stock() && self.mode == Mode::Stream => {
+                return Err(Error::unsupported("stream mode with the stock optimizer, which knows no changes"));
+            }
             _ if self.is_stock() => return self.stock(bound, None, goal).await,
             Some(LogicalPlan::DescribeTable(_)) => return self.stock(bound, None, goal).await,
             Some(LogicalPlan::Explain(_) | LogicalPlan::Analyze(_)) => {
@@ -111,10 +135,13 @@ impl<'a> Pipeline<'a> {
             _ => {}
         }
         // None of DataFusion's relational rules sees a query that we plan.
-        let mut simplified = Vec::with_capacity(bound.len());
-        for Output { plan, sink } in bound {
-            self.measure(&plan).await?;
-            simplified.push(Output { plan: simplify(self.analyze(plan)?, &self.state)?, sink });
+        let (mut simplified, mut is_stream) = (Vec::with_capacity(bound.len()), false);
+        for output in bound {
+            is_stream |= self.is_stream(&output.plan).await?;
+            simplified.push(Output { plan: simplify(self.analyze(output.plan)?, &self.state)?, ..output });
+        }
+        if is_stream {
+            return self.plan_streams(&simplified, goal).await;
         }
         match self.attempt(&simplified, goal).await? {
             Attempt::Planned(planned) => Ok(planned),
@@ -129,13 +156,18 @@ impl<'a> Pipeline<'a> {
     /// Explains queries, and runs them to count the rows of each node.
     pub(crate) async fn explain_analyze(&self, bound: Vec<Output>) -> Result<Explanation> {
         let (paths, tallies) = (paths_read_by(&bound)?, Arc::new(Tallies::default()));
-        let Planned { explanation, physical, stand_ins, .. } = self.plan(bound, Goal::Count(&tallies)).await?;
+        let Planned { explanation, physical, stand_ins, stream_operators, .. } =
+            self.plan(bound, Goal::Count(&tallies)).await?;
         let (mut explanation, start) = (explanation.expect("that is part of the goal"), Instant::now());
         let drain =
             async |plan| self.runnable(plan, None, paths.clone()).stream()?.try_for_each(async |_| Ok(())).await;
         try_join_all(physical.into_iter().map(drain)).await?;
         explanation.execution = Some(start.elapsed());
-        explanation.plan.set_actual(|id| tallies.actual(stand_ins.get(&id).copied().unwrap_or(id)));
+        explanation.plan.set_actual(|id| match stream_operators.get(&NodeId::new(id)) {
+            Some(operator) if operator.has_ended() => ActualRows::Complete(operator.row_count()),
+            Some(operator) => ActualRows::AtLeast(operator.row_count()),
+            None => tallies.actual(stand_ins.get(&id).copied().unwrap_or(id)),
+        });
         Ok(explanation)
     }
 

@@ -9,14 +9,14 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, ExtensionPlanner, PhysicalPlanner};
 use hashbrown::HashMap;
-use vaterite_algebra::{ColumnId, Job, NodeId, Plan, Sink};
+use vaterite_algebra::{Accepts, ColumnId, Job, NodeId, Plan, Sink};
 use vaterite_metadata::Query;
 use vaterite_planner::cost::with_costs;
-use vaterite_planner::{Optimized, StopReason};
+use vaterite_planner::{Optimized, Planner, StopReason};
 
 use super::{Attempt, Goal, Output, Pipeline, Planned, query_within};
 use crate::export::{
-    Counting, Folder, JoinPlanner, OnePhasePlanner, export, keeps_every_row, restoring_lost_traits,
+    Counting, Folder, JoinPlanner, OnePhasePlanner, ReadyPlanner, export, keeps_every_row, restoring_lost_traits,
     with_sound_shortcuts,
 };
 use crate::import::import;
@@ -27,10 +27,12 @@ impl Pipeline<'_> {
     /// Plans simplified outputs as far as `goal` needs them.
     pub(crate) async fn attempt(&self, simplified: &[Output], goal: Goal<'_>) -> Result<Attempt<Planned>> {
         let mut statements: Vec<LogicalPlan> = simplified.iter().map(|output| output.plan.clone()).collect();
-        let queries =
-            statements.iter_mut().map(query_within).zip(simplified.iter().map(|output| output.sink.as_deref()));
         let plan = Plan::new();
-        let (mut planned, root) = match self.replace_by_optimized(&plan, queries.collect(), goal)? {
+        let root = match import_all(&plan, &mut statements, simplified) {
+            Ok(root) => root,
+            Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
+        };
+        let (mut planned, root) = match self.replace_by_optimized(&plan, root, &mut statements, goal)? {
             Attempt::Planned((planned, _)) if matches!(goal, Goal::Explain) => return Ok(Attempt::Planned(planned)),
             Attempt::Planned(both) => both,
             Attempt::Declined(reason) => return Ok(Attempt::Declined(reason)),
@@ -44,35 +46,38 @@ impl Pipeline<'_> {
         })
     }
 
-    /// Each query comes with its sink, if they are a job. It also gives the root of the optimized plan.
+    pub(super) fn query<'p>(&self, plan: &'p Plan) -> Query<'p> {
+        Query::with_backend(plan, &with_costs(&self.options.providers), self.options.backend)
+    }
+
+    pub(super) fn planner(&self) -> Planner {
+        let partitions = u32::try_from(self.state.config().target_partitions()).ok().and_then(NonZeroU32::new);
+        self.options.planner.clone().with_parallelism(partitions.unwrap_or(NonZeroU32::MIN))
+    }
+
+    /// Replaces the query of each statement, and also gives the root of the optimized plan.
     fn replace_by_optimized(
         &self,
         plan: &Plan,
-        mut queries: Vec<(&mut LogicalPlan, Option<&str>)>,
+        root: NodeId,
+        statements: &mut [LogicalPlan],
         goal: Goal<'_>,
     ) -> Result<Attempt<(Planned, NodeId)>> {
-        let root = match import_all(plan, &queries) {
-            Ok(root) => root,
-            Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
-        };
-        let query = Query::with_backend(plan, &with_costs(&self.options.providers), self.options.backend);
-        let partitions = u32::try_from(self.state.config().target_partitions()).ok().and_then(NonZeroU32::new);
-        let planner = self.options.planner.clone().with_parallelism(partitions.unwrap_or(NonZeroU32::MIN));
+        let query = self.query(plan);
         // What we cannot decorrelate is an error: stock DataFusion refuses it too, or gets it wrong.
-        let optimized = planner.optimize_with(&query, root, &Folder(&self.state))?;
+        let optimized = self.planner().optimize_with(&query, root, &Folder(&self.state))?;
         let finished = Instant::now();
 
-        let counting = if matches!(goal, Goal::Count(_)) { Counting::On } else { Counting::Off };
-        let outputs = outputs(plan, optimized.root);
-        if outputs.len() != queries.len() {
+        let (counting, outputs) = (goal.counting(), outputs(plan, optimized.root));
+        if outputs.len() != statements.len() {
             return Ok(Attempt::Declined("a phase has changed the sinks of the job".to_owned()));
         }
-        for ((logical, _), output) in queries.iter_mut().zip(outputs) {
+        for (logical, output) in statements.iter_mut().map(query_within).zip(outputs) {
             let node = plan.node(output);
             let (root, columns) =
                 node.operator::<Sink>().map_or((output, node.columns()), |it| (node.inputs()[0], &it.columns));
             match export(plan, root, columns, &logical.schema().columns(), &self.state, counting) {
-                Ok(exported) => **logical = exported,
+                Ok(exported) => *logical = exported,
                 Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
             }
         }
@@ -82,7 +87,12 @@ impl Pipeline<'_> {
         Ok(Attempt::Planned((Planned { explanation, stand_ins, ..Planned::default() }, optimized.root)))
     }
 
-    fn explanation(&self, query: &Query<'_>, optimized: &Optimized, finished: Instant) -> Result<Explanation> {
+    pub(super) fn explanation(
+        &self,
+        query: &Query<'_>,
+        optimized: &Optimized,
+        finished: Instant,
+    ) -> Result<Explanation> {
         let traced = optimized.phases.iter().filter(|_| self.options.trace == Trace::Phases);
         let phases = traced.map(|phase| PhasePlan {
             name: phase.name.clone(),
@@ -118,7 +128,7 @@ impl Pipeline<'_> {
     }
 
     /// DataFusion's physical planner and rules, which here leave the sides of joins alone.
-    async fn physical(
+    pub(super) async fn physical(
         &self,
         plan: &Plan,
         root: NodeId,
@@ -130,8 +140,12 @@ impl Pipeline<'_> {
         config.optimizer.join_reordering = false;
         // The check compares the metadata of fields, which exported schemas leave out.
         config.execution.skip_physical_aggregate_schema_check = true;
-        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> =
-            vec![Arc::new(JoinPlanner), Arc::new(OnePhasePlanner), Arc::new(SpoolPlanner::default())];
+        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> = vec![
+            Arc::new(JoinPlanner),
+            Arc::new(OnePhasePlanner),
+            Arc::new(SpoolPlanner::default()),
+            Arc::new(ReadyPlanner),
+        ];
         if let Goal::Count(tallies) = goal {
             extensions.push(tallies.clone());
         }
@@ -147,25 +161,28 @@ impl Pipeline<'_> {
     }
 }
 
-/// The one query, or a job above the sinks of several.
-fn import_all(plan: &Plan, queries: &[(&mut LogicalPlan, Option<&str>)]) -> Result<NodeId> {
-    if let [(query, None)] = queries {
-        return import(plan, query);
+/// The one query, or a job above the sinks of several. Each statement is that of one of `outputs`.
+pub(super) fn import_all(plan: &Plan, statements: &mut [LogicalPlan], outputs: &[Output]) -> Result<NodeId> {
+    if let ([only], [Output { sink: None, .. }]) = (&mut *statements, outputs) {
+        return import(plan, query_within(only));
     }
-    let sink = |(query, target): &(&mut LogicalPlan, Option<&str>)| -> Result<NodeId, Error> {
-        let input = import(plan, query)?;
-        Ok(plan.add(Sink::new(target.unwrap_or_default(), plan.node(input).columns().to_vec()), &[input])?)
+    let sink = |(statement, output): (&mut LogicalPlan, &Output)| -> Result<NodeId, Error> {
+        let input = import(plan, query_within(statement))?;
+        let columns = plan.node(input).columns();
+        let key = output.key.as_ref().map(|key| Accepts::Upserts(key.iter().map(|&at| columns[at]).collect()));
+        let sink = Sink::new(output.sink.as_deref().unwrap_or_default(), columns.to_vec());
+        Ok(plan.add(sink.accepting(key.unwrap_or(Accepts::Inserts)), &[input])?)
     };
-    Ok(plan.add(Job::default(), &queries.iter().map(sink).collect::<Result<Vec<_>>>()?)?)
+    Ok(plan.add(Job::default(), &statements.iter_mut().zip(outputs).map(sink).collect::<Result<Vec<_>>>()?)?)
 }
 
 /// The sinks of a job, or else the root.
-fn outputs(plan: &Plan, root: NodeId) -> Vec<NodeId> {
+pub(super) fn outputs(plan: &Plan, root: NodeId) -> Vec<NodeId> {
     plan.node(root).operator::<Job>().map_or_else(|| vec![root], |_| plan.node(root).inputs().to_vec())
 }
 
 /// For each node without a counter, the one below it that has as many rows.
-fn stand_ins(plan: &Plan) -> HashMap<u32, u32> {
+pub(super) fn stand_ins(plan: &Plan) -> HashMap<u32, u32> {
     let mut found = HashMap::new();
     // An input is older than its readers.
     for id in (0..).take(plan.node_count()) {

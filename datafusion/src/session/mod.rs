@@ -131,7 +131,7 @@ impl SessionPlanner {
         mut statement: LogicalPlan,
         state: &SessionState,
     ) -> Result<Attempt<Arc<dyn ExecutionPlan>>> {
-        let pipeline = Pipeline::new(state.clone(), &self.options, Instant::now());
+        let pipeline = Pipeline::new(state.clone(), &self.options, Default::default(), Instant::now());
         let query = query_within(&mut statement);
         *query = simplify(with_measurable_tables(query.clone())?, state)?;
         pipeline.measure(query).await?;

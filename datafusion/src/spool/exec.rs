@@ -56,7 +56,7 @@ impl Spool {
             let (store, all) = (Store::new(&context, self.allowance.clone()), self.logs.clone());
             SpawnedTask::spawn(async move {
                 let run = AssertUnwindSafe(produce(producer, partition, context, store, &log)).catch_unwind();
-                match run.await.unwrap_or_else(|panic| Err(crate::error::of_panic("a shared block", &*panic))) {
+                match run.await.unwrap_or_else(|panic| Err(vaterite_stream::of_panic("a shared block", &*panic))) {
                     Ok(()) => log.finish(),
                     Err(error) => {
                         let error = Arc::new(error);

@@ -141,6 +141,11 @@ impl Interpreter<'_> {
         encoder: &Encoder,
         mut visit: impl FnMut(&[u8]),
     ) -> Result<()> {
+        table.measure(self.state()).await?;
+        if table.is_stream() {
+            let name = &table.description().name;
+            return Err(Error::unsupported(format!("checking a constraint against the unbounded table `{name}`")));
+        }
         let scan = table.scan(self.state(), Some(&columns.to_vec()), &[], None).await?;
         let mut batches = execute_stream(scan, self.state().task_ctx())?;
         let all: Vec<usize> = (0..columns.len()).collect();

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use vaterite_algebra::{Enforcement, KeyKind};
 
+use crate::streams::syntax::TimeClause;
 use crate::{Error, Result};
 
 /// A constraint whose names are not resolved yet.
@@ -14,10 +15,13 @@ pub(super) struct Declared {
     pub(super) columns: Vec<Ident>,
     pub(super) promise: Promise,
     pub(super) enforcement: Enforcement,
+    /// How many columns are defined ahead of it, if it is not added later.
+    pub(super) position: Option<usize>,
 }
 
 pub(super) enum Promise {
     Key(KeyKind),
+    Time(TimeClause),
     /// Without columns, it refers to the primary key.
     Reference {
         parent: ObjectName,
@@ -36,11 +40,13 @@ pub(super) fn take(statement: &mut parser::Statement) -> Result<Vec<Declared>> {
         _ => return Ok(Vec::new()),
     };
     let mut declared = Vec::new();
-    for column in columns {
+    for column in &mut *columns {
         take_from_column(column, &mut declared)?;
     }
     for constraint in constraints.drain(..) {
-        declared.push(Declared::of(&constraint)?);
+        let found = Declared::of(&constraint)?;
+        let is_ahead = |column: &ColumnDef| found.columns.first().is_some_and(|it| column.name.span < it.span);
+        declared.push(Declared { position: Some(columns.partition_point(is_ahead)), ..found });
     }
     Ok(declared)
 }
@@ -68,6 +74,11 @@ impl Declared {
             TableConstraint::PrimaryKey(key) => {
                 (names(&key.columns)?, Promise::Key(KeyKind::Primary), key.characteristics)
             }
+            TableConstraint::Unique(key)
+                if let Some(clause) = key.name.as_ref().and_then(|name| TimeClause::named(&name.value)) =>
+            {
+                (names(&key.columns)?, Promise::Time(clause), None)
+            }
             TableConstraint::Unique(key) if key.nulls_distinct != NullsDistinctOption::NotDistinct => {
                 (names(&key.columns)?, Promise::Key(KeyKind::Unique), key.characteristics)
             }
@@ -81,7 +92,7 @@ impl Declared {
             Some(ConstraintCharacteristics { enforced: Some(false), .. }) => Enforcement::NotEnforced,
             _ => Enforcement::Enforced,
         };
-        Ok(Self { columns, promise, enforcement })
+        Ok(Self { columns, promise, enforcement, position: None })
     }
 }
 

@@ -12,7 +12,8 @@ use super::constraints::{Declared, Promise};
 use super::insert::with_schema;
 use super::{Interpreter, Purpose};
 use crate::catalog::{CatalogTable, Entry, Storage};
-use crate::{Error, Place, Result};
+use crate::streams::Pipe;
+use crate::{Error, Mode, Place, Result};
 
 impl Interpreter<'_> {
     pub(super) async fn create_table(&self, create: CreateMemoryTable, declared: &[Declared]) -> Result<()> {
@@ -41,7 +42,7 @@ impl Interpreter<'_> {
         } else if is_skipped {
             (nullable(self.pipeline.analyze(source)?.schema().inner()), Vec::new())
         } else {
-            let result = self.pipeline.prepare(source).await?.collect().await?;
+            let result = self.pipeline.in_mode(Mode::Batch).prepare(source).await?.collect().await?;
             (nullable(&result.schema), result.batches)
         };
         let mut names = hashbrown::HashSet::new();
@@ -90,6 +91,14 @@ impl Interpreter<'_> {
         let name = self.own_name(&create.name)?;
         if create.if_not_exists && self.catalog.get(&name).is_some() {
             return Ok(());
+        }
+        if create.unbounded && !self.pipeline.is_stock() {
+            let table = CatalogTable::new(&name, Storage::Foreign(Arc::new(Pipe::new(&create)?)));
+            self.constrain(&table, declared).await?;
+            if create.or_replace {
+                self.catalog.remove(&name)?;
+            }
+            return self.catalog.insert(&name, Entry::Table(Arc::new(table)));
         }
         self.context.execute_logical_plan(LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create))).await?;
         let table = self.catalog.open_table(&name, self.state()).await?;
@@ -149,21 +158,28 @@ impl Interpreter<'_> {
             }
             description.foreign_keys.push(ForeignKey::new(columns, &parent.name, referred, constraint.enforcement));
         }
+        let processing_time = self.declare_time(&mut description, table.processing_time(), declared)?;
         if let Storage::Memory(memory) = table.storage() {
             let rows = memory.batches[0].read().await.clone();
             self.check(&description, None, &rows).await?;
         }
-        table.update(|table| (table.keys, table.foreign_keys) = (description.keys, description.foreign_keys));
+        let Table { keys, foreign_keys, watermark, .. } = description;
+        table.update(|table| (table.keys, table.foreign_keys, table.watermark) = (keys, foreign_keys, watermark));
+        table.set_processing_time(processing_time);
         Ok(())
     }
 
-    fn positions(&self, table: &Table, names: &[Ident]) -> Result<Vec<usize>> {
+    pub(super) fn column_name(&self, name: &Ident) -> String {
+        let is_folded = name.quote_style.is_none() && self.normalizes_names();
+        if is_folded { name.value.to_ascii_lowercase() } else { name.value.clone() }
+    }
+
+    pub(super) fn positions(&self, table: &Table, names: &[Ident]) -> Result<Vec<usize>> {
         let mut positions = Vec::with_capacity(names.len());
         for name in names {
             let place = Some(Place { line: name.span.start.line, column: name.span.start.column });
             let fault = |cause: String| Error::Sql { place, message: format!("in table `{}`, {cause}", table.name) };
-            let is_folded = name.quote_style.is_none() && self.normalizes_names();
-            let name = if is_folded { name.value.to_ascii_lowercase() } else { name.value.clone() };
+            let name = self.column_name(name);
             let position = table.position(&name).map_err(|cause| fault(cause.to_string()))?;
             if positions.contains(&position) {
                 return Err(fault(format!("a constraint names `{name}` twice")));

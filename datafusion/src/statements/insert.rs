@@ -13,9 +13,10 @@ use datafusion::logical_expr::{DmlStatement, WriteOp};
 use datafusion::physical_plan::collect;
 use vaterite_algebra::TableStatistics;
 
-use super::{Interpreter, Purpose};
+use super::{Interpreter, Purpose, Work};
 use crate::catalog::{CatalogTable, Storage};
-use crate::{Error, Result};
+use crate::job::Sink;
+use crate::{Error, Mode, Result};
 
 /// Batches are joined up to this size, so that single-row inserts do not leave a batch each.
 const SMALL_BATCH_ROWS: usize = 1024;
@@ -25,6 +26,15 @@ impl Interpreter<'_> {
         if change.op != WriteOp::Insert(InsertOp::Append) {
             return Err(Error::unsupported(format!("the statement {}", change.op.name().to_uppercase())));
         }
+        if !CatalogTable::read_by(&change.input)?.is_empty() && self.pipeline.is_stream(&change.input).await? {
+            let sinks = vec![Sink::Table { name: change.table_name.clone(), query: change.input.clone() }];
+            match self.purpose {
+                Purpose::Run => return self.run_job(sinks).await.map(drop),
+                // What would be refused is refused here too.
+                _ => drop(self.pipeline.explain(self.outputs_to_explain(Work::Job(sinks)).await?).await?),
+            }
+        }
+        let _alone = self.changing.lock().await;
         let table = self.writable_table(&change.table_name).await?;
         match table.storage() {
             Storage::Foreign(_) if matches!(self.purpose, Purpose::Explain | Purpose::ExplainAnalyze) => return Ok(()),
@@ -34,7 +44,8 @@ impl Interpreter<'_> {
             }
             _ => {}
         }
-        let rows = self.pipeline.prepare(Arc::unwrap_or_clone(change.input)).await?.collect().await?.batches;
+        let run = self.pipeline.in_mode(Mode::Batch).prepare(Arc::unwrap_or_clone(change.input)).await?;
+        let rows = run.collect().await?.batches;
         self.store(&table, self.checked(&table, &rows).await?).await
     }
 

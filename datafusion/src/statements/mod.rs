@@ -6,6 +6,7 @@
 //! | `constraints` | constraints as SQL declares them |
 //! | `define` | `CREATE TABLE` and `ALTER TABLE` |
 //! | `insert` | `INSERT` |
+//! | `time` | watermarks and processing time |
 //! | `check` | whether rows keep the constraints |
 
 mod aliases;
@@ -13,6 +14,7 @@ mod check;
 mod constraints;
 mod define;
 mod insert;
+mod time;
 
 use std::sync::Arc;
 
@@ -26,6 +28,7 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
 
 pub(crate) use self::check::violation;
+pub(crate) use self::time::set_watermark;
 use crate::catalog::{Catalog, CatalogTable};
 use crate::hints::Marks;
 use crate::job::Sink;
@@ -91,9 +94,10 @@ impl Interpreter<'_> {
                 let _alone = self.changing.lock().await;
                 self.define(definition, &declared).await?;
             }
-            LogicalPlan::Dml(change) => {
-                let _alone = self.changing.lock().await;
-                self.insert(change).await?;
+            LogicalPlan::Dml(change) => self.insert(change).await?,
+            // Whether a file can take the changes of a stream is part of the plan.
+            copy @ LogicalPlan::Copy(_) if self.purpose != Purpose::Run && self.pipeline.is_stream(&copy).await? => {
+                return Ok(Some(Work::Job(vec![Sink::of(copy)?])));
             }
             LogicalPlan::Copy(copy) if self.purpose != Purpose::Run => {
                 return Ok(Some(Work::Query(Arc::unwrap_or_clone(copy.input))));
@@ -119,11 +123,17 @@ impl Interpreter<'_> {
 
     /// Binds `parsed`, with the hints in the comments of `statement`.
     pub(crate) async fn bind(&self, statement: &Statement, mut parsed: parser::Statement) -> Result<LogicalPlan> {
-        if self.pipeline.is_stock() {
-            return self.bind_names(parsed).await;
-        }
-        aliases::name_subqueries(&mut parsed);
-        Marks::put(statement, &mut parsed)?.resolve(self.bind_names(parsed).await?)
+        let computed = self.spare_processing_time(&mut parsed)?;
+        let bound = if self.pipeline.is_stock() {
+            self.bind_names(parsed).await?
+        } else {
+            aliases::name_subqueries(&mut parsed);
+            Marks::put(statement, &mut parsed)?.resolve(self.bind_names(parsed).await?)?
+        };
+        Ok(match (bound, computed) {
+            (LogicalPlan::Dml(insert), Some(computed)) => LogicalPlan::Dml(time::without_column(insert, &computed)?),
+            (bound, _) => bound,
+        })
     }
 
     async fn bind_names(&self, mut parsed: parser::Statement) -> Result<LogicalPlan> {

@@ -43,7 +43,7 @@ const FRAMES_BETWEEN_STACK_CHECKS: i64 = 80;
 /// Those of a dispatcher, and of `escape_thunk`.
 const ENTRY_PARAMETERS: &[Type] = &[I64, I32, I32, I32, I32];
 
-fn signature(convention: CallConv, parameters: &[Type], result: Type) -> Signature {
+pub(crate) fn signature(convention: CallConv, parameters: &[Type], result: Type) -> Signature {
     let mut signature = Signature::new(convention);
     signature.params.extend(parameters.iter().map(|&parameter| AbiParam::new(parameter)));
     signature.returns.push(AbiParam::new(result));

@@ -28,6 +28,7 @@ mod predicates;
 mod row_count;
 mod sampled;
 mod selectivity;
+mod stream;
 mod support;
 mod table_references;
 mod unique_groups;
@@ -60,6 +61,10 @@ pub use self::population_size::PopulationSize;
 pub use self::predicates::Predicates;
 pub use self::row_count::RowCount;
 pub use self::selectivity::Selectivity;
+pub use self::stream::{
+    Changelog, ImmutableColumns, IsStream, JoinTimeBounds, Monotonicity, Shift, TimeAttribute, TimeAttributes,
+    TimeBounds, TimeDomain, UpdateMonotonicity, UpsertKeys, WindowColumn, WindowProperties,
+};
 pub use self::support::keys::{Keys, LaxKey};
 pub use self::table_references::TableReferences;
 pub use self::unique_groups::UniqueGroups;
@@ -103,6 +108,7 @@ impl Provider {
             predicates::register,
             table_references::register,
             unique_groups::register,
+            stream::register,
         ];
         kinds.into_iter().fold(Self::new("built-in"), |provider, register| register(provider))
     }

@@ -8,6 +8,7 @@
 //!
 //! The plan is rewritten from the leaves up, so the right input of a lateral join holds no other correlated
 //! subquery. A scalar or `EXISTS` subquery that reads nothing from outside stays, since it runs just once.
+//! In a plan for streams it does not, as its value changes.
 
 mod domain;
 mod lateral;

@@ -11,24 +11,27 @@ use super::domain::rows_over;
 use super::{SINGLE_VALUE, lateral};
 use crate::rewrite::{Conjuncts, extended, filtered, narrowed};
 use crate::simplify::Truth;
-use crate::{Context, Error, Result};
+use crate::{Context, Convention, Error, Result};
 
-fn must_go(plan: &Plan, kind: &ExprKind) -> bool {
-    matches!(kind, ExprKind::Subquery { kind, node } if matches!(kind, SubqueryKind::Any(_)) || !plan.node(*node).outer_columns().is_empty())
+fn must_go(context: &Context<'_>, kind: &ExprKind) -> bool {
+    let ExprKind::Subquery { kind, node } = kind else { return false };
+    context.convention == Convention::STREAM
+        || matches!(kind, SubqueryKind::Any(_))
+        || !context.plan().node(*node).outer_columns().is_empty()
 }
 
-fn holds_one_that_must_go(plan: &Plan, expr: ExprId) -> bool {
-    let expr = plan.expr(expr);
+fn holds_one_that_must_go(context: &Context<'_>, expr: ExprId) -> bool {
+    let expr = context.plan().expr(expr);
     expr.has_subquery()
-        && (must_go(plan, expr.kind())
-            || expr.args().iter().any(|&arg| with_stack(|| holds_one_that_must_go(plan, arg))))
+        && (must_go(context, expr.kind())
+            || expr.args().iter().any(|&arg| with_stack(|| holds_one_that_must_go(context, arg))))
 }
 
 /// The node without subqueries that need a join, or `None` if it has none.
 pub(super) fn remove(context: &Context<'_>, id: NodeId) -> Result<Option<NodeId>> {
     let (plan, node) = (context.plan(), context.plan().node(id));
     let mut exprs = Vec::new();
-    node.for_each_expr(|expr| exprs.extend(Some(expr).filter(|&expr| holds_one_that_must_go(plan, expr))));
+    node.for_each_expr(|expr| exprs.extend(Some(expr).filter(|&expr| holds_one_that_must_go(context, expr))));
     if exprs.is_empty() {
         return Ok(None);
     }
@@ -61,7 +64,7 @@ fn from_filter(context: &Context<'_>, input: NodeId, predicate: ExprId) -> Resul
     let plan = context.plan();
     let conjuncts = plan.conjuncts(context.simplify(predicate, Truth::OnlyTrue));
     let (nested, plain): (Conjuncts, Conjuncts) =
-        conjuncts.partition(|&conjunct| holds_one_that_must_go(plan, conjunct));
+        conjuncts.partition(|&conjunct| holds_one_that_must_go(context, conjunct));
     // A volatile conjunct waits above, so that the input can be read twice with the same result.
     let (mut above, below): (Conjuncts, Conjuncts) =
         plain.into_iter().partition(|&conjunct| plan.expr(conjunct).is_volatile());
@@ -107,13 +110,13 @@ fn from_join(context: &Context<'_>, join: &Join, [left, right]: [NodeId; 2]) -> 
         let side = [right, left]
             .into_iter()
             .position(|other| !reads(other))
-            .filter(|_| must_go(plan, plan.expr(part).kind()))?;
+            .filter(|_| must_go(context, plan.expr(part).kind()))?;
         sides[side].expr(part, Truth::ThreeValued).map_err(|error| failure = Some(error)).ok()
     });
     failure.map_or(Ok(()), Err)?;
     let [left, right] = sides.map(|side| side.input);
     let (nested, plain): (Conjuncts, Conjuncts) =
-        plan.conjuncts(condition).partition(|&conjunct| holds_one_that_must_go(plan, conjunct));
+        plan.conjuncts(condition).partition(|&conjunct| holds_one_that_must_go(context, conjunct));
     if nested.is_empty() {
         return lateral::join(context, join.kind, [left, right], condition);
     }
@@ -170,7 +173,7 @@ impl<'a> Joiner<'a> {
         } else {
             Truth::ThreeValued
         };
-        if !holds_one_that_must_go(plan, id) {
+        if !holds_one_that_must_go(self.context, id) {
             return Ok(id);
         } else if let Some(&known) = self.joined.get(&(id, truth)) {
             return Ok(known);

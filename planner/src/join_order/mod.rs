@@ -28,9 +28,12 @@ use self::graph::Graph;
 use self::joiner::Joiner;
 use self::table::Table;
 use crate::rewrite::{map_children, map_subqueries, narrowed};
-use crate::{Context, Result};
+use crate::{Context, Convention, Result};
 
 pub(crate) fn order_joins(context: &Context<'_>, root: NodeId) -> Result<NodeId> {
+    if context.convention == Convention::STREAM && crate::stream::has_time_attributes(context, root)? {
+        return Ok(root);
+    }
     Orderer { context, done: HashMap::new() }.visit(root)
 }
 

@@ -12,8 +12,9 @@ use crate::effects::may_fail;
 use crate::rewrite::{extended, is_lateral};
 use crate::{Match, Operand, Result, Rule};
 
+pub(crate) const BELOW_JOIN: &str = "AggregateJoinTranspose";
+
 pub(crate) fn rules() -> Vec<Rule> {
-    const BELOW_JOIN: &str = "AggregateJoinTranspose";
     vec![
         Rule::new(BELOW_JOIN, pair::<Aggregate, Join>(), |found| aggregate_below_join(found, &[], 1)),
         Rule::new(BELOW_JOIN, Operand::of::<Aggregate>().over([pair::<Project, Join>()]), |found| {

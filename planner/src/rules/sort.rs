@@ -16,12 +16,14 @@ pub(crate) fn rules() -> Vec<Rule> {
         Rule::new("SortReduceKeys", Operand::of::<Sort>(), reduce_keys),
         Rule::new("SortBelowSortRemove", pair::<Sort, Sort>(), unsorted_inputs),
         Rule::new("SortBelowJoinRemove", Operand::of::<Join>(), unsorted_inputs),
-        // Functions such as `array_agg` show the order of their input, and people rely on that.
-        Rule::new("SortBelowAggregateRemove", pair::<Aggregate, Sort>(), unsorted_inputs).matches(|found| {
-            let mut calls = found.operator::<Aggregate>(0)?.calls.iter();
-            Ok(calls.all(|(_, call)| matches!(call.function.name(), "count" | "sum" | "avg" | "min" | "max")))
-        }),
+        Rule::new("SortBelowAggregateRemove", pair::<Aggregate, Sort>(), unsorted_inputs)
+            .matches(|found| Ok(!shows_order(found.operator(0)?))),
     ]
+}
+
+/// Functions such as `array_agg` show the order of their input, and people rely on that.
+pub(crate) fn shows_order(aggregate: &Aggregate) -> bool {
+    !aggregate.calls.iter().all(|(_, call)| matches!(call.function.name(), "count" | "sum" | "avg" | "min" | "max"))
 }
 
 /// An engine may spread filters and computations over several threads unless something above asks for the order.

@@ -18,7 +18,6 @@ use crate::{PhaseReport, Result};
 pub(super) struct Outcome {
     pub(super) root: NodeId,
     pub(super) reports: Vec<PhaseReport>,
-    pub(super) blocks: Vec<NodeId>,
 }
 
 /// A block, or the rest of the plan.
@@ -33,7 +32,7 @@ impl Program<'_> {
     pub(super) fn run_blocks(&self, root: NodeId, candidates: &Candidates, chosen: &[Shape]) -> Result<Outcome> {
         if chosen.is_empty() {
             let reports = self.run(root)?;
-            return Ok(Outcome { root: reports.last().map_or(root, |last| last.root), reports, blocks: Vec::new() });
+            return Ok(Outcome { root: reports.last().map_or(root, |last| last.root), reports });
         }
         let (plan, [first, rest]) = (self.context.plan(), self.split_at(1));
         let (uncut, (root, blocks)) = (root, cut_into_blocks(self.context, root, candidates, chosen)?);
@@ -59,9 +58,8 @@ impl Program<'_> {
         let mut reports =
             (0..self.phases.len()).map(|phase| self.joined(&units, phase, &names)).collect::<Result<Vec<_>>>()?;
         let last = reports.len() - 1;
-        let (root, blocks) = without_lone_refs(plan, reports[last].root)?;
-        reports[last].root = root;
-        Ok(Outcome { root, reports, blocks })
+        reports[last].root = without_lone_refs(plan, reports[last].root)?;
+        Ok(Outcome { root: reports[last].root, reports })
     }
 
     /// Runs this program's one phase on the root, and then on each block with the demands of its readers.

@@ -123,15 +123,19 @@ pub(crate) fn count_readers(plan: &Plan, root: NodeId, is_shared: impl Fn(NodeId
 }
 
 /// The plan with a plain projection for each `Ref` that has its block to itself, as rules may have removed the others.
-pub(super) fn without_lone_refs(plan: &Plan, root: NodeId) -> Result<(NodeId, Vec<NodeId>)> {
-    let is_ref = |id| plan.node(id).operator::<Ref>().is_some();
-    let shared = count_readers(plan, root, is_ref);
-    let root = rewrite_top_down(plan, root, &mut |id| {
+pub(super) fn without_lone_refs(plan: &Plan, root: NodeId) -> Result<NodeId> {
+    let shared = blocks_of(plan, root);
+    rewrite_top_down(plan, root, &mut |id| {
         let node = plan.node(id);
-        let lone = node.operator::<Ref>().filter(|_| !shared.contains_key(&node.inputs()[0]));
+        let lone = node.operator::<Ref>().filter(|_| !shared.contains(&node.inputs()[0]));
         Ok(lone.map(|lone| plan.add(Project::clone(&lone.project), node.inputs())).transpose()?)
-    })?;
-    let mut blocks: Vec<NodeId> = count_readers(plan, root, is_ref).into_keys().collect();
+    })
+}
+
+/// The root of each block that several `Ref`s read, from the leaves up.
+pub(crate) fn blocks_of(plan: &Plan, root: NodeId) -> Vec<NodeId> {
+    let readers = count_readers(plan, root, |id| plan.node(id).operator::<Ref>().is_some());
+    let mut blocks: Vec<NodeId> = readers.into_keys().collect();
     blocks.sort_unstable();
-    Ok((root, blocks))
+    blocks
 }

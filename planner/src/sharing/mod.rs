@@ -20,7 +20,7 @@ use vaterite_algebra::NodeId;
 
 use self::blocks::Outcome;
 use self::candidates::Candidates;
-pub(crate) use self::cuts::{count_readers, narrowed_cut};
+pub(crate) use self::cuts::{blocks_of, count_readers, narrowed_cut};
 use crate::cost::{Costs, CumulativeCost};
 use crate::{Context, Phase, PhaseReport, Result};
 
@@ -61,10 +61,10 @@ impl Program<'_> {
         [before, after].map(|phases| Self { phases, ..*self })
     }
 
-    /// The report of each phase, and the roots of the blocks.
-    pub(crate) fn run_sharing(&self, root: NodeId, share: Share) -> Result<(Vec<PhaseReport>, Vec<NodeId>)> {
+    /// The report of each phase.
+    pub(crate) fn run_sharing(&self, root: NodeId, share: Share) -> Result<Vec<PhaseReport>> {
         let Some(position) = self.phases.iter().position(|phase| phase.name() == PUSHING_PHASE) else {
-            return Ok((self.run(root)?, Vec::new()));
+            return self.run(root);
         };
         let [before, rest] = self.split_at(position);
         let mut reports = before.run(root)?;
@@ -76,7 +76,7 @@ impl Program<'_> {
             _ => rest.run_blocks(root, &candidates, &candidates.shapes)?,
         };
         reports.extend(outcome.reports);
-        Ok((reports, outcome.blocks))
+        Ok(reports)
     }
 
     /// Tries the candidates from the largest down, and keeps each that makes the plan cheaper.

@@ -71,6 +71,11 @@ impl Volcano {
         Self::new([]).with_implementations(crate::physical::implementations()).requiring(Traits::batch())
     }
 
+    /// The search of the `physical` phase for streams: operators and exchanges in [`Convention::STREAM`].
+    pub fn stream() -> Self {
+        Self::new([]).with_implementations(crate::stream::implementations()).requiring(Traits::of(Convention::STREAM))
+    }
+
     /// Adds rules.
     pub fn with_rules(mut self, rules: impl IntoIterator<Item = Rule>) -> Self {
         self.rules.extend(rules);

@@ -16,6 +16,8 @@ impl Convention {
     pub const LOGICAL: Self = Self("logical");
     /// The engine runs it on bounded input.
     pub const BATCH: Self = Self("batch");
+    /// It turns changes of its input into changes of its result.
+    pub const STREAM: Self = Self("stream");
 
     /// The convention of this name.
     pub const fn new(name: &'static str) -> Self {

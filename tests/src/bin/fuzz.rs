@@ -1,4 +1,4 @@
-//! The long mode of the random queries: `fuzz FIRST_SEED COUNT` prints each disagreement with SQLite.
+//! The long mode of the random queries: `fuzz FIRST_SEED COUNT [streams]` prints each disagreement with SQLite.
 
 use std::process::ExitCode;
 
@@ -8,12 +8,14 @@ use vaterite_tests::fuzz::{Fuzzer, Verdict};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let numbers: Result<Vec<u64>, _> = std::env::args().skip(1).map(|argument| argument.parse()).collect();
+    let mut arguments: Vec<String> = std::env::args().skip(1).collect();
+    let on_streams = arguments.pop_if(|last| last == "streams").is_some();
+    let numbers: Result<Vec<u64>, _> = arguments.iter().map(|argument| argument.parse()).collect();
     let Ok(&[first, count]) = numbers.as_deref() else {
-        eprintln!("usage: fuzz FIRST_SEED COUNT");
+        eprintln!("usage: fuzz FIRST_SEED COUNT [streams]");
         return ExitCode::from(2);
     };
-    let mut fuzzer = Fuzzer::default();
+    let mut fuzzer = if on_streams { Fuzzer::of_streams() } else { Fuzzer::of_tables() };
     let (mut agreed, mut refused, mut skipped, mut disagreed) = (0_u64, 0_u64, 0_u64, 0_u64);
     for seed in first..first.saturating_add(count) {
         match fuzzer.check(seed) {

@@ -11,9 +11,10 @@ use rusqlite::{Connection, Row};
 use tokio::runtime::{Builder, Runtime};
 use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment};
 
+use super::queries::Order;
 use super::setup::Setup;
-use super::sql::Dialect;
-use super::tables;
+use super::sql::{Dialect, Sql};
+use super::{Answers, Contest, tables};
 
 /// Rows, each with spaces between its values.
 pub(super) type Rows = Vec<String>;
@@ -25,7 +26,7 @@ pub(super) type Answer = Result<Rows, String>;
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Shared, so that the metadata dispatchers are compiled once.
-static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
+pub(super) static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
 
 pub(super) struct Engines {
     description: String,
@@ -35,9 +36,24 @@ pub(super) struct Engines {
 }
 
 impl Engines {
-    /// Both engines, with the same random rows.
-    pub(super) fn new(rng: &mut Rng) -> Self {
-        let inserts = tables::inserts(rng);
+    fn vaterite(&mut self, query: &str, setup: &Setup) -> Answer {
+        self.environment.set_planner(setup.planner());
+        let run = async { tokio::time::timeout(PATIENCE, self.environment.run_script(query)).await };
+        let result = without_panic(|| self.runtime.block_on(run))?
+            .map_err(|_| "it did not end".to_owned())?
+            .map_err(|error| error.to_string())?
+            .remove(0);
+        match &result.fallback {
+            Some(reason) => Err(format!("fallback: {reason}")),
+            None => Ok(crate::rows(&result)),
+        }
+    }
+}
+
+impl Contest for Engines {
+    fn new(rng: &mut Rng) -> Self {
+        let filled = tables::TABLES.iter().zip(tables::rows(rng));
+        let inserts: String = filled.map(|((name, _), rows)| tables::insert(name, &rows)).collect();
         let connection = Connection::open_in_memory().expect("SQLite needs only memory");
         connection.execute_batch(&(tables::schema(Dialect::Sqlite) + &inserts)).expect("SQLite takes the tables");
 
@@ -57,34 +73,34 @@ impl Engines {
         Self { description, environment, runtime, connection }
     }
 
-    /// The script that makes the tables, and the settings.
-    pub(super) fn describe(&self) -> String {
+    fn describe(&self) -> String {
         self.description.clone()
     }
 
-    pub(super) fn sqlite(&self, query: &str) -> rusqlite::Result<Rows> {
-        let mut statement = self.connection.prepare(query)?;
-        let width = statement.column_count();
-        let show = |row: &Row<'_>| {
-            let values = (0..width).map(|column| row.get(column).map(show_value));
-            Ok(values.collect::<rusqlite::Result<Vec<_>>>()?.join(" "))
-        };
-        statement.query_map([], show)?.collect()
-    }
-
-    pub(super) fn vaterite(&mut self, query: &str, setup: &Setup) -> Answer {
-        self.environment.set_planner(setup.planner());
-        let run = async { tokio::time::timeout(PATIENCE, self.environment.run_script(query)).await };
-        let result = catch_unwind(AssertUnwindSafe(|| self.runtime.block_on(run)))
-            .map_err(|panic| format!("a panic: {}", panic.downcast_ref::<String>().map_or("", String::as_str)))?
-            .map_err(|_| "it did not end".to_owned())?
-            .map_err(|error| error.to_string())?
-            .remove(0);
-        match &result.fallback {
-            Some(reason) => Err(format!("fallback: {reason}")),
-            None => Ok(crate::rows(&result)),
+    fn answers(&mut self, query: &Sql, order: Order, setup: &Setup) -> rusqlite::Result<Answers> {
+        let mut expected = sqlite(&self.connection, query)?;
+        let mut actual = self.vaterite(&query.text(Dialect::Vaterite), setup);
+        if order == Order::Any {
+            expected.sort();
+            actual.iter_mut().for_each(|rows| rows.sort());
         }
+        Ok(Answers { expected, actual })
     }
+}
+
+pub(super) fn without_panic<T>(work: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|panic| format!("a panic: {}", panic.downcast_ref::<String>().map_or("", String::as_str)))
+}
+
+pub(super) fn sqlite(connection: &Connection, query: &Sql) -> rusqlite::Result<Rows> {
+    let mut statement = connection.prepare(&query.text(Dialect::Sqlite))?;
+    let width = statement.column_count();
+    let show = |row: &Row<'_>| {
+        let values = (0..width).map(|column| row.get(column).map(show_value));
+        Ok(values.collect::<rusqlite::Result<Vec<_>>>()?.join(" "))
+    };
+    statement.query_map([], show)?.collect()
 }
 
 fn show_value(value: Value) -> String {

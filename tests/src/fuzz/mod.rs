@@ -7,7 +7,7 @@
 //! | `dialects` | Those parts of them that SQLite needs spelled otherwise |
 //! | `sql` | Their text, as a tree that knows its simpler forms |
 //! | `setup` | Planners with rules switched off, other costs and other budgets |
-//! | `engines` | Running a query on both sides |
+//! | `engines`, `streams` | Running a query on both sides: over whole tables, or after each batch of a stream |
 //!
 //! A seed decides the tables, the query and the planner of a second run.
 
@@ -17,6 +17,7 @@ mod exprs;
 mod queries;
 mod setup;
 mod sql;
+mod streams;
 mod tables;
 
 use std::fmt;
@@ -27,6 +28,7 @@ use self::engines::{Answer, Engines, Rows};
 use self::queries::{Generator, Order};
 use self::setup::Setup;
 use self::sql::{Dialect, Sql};
+use self::streams::Streams;
 
 /// Neighbouring seeds share their tables, which take longer to make than a query takes to run.
 const SEEDS_PER_DATABASE: u64 = 10;
@@ -34,8 +36,9 @@ const SEEDS_PER_DATABASE: u64 = 10;
 /// How many simpler queries are tried for one finding.
 const SHRINKING_ATTEMPTS: usize = 300;
 
-/// The one limit of decorrelation that the generator does not steer clear of.
-const STATED_LIMIT: &str = "cannot decorrelate a subquery that reads a value drawn by a volatile function";
+/// The limits that the generator does not steer clear of.
+const STATED_LIMITS: [&str; 2] =
+    ["cannot decorrelate a subquery that reads a value drawn by a volatile function", " on a stream: "];
 
 /// What came of one seed.
 #[derive(Debug)]
@@ -44,7 +47,7 @@ pub enum Verdict {
     Agreed(usize),
     /// SQLite refused the query with this message, so there is nothing to compare with.
     Skipped(String),
-    /// We refused to decorrelate the query, as `docs/planner.md` says that we do.
+    /// We refused the query, as `docs/planner.md` or `docs/streams.md` says that we do.
     Refused,
     /// We failed, fell back to stock planning or gave other rows.
     Disagreed(Finding),
@@ -57,16 +60,20 @@ pub struct Finding {
     tables: String,
     query: String,
     setup: Setup,
-    mismatch: Mismatch,
+    mismatch: Answers,
 }
 
 #[derive(Debug)]
-struct Mismatch {
+struct Answers {
     expected: Rows,
     actual: Answer,
 }
 
-impl Mismatch {
+impl Answers {
+    fn differ(&self) -> bool {
+        self.actual.as_ref() != Ok(&self.expected)
+    }
+
     /// Shrinking must not slip from one fault to another. Names and numbers in a message may change, though.
     fn is_like(&self, other: &Self) -> bool {
         let gist = |message: &str| message.chars().filter(|c| c.is_alphabetic()).take(30).collect::<String>();
@@ -89,55 +96,67 @@ impl fmt::Display for Finding {
     }
 }
 
+/// Random rows, in Vaterite and in SQLite.
+trait Contest {
+    fn new(rng: &mut Rng) -> Self
+    where
+        Self: Sized;
+
+    /// The rows, and the settings.
+    fn describe(&self) -> String;
+
+    fn answers(&mut self, query: &Sql, order: Order, setup: &Setup) -> rusqlite::Result<Answers>;
+}
+
 /// Checks one seed after another.
-#[derive(Default)]
 pub struct Fuzzer {
+    load: fn(&mut Rng) -> Box<dyn Contest>,
     /// The tables of the last seed, with their own seed.
-    loaded: Option<(u64, Engines)>,
+    loaded: Option<(u64, Box<dyn Contest>)>,
 }
 
 impl Fuzzer {
+    /// Runs batch queries.
+    pub fn of_tables() -> Self {
+        Self { load: |rng| Box::new(Engines::new(rng)), loaded: None }
+    }
+
+    /// Makes streams of some of the tables, and compares what the changes add up to after each batch.
+    pub fn of_streams() -> Self {
+        Self { load: |rng| Box::new(Streams::new(rng)), loaded: None }
+    }
+
     /// Runs the query of `seed` with the standard planner, and with a random one.
     pub fn check(&mut self, seed: u64) -> Verdict {
         let database = seed / SEEDS_PER_DATABASE;
         self.loaded.take_if(|(loaded, _)| *loaded != database);
-        let (_, engines) = self.loaded.get_or_insert_with(|| (database, Engines::new(&mut Rng::with_seed(!database))));
+        let (_, engines) = self.loaded.get_or_insert_with(|| (database, (self.load)(&mut Rng::with_seed(!database))));
         let mut rng = Rng::with_seed(seed);
-        let (query, order) = Generator::new(rng.fork()).statement();
+        let ((query, order), mut rows) = (Generator::new(rng.fork()).statement(), None);
         for setup in [Setup::default(), Setup::random(&mut rng)] {
-            match compare(engines, &query, order, &setup) {
-                Ok(None) => {}
-                Ok(Some(Mismatch { actual: Err(message), .. })) if message == STATED_LIMIT => return Verdict::Refused,
-                Ok(Some(mismatch)) => {
-                    return Verdict::Disagreed(shrink(engines, seed, query, order, setup, mismatch));
+            match engines.answers(&query, order, &setup) {
+                Ok(answers) if !answers.differ() => rows = Some(answers.expected.len()),
+                Ok(Answers { actual: Err(message), .. }) if STATED_LIMITS.iter().any(|it| message.contains(it)) => {
+                    break;
                 }
+                Ok(mismatch) => return Verdict::Disagreed(shrink(&mut **engines, seed, query, order, setup, mismatch)),
                 Err(refusal) => return Verdict::Skipped(refusal.to_string()),
             }
         }
-        Verdict::Agreed(engines.sqlite(&query.text(Dialect::Sqlite)).map_or(0, |rows| rows.len()))
+        rows.map_or(Verdict::Refused, Verdict::Agreed)
     }
-}
-
-fn compare(engines: &mut Engines, query: &Sql, order: Order, setup: &Setup) -> rusqlite::Result<Option<Mismatch>> {
-    let mut expected = engines.sqlite(&query.text(Dialect::Sqlite))?;
-    let mut actual = engines.vaterite(&query.text(Dialect::Vaterite), setup);
-    if order == Order::Any {
-        expected.sort();
-        actual.iter_mut().for_each(|rows| rows.sort());
-    }
-    Ok((actual.as_ref() != Ok(&expected)).then_some(Mismatch { expected, actual }))
 }
 
 fn shrink(
-    engines: &mut Engines,
+    engines: &mut dyn Contest,
     seed: u64,
     mut query: Sql,
     order: Order,
     mut setup: Setup,
-    mut mismatch: Mismatch,
+    mut mismatch: Answers,
 ) -> Finding {
     let mut still_fails = |query: &Sql, setup: &Setup| {
-        let found = compare(engines, query, order, setup).ok().flatten();
+        let found = engines.answers(query, order, setup).ok().filter(Answers::differ);
         found.filter(|found| found.is_like(&mismatch)).map(|found| mismatch = found).is_some()
     };
     let (mut variants, mut position, mut failures) = (query.variants(), 0, 0);

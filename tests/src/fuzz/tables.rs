@@ -48,8 +48,8 @@ pub(super) fn schema(dialect: Dialect) -> String {
     )
 }
 
-/// Statements that fill the tables with up to five rows each.
-pub(super) fn inserts(rng: &mut Rng) -> String {
+/// Up to five rows for each of [`TABLES`], as literals with commas between them.
+pub(super) fn rows(rng: &mut Rng) -> [Vec<String>; 4] {
     let (parents, unique) = (keys(rng), shuffled(rng));
     let parent = |rng: &mut Rng| parents[rng.usize(..parents.len())].clone();
     let (int, text) = (|rng: &mut Rng| Type::Int.literal(rng), |rng: &mut Rng| Type::Text.literal(rng));
@@ -70,7 +70,7 @@ pub(super) fn inserts(rng: &mut Rng) -> String {
         let copy = h.last().filter(|_| rng.u8(..3) == 0).cloned();
         h.push(copy.unwrap_or_else(|| vec![nullable(rng, int), nullable(rng, int), nullable(rng, text)]));
     }
-    [insert("p", p), insert("c", c), insert("l", l), insert("h", h)].concat()
+    [p, c, l, h].map(|rows: Vec<Vec<String>>| rows.iter().map(|row| row.join(", ")).collect())
 }
 
 fn row_count(rng: &mut Rng) -> usize {
@@ -91,10 +91,6 @@ fn nullable(rng: &mut Rng, value: impl FnOnce(&mut Rng) -> String) -> String {
     if rng.u8(..10) < 3 { "NULL".to_owned() } else { value(rng) }
 }
 
-fn insert(table: &str, rows: Vec<Vec<String>>) -> String {
-    if rows.is_empty() {
-        return String::new();
-    }
-    let rows: Vec<_> = rows.iter().map(|row| format!("({})", row.join(", "))).collect();
-    format!("INSERT INTO {table} VALUES {};\n", rows.join(", "))
+pub(super) fn insert(table: &str, rows: &[String]) -> String {
+    if rows.is_empty() { String::new() } else { format!("INSERT INTO {table} VALUES ({});\n", rows.join("), (")) }
 }

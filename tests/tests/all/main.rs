@@ -22,4 +22,5 @@ mod session;
 mod sharing;
 mod soundness;
 mod statistics;
+mod streams;
 mod table_api;

@@ -4,18 +4,29 @@ use vaterite_tests::fuzz::{Fuzzer, Verdict};
 
 const SEEDS: u64 = 200;
 
-#[test]
-fn random_queries_give_the_rows_that_sqlite_gives() {
-    let (mut fuzzer, mut refusals, mut with_rows) = (Fuzzer::default(), Vec::new(), 0);
+/// The numbers of queries that had rows, and of those that one side refused.
+fn check_seeds(mut fuzzer: Fuzzer) -> (u64, u64) {
+    let (mut with_rows, mut refused) = (0, 0);
     for seed in 0..SEEDS {
         match fuzzer.check(seed) {
             Verdict::Agreed(rows) => with_rows += u64::from(rows > 0),
-            Verdict::Skipped(refusal) => refusals.push(refusal),
-            Verdict::Refused => refusals.push(format!("we refused seed {seed}")),
+            Verdict::Skipped(_) | Verdict::Refused => refused += 1,
             Verdict::Disagreed(finding) => panic!("{finding}"),
         }
     }
+    (with_rows, refused)
+}
+
+#[test]
+fn random_queries_give_the_rows_that_sqlite_gives() {
     // Empty answers agree too easily.
-    assert!(with_rows >= SEEDS / 2, "only {with_rows} queries had rows");
-    assert!(refusals.len() as u64 <= SEEDS / 50, "too many were refused: {refusals:?}");
+    let (with_rows, refused) = check_seeds(Fuzzer::of_tables());
+    assert!(with_rows >= SEEDS / 2 && refused <= SEEDS / 50, "{with_rows} had rows, and {refused} were refused");
+}
+
+#[test]
+fn the_changes_of_random_queries_add_up_to_the_batch_answer_after_every_batch() {
+    // Full sorts and most functions with OVER do not run on a stream.
+    let (with_rows, refused) = check_seeds(Fuzzer::of_streams());
+    assert!(with_rows >= SEEDS / 3 && refused <= SEEDS / 3, "{with_rows} had rows, and {refused} were refused");
 }

@@ -106,7 +106,7 @@ pub(crate) async fn collect(catalog: &Catalog, state: SessionState, options: &An
 fn has_data(table: &CatalogTable) -> bool {
     let description = table.description();
     match table.storage() {
-        _ if description.columns.is_empty() => false,
+        _ if description.columns.is_empty() || table.is_stream() => false,
         Storage::Absent(_) => false,
         Storage::Memory(_) => description.statistics.rows.is_some(),
         Storage::Files(..) | Storage::Foreign(_) => true,

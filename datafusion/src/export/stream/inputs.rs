@@ -1,0 +1,136 @@
+//! What a stream plan reads: sources, and the results of its sub-plans over tables.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{LogicalPlan, ident};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use hashbrown::{HashMap, HashSet};
+use vaterite_algebra::{
+    ChangeKinds, Job, NodeId, Scan, StreamIntervalJoin, StreamScan, StreamWindowAggregate, Table, Watermark,
+};
+use vaterite_metadata::{IsStream, Query};
+use vaterite_stream::{EventTime, StreamExec};
+
+use super::StreamExporter;
+use crate::export::leaf::provider_of;
+use crate::export::{Counting, Exporter, convert};
+use crate::{Error, Result};
+
+/// The inputs of a plan, before DataFusion has planned them.
+#[derive(Default)]
+pub(crate) struct StreamInputs {
+    sources: Vec<Source>,
+    table_nodes: Vec<NodeId>,
+    /// One for each of those nodes.
+    pub(crate) tables: Vec<LogicalPlan>,
+}
+
+/// A provider is read once for all its scans, since a pipe cannot be read twice.
+struct Source {
+    provider: Arc<dyn TableProvider>,
+    /// The columns that are read, in order.
+    positions: Vec<usize>,
+    watermark: Option<Watermark>,
+}
+
+pub(crate) struct OpenInputs {
+    /// Each with its scan, and with its operator once there is one.
+    sources: Vec<(Source, Arc<dyn ExecutionPlan>, Option<Arc<StreamExec>>)>,
+    tables: HashMap<NodeId, Arc<dyn ExecutionPlan>>,
+}
+
+impl StreamInputs {
+    pub(crate) fn of(query: &Query<'_>, root: NodeId, state: &SessionState, counting: Counting) -> Result<Self> {
+        let (plan, mut inputs) = (query.plan(), Self::default());
+        let (mut exporter, mut is_timed) = (Exporter::new(plan, state, counting), false);
+        let (mut pending, mut seen) = (vec![root], HashSet::new());
+        while let Some(id) = pending.pop() {
+            let node = plan.node(id);
+            if let Some(scan) = node.operator::<StreamScan>() {
+                inputs.add(&scan.scan)?;
+            } else if node.is_stream_operator() || node.operator::<Job>().is_some() || query.get(IsStream, id)? {
+                is_timed |= node.operator::<StreamWindowAggregate>().is_some();
+                is_timed |= node.operator::<StreamIntervalJoin>().is_some();
+                pending.extend(node.inputs().iter().rev().filter(|&&input| seen.insert(input)));
+            } else {
+                let schema = exporter.schema(node.columns())?;
+                inputs.tables.push(Arc::unwrap_or_clone(exporter.deliver(id, node.columns(), schema)?));
+                inputs.table_nodes.push(id);
+            }
+        }
+        for source in &mut inputs.sources {
+            // A source cuts its batches at late rows, which is only worth it if something waits for the watermark.
+            source.watermark = source.watermark.filter(|_| is_timed);
+            source.positions.extend(source.watermark.map(|watermark| watermark.column));
+            source.positions.sort_unstable();
+            source.positions.dedup();
+        }
+        Ok(inputs)
+    }
+
+    fn add(&mut self, scan: &Scan) -> Result<()> {
+        let provider = provider_of(&scan.table)?;
+        let known = self.sources.iter().position(|source| Arc::ptr_eq(&source.provider, provider));
+        let at = known.unwrap_or_else(|| {
+            self.sources.push(Source {
+                provider: provider.clone(),
+                positions: Vec::new(),
+                watermark: scan.table.watermark,
+            });
+            self.sources.len() - 1
+        });
+        self.sources[at].positions.extend(scan.columns.iter().map(|&(_, position)| position));
+        Ok(())
+    }
+
+    /// Takes DataFusion's plans for [`tables`](Self::tables).
+    pub(crate) async fn open(self, tables: Vec<Arc<dyn ExecutionPlan>>, state: &SessionState) -> Result<OpenInputs> {
+        // Files are replayed in order, so they must not be split. No filter is handed down: it would hold the watermark back.
+        let mut state = state.clone();
+        state.config_mut().options_mut().execution.target_partitions = 1;
+        let mut sources = Vec::with_capacity(self.sources.len());
+        for source in self.sources {
+            let scan = source.provider.scan(&state, Some(&source.positions), &[], None).await?;
+            sources.push((source, scan, None));
+        }
+        Ok(OpenInputs { sources, tables: self.table_nodes.into_iter().zip(tables).collect() })
+    }
+}
+
+impl OpenInputs {
+    pub(crate) fn is_unbounded(&self) -> bool {
+        self.sources.iter().any(|(_, scan, _)| scan.boundedness().is_unbounded())
+    }
+
+    pub(super) fn table(&self, id: NodeId) -> Option<Arc<dyn ExecutionPlan>> {
+        self.tables.get(&id).cloned()
+    }
+}
+
+impl StreamExporter<'_> {
+    pub(super) fn scan(&mut self, id: NodeId, scan: &StreamScan) -> Result<Arc<StreamExec>> {
+        let (table, schema) = (&scan.scan.table, self.schema(id)?);
+        let (provider, partitions) = (provider_of(table)?, self.exporter.state.config().target_partitions());
+        let found = self.inputs.sources.iter_mut().find(|(source, ..)| Arc::ptr_eq(&source.provider, provider));
+        let (source, plan, operator) = found.ok_or_else(|| lacking(table))?;
+        let stored = plan.schema();
+        let read = |position| source.positions.binary_search(&position).ok().filter(|&at| at < stored.fields().len());
+        let time = source.watermark.and_then(|it| Some(EventTime { column: read(it.column)?, delay: it.delay }));
+
+        let mut outputs = Vec::with_capacity(scan.scan.columns.len());
+        for (&(_, position), target) in scan.scan.columns.iter().zip(schema.fields()) {
+            let field = stored.field(read(position).ok_or_else(|| lacking(table))?);
+            outputs.push(convert(ident(field.name()), field.data_type(), target.data_type()));
+        }
+        let partitions = if scan.is_rebalanced { partitions } else { 1 };
+        let rows =
+            operator.get_or_insert_with(|| self.clock.stream(plan.clone(), stored.clone(), time, partitions)).clone();
+        self.calc((rows, stored), None, outputs, schema, ChangeKinds::INSERTS)
+    }
+}
+
+fn lacking(table: &Table) -> Error {
+    Error::unsupported(format!("a scan of a column that `{}` lacks", table.name))
+}

@@ -1,0 +1,130 @@
+//! A stream of CSV or JSON lines, from a pipe or a file.
+//!
+//! DataFusion's own waits for a full batch, so rows would stay unseen for as long as the writer is slow.
+
+mod read;
+mod write;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::error::Result as EngineResult;
+use datafusion::logical_expr::dml::InsertOp;
+use datafusion::logical_expr::{CreateExternalTable, Expr, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::streaming::StreamingTableExec;
+
+use crate::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pipe {
+    path: PathBuf,
+    schema: SchemaRef,
+    encoding: Encoding,
+    defaults: HashMap<String, Expr>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Encoding {
+    Csv(Dialect),
+    JsonLines,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Dialect {
+    has_header: bool,
+    delimiter: u8,
+    quote: u8,
+    escape: Option<u8>,
+}
+
+impl Pipe {
+    pub(crate) fn new(create: &CreateExternalTable) -> Result<Self> {
+        let [location] = &create.locations[..] else { return Err(Error::sql("an unbounded table has one location")) };
+        if create.schema.fields().is_empty() || !create.table_partition_cols.is_empty() {
+            return Err(Error::sql("an unbounded table needs a list of its columns, and cannot be partitioned"));
+        }
+        let mut encoding = match &*create.file_type.to_ascii_uppercase() {
+            "CSV" => Encoding::Csv(Dialect { has_header: false, delimiter: b',', quote: b'"', escape: None }),
+            "JSON" | "NDJSON" | "JSONL" => Encoding::JsonLines,
+            other => return Err(Error::sql(format!("an unbounded table is stored as CSV or JSON, not as {other}"))),
+        };
+        for (key, value) in &create.options {
+            match &mut encoding {
+                Encoding::Csv(dialect) => dialect.set(key, value)?,
+                Encoding::JsonLines => return Err(Error::sql(format!("a stream of JSON has no option '{key}'"))),
+            }
+        }
+        let url = url::Url::parse(location).ok().filter(|_| location.contains("://"));
+        let path = url.map_or_else(|| Ok(location.into()), |url| url.to_file_path());
+        let path =
+            path.map_err(|()| Error::unsupported(format!("a stream at {location}, which is not a local path")))?;
+        Ok(Self { path, schema: create.schema.inner().clone(), encoding, defaults: create.column_defaults.clone() })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Dialect {
+    fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let takes = |what: &str| Error::sql(format!("the option '{key}' takes {what}, not '{value}'"));
+        let character = || match value.as_bytes() {
+            &[only] => Ok(only),
+            b"\\t" => Ok(b'\t'),
+            _ => Err(takes("one ASCII character")),
+        };
+        match key.strip_prefix("format.").unwrap_or(key) {
+            "has_header" => self.has_header = value.to_lowercase().parse().map_err(|_| takes("'true' or 'false'"))?,
+            "delimiter" => self.delimiter = character()?,
+            "quote" => self.quote = character()?,
+            "escape" => self.escape = Some(character()?),
+            _ => {
+                let known = "format.has_header, format.delimiter, format.quote and format.escape";
+                return Err(Error::sql(format!("a stream of CSV has no option '{key}'; it has {known}")));
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl TableProvider for Pipe {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        _: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let only = Arc::new(self.clone());
+        Ok(Arc::new(StreamingTableExec::try_new(self.schema.clone(), vec![only], projection, [], true, limit)?))
+    }
+
+    async fn insert_into(
+        &self,
+        _: &dyn Session,
+        input: Arc<dyn ExecutionPlan>,
+        _: InsertOp,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(self.clone()), None)))
+    }
+}

@@ -1,0 +1,70 @@
+//! Appends each batch to the pipe as soon as it is there.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::{csv, json};
+use datafusion::datasource::sink::DataSink;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType};
+use futures::TryStreamExt;
+
+use super::{Encoding, Pipe};
+use crate::Error;
+
+#[async_trait]
+impl DataSink for Pipe {
+    fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    async fn write_all(&self, mut batches: SendableRecordBatchStream, _: &Arc<TaskContext>) -> Result<u64> {
+        let path = self.path.clone();
+        let (mut file, mut is_first) = self
+            .blocking(move || {
+                let file = File::options().create(true).append(true).open(path)?;
+                file.metadata().map(|found| (file, found.len() == 0))
+            })
+            .await?;
+        let mut rows = 0;
+        while let Some(batch) = batches.try_next().await? {
+            let text = self.encoded(&batch, std::mem::take(&mut is_first))?;
+            file = self.blocking(move || file.write_all(&text).map(|()| file)).await?;
+            rows += batch.num_rows() as u64;
+        }
+        Ok(rows)
+    }
+}
+
+impl Pipe {
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+        let outcome = tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(cause.into()));
+        outcome.map_err(|cause| DataFusionError::External(Error::write(&self.path, cause).into()))
+    }
+
+    fn encoded(&self, batch: &RecordBatch, is_first: bool) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        let Encoding::Csv(dialect) = self.encoding else {
+            json::LineDelimitedWriter::new(&mut text).write(batch)?;
+            return Ok(text);
+        };
+        let mut builder = csv::WriterBuilder::new().with_header(dialect.has_header && is_first);
+        if let Some(escape) = dialect.escape {
+            builder = builder.with_escape(escape).with_double_quote(false);
+        }
+        builder.with_delimiter(dialect.delimiter).with_quote(dialect.quote).build(&mut text).write(batch)?;
+        Ok(text)
+    }
+}
+
+impl DisplayAs for Pipe {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pipe({})", self.path.display())
+    }
+}
