@@ -221,3 +221,47 @@ fn a_statement_set_is_one_line_with_its_blocks() {
     assert_eq!((&run["columns"], &counted["actual_rows"]), (&json!(["sink", "rows"]), &json!(written)));
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
 }
+
+const SUMS_OF_STANDARD_INPUT: &str = "
+    CREATE UNBOUNDED EXTERNAL TABLE t (k INT, v INT, at TIMESTAMP, WATERMARK FOR at AS at) STORED AS CSV LOCATION '/dev/stdin';
+    SELECT k, sum(v) AS total FROM t GROUP BY k";
+
+#[cfg(unix)]
+#[test]
+fn changes_are_printed_while_the_pipe_is_open_and_an_interrupt_ends_them_cleanly() {
+    use std::io::{BufRead, BufReader};
+
+    let script = format!("{SUMS_OF_STANDARD_INPUT}; SELECT 'not reached'");
+    let mut child = command(&["run", "--format", "json", &script]).spawn().unwrap();
+    let (mut input, mut lines) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut next = || lines.next().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+    // The second row is only half there.
+    input.write_all(b"1,3,\n1,").unwrap();
+    assert_eq!(next(), Some(json!({"op": "+I", "row": [1, 3]})));
+    input.write_all(b"4,\n").unwrap();
+    assert_eq!([next(), next()], [json!({"op": "-U", "row": [1, 3]}), json!({"op": "+U", "row": [1, 7]})].map(Some));
+
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap().success());
+    assert_eq!((next(), child.wait().unwrap().code()), (None, Some(0)));
+}
+
+#[cfg(unix)]
+#[test]
+fn changes_have_a_form_in_each_format_and_late_rows_are_reported() {
+    assert_eq!(printed(&["run", SUMS_OF_STANDARD_INPUT], "1,3,\n"), "+I (1, 3)\n");
+    assert_eq!(printed(&["run", "--format", "csv", SUMS_OF_STANDARD_INPUT], "1,3,\n"), "op,k,total\n+I,1,3\n");
+    let by_day = format!("{SUMS_OF_STANDARD_INPUT}, TUMBLE(at, INTERVAL '1' DAY)");
+    let late = output(&["run", &by_day], "1,3,2024-05-02T00:00:00\n1,4,2024-05-01T00:00:00\n");
+    assert_eq!((late.status.code(), &late.stdout[..]), (Some(0), &b"+I (1, 3)\n"[..]));
+    assert!(String::from_utf8_lossy(&late.stderr).contains("dropped 1 late row"));
+}
+
+#[test]
+fn stream_mode_replays_tables_within_the_memory_limit() {
+    let script = format!("{SETUP} SELECT count(*) FROM t GROUP BY b IS NULL LIMIT 1");
+    assert_eq!(json_lines(&["run", "--mode", "stream"], &script), [json!({"op": "+I", "row": [1]})]);
+    assert_eq!(json_lines(&["explain", "--mode", "stream"], &script)[0]["plan"]["changes"][0], "+I");
+    let many = "SELECT DISTINCT value % 90000 FROM range(100000)";
+    assert!(complaint(&["run", "--mode", "stream", "--memory-limit", "1K", many], 1).contains("past the memory limit"));
+    assert!(complaint(&["run", "--memory-limit", "lots", "SELECT 1"], 2).contains("512M"));
+}

@@ -1,6 +1,7 @@
 //! Types and constants, between Arrow and the algebra. Both directions lose nothing.
 
 use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit as ArrowUnit};
+use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::ScalarValue;
 use vaterite_algebra::{DataType, Handle, TextLayout, TimeUnit, Value};
 
@@ -89,7 +90,21 @@ pub(crate) fn from_scalar(scalar: &ScalarValue) -> Value {
         S::TimestampMillisecond(Some(count), _) => Value::Timestamp(count, TimeUnit::Millisecond),
         S::TimestampMicrosecond(Some(count), _) => Value::Timestamp(count, TimeUnit::Microsecond),
         S::TimestampNanosecond(Some(count), _) => Value::Timestamp(count, TimeUnit::Nanosecond),
-        _ => Value::Other(Handle::new(scalar.clone())),
+        _ => Value::Other(Handle::new(Constant(scalar.clone()))),
+    }
+}
+
+/// A value that the algebra has no form for. Plans show its `Debug` text.
+#[derive(PartialEq, Eq, Hash)]
+struct Constant(ScalarValue);
+
+impl std::fmt::Debug for Constant {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let shown = || array_value_to_string(&self.0.to_array().ok()?, 0).ok();
+        match matches!(self.0.data_type(), ArrowType::Interval(_)).then(shown).flatten() {
+            Some(length) => write!(f, "INTERVAL '{}'", length.replace(".000000000", "")),
+            None => self.0.fmt(f),
+        }
     }
 }
 
@@ -112,7 +127,7 @@ pub(crate) fn to_scalar(value: &Value, data_type: &DataType) -> Result<ScalarVal
         Value::Timestamp(count, TimeUnit::Millisecond) => S::TimestampMillisecond(Some(count), zone()),
         Value::Timestamp(count, TimeUnit::Microsecond) => S::TimestampMicrosecond(Some(count), zone()),
         Value::Timestamp(count, TimeUnit::Nanosecond) => S::TimestampNanosecond(Some(count), zone()),
-        Value::Other(ref handle) => handle.get::<S>().ok_or_else(unsupported)?.clone(),
+        Value::Other(ref handle) => handle.get::<Constant>().ok_or_else(unsupported)?.0.clone(),
         _ => return Err(unsupported()),
     };
     Ok(if scalar.data_type() == target { scalar } else { scalar.cast_to(&target)? })

@@ -1,4 +1,4 @@
-//! Streams that a test feeds batch by batch. Nothing here waits for a time: a job is through when its runtime is idle.
+//! Streams that a test feeds batch by batch. A job is through when its runtime is idle.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -82,6 +82,11 @@ impl Live {
     /// Waits for `future`.
     pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
         self.runtime.block_on(future)
+    }
+
+    /// Lets timers and dropped tasks run.
+    pub fn pause(&self) {
+        self.wait(async { tokio::time::sleep(std::time::Duration::from_millis(5)).await });
     }
 
     /// Replaces a table by an unbounded provider with its columns. `addition` is what `ALTER TABLE` then adds, if anything.

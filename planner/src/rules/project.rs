@@ -42,6 +42,14 @@ fn merge(found: &Match<'_>) -> Offer {
             return Ok(None);
         }
     }
+    // Processing time is an attribute only as a column.
+    let is_clock = |column| bottom.definition(column).is_some_and(|it| plan.is_processing_time(it));
+    if outputs
+        .iter()
+        .any(|&(_, it)| plan.expr(it).as_column().is_none() && plan.expr(it).columns().iter().any(is_clock))
+    {
+        return Ok(None);
+    }
     let inlined = outputs
         .into_iter()
         .map(|(column, expr)| Some((column, plan.substitute(expr, |read| bottom.definition(read))?)));

@@ -70,7 +70,7 @@ pub(super) fn nanoseconds(interval: &Tokens, whole: &TokenWithSpan) -> Result<i1
     };
     let (Token::SingleQuotedString(amount) | Token::Number(amount, _)) = &amount.token else { return Err(expected()) };
     let unit = unit.unwrap_or_else(|| if amount.parse::<f64>().is_ok() { "seconds" } else { "" }.to_owned());
-    let parsed = parse_interval_month_day_nano(&format!("{amount} {unit}")).map_err(|_| expected())?;
+    let parsed = parse_interval_month_day_nano(format!("{amount} {unit}").trim()).map_err(|_| expected())?;
     if parsed.months != 0 {
         return Err(fault(at, "months and years differ in length; give this interval in days"));
     }
