@@ -247,6 +247,21 @@ fn changes_are_printed_while_the_pipe_is_open_and_an_interrupt_ends_them_cleanly
 
 #[cfg(unix)]
 #[test]
+fn no_row_of_a_pipe_is_lost_to_an_earlier_query_or_to_a_later_fault() {
+    use std::io::{BufRead, BufReader};
+
+    let script = SUMS_OF_STANDARD_INPUT.replace("SELECT", "SELECT k FROM t LIMIT 1; SELECT 'next'; SELECT");
+    let mut child = command(&["run", "--mode", "stream", &script]).spawn().unwrap();
+    let (mut input, mut lines) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    input.write_all(b"1,3,\n").unwrap();
+    assert_eq!([(); 2].map(|()| lines.next().unwrap().unwrap()), ["+I (1)", "+I (next)"]);
+    input.write_all(b"2,4,\nfaulty\n").unwrap();
+    assert_eq!(lines.map(Result::unwrap).collect::<Vec<_>>(), ["+I (2, 4)"]);
+    assert!(String::from_utf8_lossy(&child.wait_with_output().unwrap().stderr).contains("line 3"));
+}
+
+#[cfg(unix)]
+#[test]
 fn changes_have_a_form_in_each_format_and_late_rows_are_reported() {
     assert_eq!(printed(&["run", SUMS_OF_STANDARD_INPUT], "1,3,\n"), "+I (1, 3)\n");
     assert_eq!(printed(&["run", "--format", "csv", SUMS_OF_STANDARD_INPUT], "1,3,\n"), "op,k,total\n+I,1,3\n");

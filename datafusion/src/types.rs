@@ -1,6 +1,6 @@
 //! Types and constants, between Arrow and the algebra. Both directions lose nothing.
 
-use datafusion::arrow::datatypes::{DataType as ArrowType, TimeUnit as ArrowUnit};
+use datafusion::arrow::datatypes::{DataType as ArrowType, Schema, SchemaRef, TimeUnit as ArrowUnit};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::ScalarValue;
 use vaterite_algebra::{DataType, Handle, TextLayout, TimeUnit, Value};
@@ -66,6 +66,11 @@ pub(crate) fn to_arrow(data_type: &DataType) -> Result<ArrowType> {
         DataType::Other(handle) => handle.get::<ArrowType>().ok_or_else(unsupported)?.clone(),
         _ => return Err(unsupported()),
     })
+}
+
+pub(crate) fn nullable(schema: &Schema) -> SchemaRef {
+    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+    Schema::new(fields.collect::<Vec<_>>()).into()
 }
 
 pub(crate) fn from_scalar(scalar: &ScalarValue) -> Value {

@@ -34,6 +34,8 @@ pub struct Control {
     pub stop: watch::Receiver<()>,
     /// The rows that have been dropped for coming behind the watermark.
     pub late_rows: Arc<AtomicU64>,
+    /// Larger batches of a source are cut.
+    pub rows_per_round: usize,
 }
 
 impl Control {
@@ -137,8 +139,8 @@ impl Port {
         if let Phase::Building { sources, ticks } = &mut *phase {
             let widths: Vec<usize> = sources.iter().map(|source| source.partitions).collect();
             let (outlets, inlets) = Outlets::new(widths.iter().sum());
-            let (sources, ticks, stop) = (std::mem::take(sources), *ticks, self.clock.control.stop.clone());
-            let task = Arc::new(outlets.spawn(|outlets| run(sources, ticks, stop, context.clone(), outlets)));
+            let (sources, ticks, control) = (std::mem::take(sources), *ticks, self.clock.control.clone());
+            let task = Arc::new(outlets.spawn(|outlets| run(sources, ticks, control, context.clone(), outlets)));
             let mut inlets = inlets.into_iter().map(|inlet| received(inlet, task.clone()));
             *phase =
                 Phase::Started(widths.into_iter().map(|width| Some(inlets.by_ref().take(width).collect())).collect());
@@ -154,7 +156,7 @@ impl Port {
 async fn run(
     sources: Vec<Source>,
     ticks: bool,
-    mut stop: watch::Receiver<()>,
+    Control { mut stop, rows_per_round, .. }: Control,
     context: Arc<TaskContext>,
     outlets: Arc<Outlets>,
 ) -> Result<()> {
@@ -166,12 +168,12 @@ async fn run(
                 collect(source.plan.clone(), context.clone()).await?.iter().map(Changes::inserts),
             )?,
             Reading::Stream(time) => {
-                feeds.extend(feeds_of(number, &source.plan, time, &context)?);
+                feeds.extend(feeds_of(number, &source.plan, time, rows_per_round, &context)?);
                 Changes::default()
             }
         });
     }
-    let (mut clock, mut turns) = (Time::START, vec![0; sources.len()]);
+    let (mut clock, mut turns, mut is_stopping) = (Time::START, vec![0; sources.len()], false);
     loop {
         // An owner that is gone has not asked to stop.
         let stopped = async {
@@ -181,9 +183,17 @@ async fn run(
         };
         let arrived = tokio::select! {
             biased;
-            () = stopped => return Ok(()),
+            () = stopped, if !is_stopping => {
+                is_stopping = true;
+                feeds.iter_mut().for_each(Feed::stop);
+                continue;
+            }
             arrived = poll_fn(|context| next_batch(&mut feeds, is_replay, context)) => arrived?,
-            () = async { tokio::time::sleep(TICK).await }, if ticks => None,
+            // A batch that has been asked for gets this long to come.
+            () = async { tokio::time::sleep(TICK).await }, if ticks || is_stopping => match is_stopping {
+                true => return Ok(()),
+                false => None,
+            },
         };
         if let Some((source, batch)) = arrived {
             (pending[source], turns[source]) = (Changes::inserts(&batch), turns[source] + 1);
@@ -207,10 +217,10 @@ fn feeds_of(
     source: usize,
     plan: &Arc<dyn ExecutionPlan>,
     time: Option<EventTime>,
+    most_rows: usize,
     context: &Arc<TaskContext>,
 ) -> Result<Vec<Feed>> {
-    let (partitions, most_rows) =
-        (0..plan.output_partitioning().partition_count(), context.session_config().batch_size());
+    let partitions = 0..plan.output_partitioning().partition_count();
     let (is_unbounded, plan, context) = (plan.boundedness().is_unbounded(), plan.clone(), context.clone());
     let partitions = partitions.map(move |partition| plan.execute(partition, context.clone()));
     match is_unbounded {

@@ -21,6 +21,7 @@ const LEAD: usize = 8;
 
 /// Where an exchange sends each change.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Routing {
     /// To the one partition.
     Single,

@@ -28,6 +28,9 @@ pub(crate) struct Feed {
     event_time: Option<EventTime>,
     most_rows: usize,
     pub(crate) watermark: Time,
+    /// Whether it has asked for a batch that has not come.
+    is_waiting: bool,
+    is_stopped: bool,
 }
 
 impl Feed {
@@ -37,7 +40,21 @@ impl Feed {
         event_time: Option<EventTime>,
         most_rows: usize,
     ) -> Self {
-        Self { source, batches, rest: None, event_time, most_rows: most_rows.max(1), watermark: Time::START }
+        Self {
+            source,
+            batches,
+            rest: None,
+            event_time,
+            most_rows: most_rows.max(1),
+            watermark: Time::START,
+            is_waiting: false,
+            is_stopped: false,
+        }
+    }
+
+    /// It asks for no further batch, and does not end either.
+    pub(crate) fn stop(&mut self) {
+        self.is_stopped = true;
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -52,7 +69,12 @@ impl Feed {
                 self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
                 return Poll::Ready(Ok(Some(batch.slice(0, rows))));
             }
+            if self.is_stopped && !self.is_waiting {
+                return Poll::Pending;
+            }
+            self.is_waiting = true;
             self.rest = ready!(self.batches.poll_next_unpin(context)).transpose()?;
+            self.is_waiting = false;
             if self.rest.is_none() {
                 self.watermark = Time::END;
                 return Poll::Ready(Ok(None));

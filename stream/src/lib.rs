@@ -1,6 +1,7 @@
 //! Stream operators and their state, on Arrow batches.
 //!
-//! This crate is the engine room of streams in `vaterite-datafusion`, which is what most users want.
+//! This crate is the engine room of streams in `vaterite-datafusion`, which is what users want. It is no interface of its
+//! own: that crate pins its exact version.
 //!
 //! A job runs in *rounds*. In each, its [`Clock`] takes one batch from one source, and every partition of every
 //! operator gets exactly one message from each input and sends exactly one on: the changes that this batch has caused,
@@ -16,9 +17,11 @@
 //! | `exec` | The operators as DataFusion's, and running one partition of one |
 //! | `clock`, `feed` | Reading the sources, and their watermarks |
 //! | `exchange` | Moving rounds between partitions, and to several readers |
-//! | `calc/`, `aggregate/`, `join/`, `top_n`, `sink` | The operators |
+//! | `calc/`, `aggregate/`, `join/`, `top_n/`, `sink` | The operators |
+//! | `windows` | What waits for its window to close |
 //! | `state` | Rows as bytes, and their time to live |
 
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 mod aggregate;
@@ -33,8 +36,9 @@ mod sink;
 mod state;
 mod time;
 mod top_n;
+mod windows;
 
-pub use aggregate::{AggregateCall, AggregateSpec, Retractions, WindowSpec};
+pub use aggregate::{AggregateCall, AggregateSpec, Retractions};
 pub use calc::{Calc, Evaluation};
 pub use changes::Changes;
 pub use clock::{Clock, Control};
@@ -44,3 +48,4 @@ pub use feed::EventTime;
 pub use join::{IntervalSpec, JoinKey, JoinSpec, Retention};
 pub use time::{Time, TimeSource};
 pub use top_n::{Ties, TopNSpec};
+pub use windows::WindowSpec;

@@ -28,10 +28,9 @@ pub(crate) enum Delivery {
 impl StreamExec {
     /// Gathers the changes of `input` under the names of `schema`, and passes on those of `kinds`.
     ///
-    /// If updates lack their old row, it is found by `key`.
-    pub fn sink(input: Arc<Self>, schema: SchemaRef, kinds: ChangeKinds, key: Vec<usize>) -> Arc<Self> {
-        let lacks_old_rows = kinds.has_updates() && !kinds.contains(ChangeKind::UpdateBefore);
-        let delivery = if lacks_old_rows { Delivery::ByKey(key) } else { Delivery::ByValue };
+    /// With a `key`, a row takes the place of the one with its key. Updates that lack their old row need one.
+    pub fn sink(input: Arc<Self>, schema: SchemaRef, kinds: ChangeKinds, key: Option<Vec<usize>>) -> Arc<Self> {
+        let delivery = key.map_or(Delivery::ByValue, Delivery::ByKey);
         Self::new("StreamSink", vec![input], (schema, 1), kinds, Behavior::Sink(delivery))
     }
 
@@ -50,7 +49,7 @@ impl StreamExec {
     pub(crate) fn rows(&self, context: &Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (changes, schema) = (self.changes(context)?, self.schema());
         let rows = match &self.behavior {
-            Behavior::Sink(delivery) if !self.kinds.is_insert_only() => {
+            Behavior::Sink(delivery) if !self.kinds.is_insert_only() || matches!(delivery, Delivery::ByKey(_)) => {
                 let most_rows = context.session_config().batch_size();
                 let folded = fold(changes, schema, delivery.clone(), State::new(self.name(), context), most_rows);
                 futures::stream::once(folded).map_ok(|all| futures::stream::iter(all).map(Ok)).try_flatten().boxed()
@@ -76,9 +75,14 @@ async fn fold(
     while let Some(changes) = changes.try_next().await? {
         let rows = codec.rows(&changes.columns)?;
         let keys = key_codec.as_ref().map(|codec| codec.keys(&changes.columns)).transpose()?;
-        for (position, kind) in changes.kinds.iter().enumerate() {
+        // What a round takes back was there before it, so its key may be given to another row afterwards.
+        let retracting = |wanted| changes.kinds.iter().enumerate().filter(move |(_, kind)| kind.retracts() == wanted);
+        for (position, kind) in retracting(true).chain(retracting(false)) {
             let (key, row) =
                 (keys.as_ref().unwrap_or(&rows).row(position), keys.is_some().then(|| rows.row(position).into()));
+            if kind.retracts() && table.get(key).is_some_and(|(newer, _)| *newer != row) {
+                continue;
+            }
             let old = table.swap_remove(key).inspect(|(row, _)| heap -= weight(key, row));
             let copies = old.filter(|_| keys.is_none()).map_or(0, |(_, copies)| copies);
             let copies = if kind.retracts() { copies.saturating_sub(1) } else { copies + 1 };

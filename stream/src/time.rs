@@ -13,6 +13,7 @@ pub struct Time(i128);
 
 /// Which clock says that a time has passed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum TimeSource {
     /// The watermark.
     Event,

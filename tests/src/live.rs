@@ -158,6 +158,16 @@ impl Job<'_> {
         if self.has_ended() { Ok(changes) } else { Err("it did not end".to_owned()) }
     }
 
+    /// Runs until it has ended or has changes, however long that takes.
+    pub fn wait(&mut self) -> Vec<String> {
+        loop {
+            match self.settle().expect("the job runs") {
+                changes if changes.is_empty() && !self.has_ended() => self.live.pause(),
+                changes => return changes,
+            }
+        }
+    }
+
     /// Whether it has read a batch.
     pub fn has_begun(&self) -> bool {
         self.has_begun

@@ -4,12 +4,12 @@
 //! the session, and coerced here.
 
 use datafusion::arrow::datatypes::DataType as ArrowType;
-use datafusion::common::DFSchemaRef;
+use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::expr::{self, AggregateFunction, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::registry::FunctionRegistry;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+    Expr, ExprSchemable, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use vaterite_algebra::{
@@ -94,6 +94,10 @@ impl Exporter<'_> {
         match (call.function.name(), &call.args[..]) {
             // DataFusion spells `count(*)` as `count(1)`.
             ("count", []) => self.exprs(&[self.plan.literal(1)]),
+            // DataFusion's accumulators tell -0 from 0, though its grouping does not. Adding 0 makes them one.
+            (_, &[only]) if call.quantifier == Quantifier::Distinct && self.type_of(only)?.is_floating() => {
+                Ok(vec![self.expr(only)? + lit(ScalarValue::new_zero(&self.type_of(only)?)?)])
+            }
             (_, args) => self.exprs(args),
         }
     }

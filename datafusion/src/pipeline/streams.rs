@@ -47,13 +47,14 @@ impl Pipeline<'_> {
             (optimized, inputs)
         };
         let tables = self.physical(&plan, optimized.root, &inputs.tables, goal).await?;
+        let rows_per_round = inputs.rows_per_round(&self.state);
         let inputs = inputs.open(tables, &self.state).await?;
         let mut sinks: Vec<Option<Arc<dyn ExecutionPlan>>> = Vec::with_capacity(statements.len());
         {
             // A replay that was stopped would pass for a whole one. Like a batch job, it is cancelled by dropping it.
             let stop = if inputs.is_unbounded() { self.supervision.stop.subscribe() } else { watch::channel(()).1 };
             let late_rows = self.supervision.late_rows.clone();
-            let clock = Clock::new(Control { time_to_live: self.options.state_ttl, stop, late_rows });
+            let clock = Clock::new(Control { time_to_live: self.options.state_ttl, stop, late_rows, rows_per_round });
             let (query, roots) = (self.query(&plan), outputs(&plan, optimized.root));
             if roots.len() != statements.len() {
                 return Err(Error::unsupported("a phase that changes the sinks of a job"));

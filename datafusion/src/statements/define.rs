@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::MemTable;
 use datafusion::logical_expr::{CreateExternalTable, CreateMemoryTable, DdlStatement, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{AlterTable, AlterTableOperation, Ident};
@@ -13,6 +13,7 @@ use super::insert::with_schema;
 use super::{Interpreter, Purpose};
 use crate::catalog::{CatalogTable, Entry, Storage};
 use crate::streams::Pipe;
+use crate::types::nullable;
 use crate::{Error, Mode, Place, Result};
 
 impl Interpreter<'_> {
@@ -43,6 +44,7 @@ impl Interpreter<'_> {
             (nullable(self.pipeline.analyze(source)?.schema().inner()), Vec::new())
         } else {
             let result = self.pipeline.in_mode(Mode::Batch).prepare(source).await?.collect().await?;
+            // That a query returned no NULL is no reason to refuse one later.
             (nullable(&result.schema), result.batches)
         };
         let mut names = hashbrown::HashSet::new();
@@ -192,10 +194,4 @@ impl Interpreter<'_> {
 
 fn primary_key(table: &Table) -> Option<&TableKey> {
     table.keys.iter().find(|key| key.kind == KeyKind::Primary)
-}
-
-/// That a query returned no NULL is no reason to refuse one later.
-fn nullable(schema: &Schema) -> SchemaRef {
-    let fields = schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }

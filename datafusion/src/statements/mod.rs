@@ -6,6 +6,7 @@
 //! | `constraints` | constraints as SQL declares them |
 //! | `define` | `CREATE TABLE` and `ALTER TABLE` |
 //! | `insert` | `INSERT` |
+//! | `nested_values` | keeping the types of a table from the `VALUES` within the query that fills it |
 //! | `time` | watermarks and processing time |
 //! | `check` | whether rows keep the constraints |
 
@@ -14,6 +15,7 @@ mod check;
 mod constraints;
 mod define;
 mod insert;
+mod nested_values;
 mod time;
 
 use std::sync::Arc;
@@ -125,10 +127,10 @@ impl Interpreter<'_> {
     pub(crate) async fn bind(&self, statement: &Statement, mut parsed: parser::Statement) -> Result<LogicalPlan> {
         let computed = self.spare_processing_time(&mut parsed)?;
         let bound = if self.pipeline.is_stock() {
-            self.bind_names(parsed).await?
+            self.bind_rows_apart(parsed).await?
         } else {
             aliases::name_subqueries(&mut parsed);
-            Marks::put(statement, &mut parsed)?.resolve(self.bind_names(parsed).await?)?
+            Marks::put(statement, &mut parsed)?.resolve(self.bind_rows_apart(parsed).await?)?
         };
         Ok(match (bound, computed) {
             (LogicalPlan::Dml(insert), Some(computed)) => LogicalPlan::Dml(time::without_column(insert, &computed)?),

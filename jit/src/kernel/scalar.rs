@@ -2,6 +2,7 @@
 
 /// The type of a value. Integers and floats have the machine's byte order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ScalarType {
     /// One bit for each row, the lowest bit of a byte first.
     Boolean,
@@ -25,6 +26,7 @@ impl ScalarType {
 
 /// An expression over one row.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Scalar {
     /// The value of the input column at this position.
     Input(usize),
@@ -49,6 +51,7 @@ pub enum Scalar {
 /// Integers wrap. Floats compare in their total order, but with the two zeros equal. An operation *faults* where
 /// engines differ: at an integer division by zero or past the type's range, and when floats give NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ScalarOp {
     /// `+`
     Add,

@@ -23,7 +23,7 @@ struct Fuser<'a> {
 }
 
 const FULL_SORT: &str =
-    "a full sort could emit nothing before the input ends; add a LIMIT to keep the first rows up to date";
+    "a full sort is not kept up to date, as changes have no order; add a LIMIT to keep the first rows up to date";
 
 impl Fuser<'_> {
     fn visit(&mut self, id: NodeId) -> Result<NodeId> {

@@ -92,7 +92,7 @@ fn aggregate(aggregate: &Aggregate, request: &mut Request<'_>) -> Result<()> {
     if let Grouping::Sets(_) = aggregate.grouping {
         return Ok(());
     }
-    if request.query().closing_window(aggregate, input)?.is_some() {
+    if request.query().closing_window(&keys, input)?.is_some() {
         return place(request, StreamWindowAggregate::new(aggregate.clone()), &keys);
     }
     let (changes, immutable) = (request.query().get(Changelog, input)?, request.query().get(ImmutableColumns, input)?);

@@ -21,7 +21,6 @@ mod updating;
 mod window;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -33,7 +32,8 @@ use self::groups::Groups;
 use self::updating::UpdatingAggregate;
 use self::window::WindowAggregate;
 use crate::state::Expiry;
-use crate::{Clock, StreamExec, TimeSource};
+use crate::windows::OpenWindows;
+use crate::{Clock, StreamExec, WindowSpec};
 
 /// What an aggregate computes.
 #[derive(Clone, Debug)]
@@ -59,22 +59,12 @@ pub struct AggregateCall {
 
 /// What a call does with a row that is taken back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Retractions {
     /// It undoes the row, for which it may have to keep all values.
     Applied,
     /// There is none, or none that could change the result.
     Ignored,
-}
-
-/// When the groups of a window aggregate are complete.
-#[derive(Clone, Copy, Debug)]
-pub struct WindowSpec {
-    /// The position in the input of a key that is a bound of the window.
-    pub bound: usize,
-    /// How long after that the window ends.
-    pub until_end: Duration,
-    /// Which clock has to reach the end.
-    pub time: TimeSource,
 }
 
 impl StreamExec {
@@ -98,12 +88,9 @@ impl StreamExec {
         spec: AggregateSpec,
         window: WindowSpec,
     ) -> Result<Arc<Self>> {
-        if window.time == TimeSource::Processing {
-            clock.keep_ticking();
-        }
-        let (below, control) = (input.schema(), clock.control().clone());
+        let (below, windows) = (input.schema(), OpenWindows::new(clock, window));
         Self::of_operator("StreamWindowAggregate", vec![input], spec.schema.clone(), ChangeKinds::INSERTS, move || {
-            Ok(WindowAggregate::new(Groups::new(&below, &spec)?, window, control.clone()))
+            Ok(WindowAggregate::new(Groups::new(&below, &spec)?, windows.clone()))
         })
     }
 }

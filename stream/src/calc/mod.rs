@@ -21,6 +21,7 @@ const MOST_ROWS_FOR_GENERATED_CODE: usize = 512;
 
 /// How a [`Calc`] evaluates its expressions. The result is the same, errors included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Evaluation {
     /// By whichever is faster for the size of the batch.
     BySize,

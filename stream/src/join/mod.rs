@@ -43,6 +43,7 @@ pub struct JoinKey {
 
 /// How long a join keeps rows.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Retention {
     /// Until they are taken back, or have outlived their time to live.
     Both,

@@ -8,7 +8,8 @@ use datafusion::logical_expr::{LogicalPlan, ident};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use hashbrown::{HashMap, HashSet};
 use vaterite_algebra::{
-    ChangeKinds, Job, NodeId, Scan, StreamIntervalJoin, StreamScan, StreamWindowAggregate, Table, Watermark,
+    ChangeKinds, Job, NodeId, Scan, StreamIntervalJoin, StreamScan, StreamTopN, StreamWindowAggregate, Table, Values,
+    Watermark,
 };
 use vaterite_metadata::{IsStream, Query};
 use vaterite_stream::{EventTime, StreamExec};
@@ -18,6 +19,9 @@ use crate::export::leaf::provider_of;
 use crate::export::{Counting, Exporter, convert};
 use crate::{Error, Result};
 
+/// The changes of a round are in memory at once.
+const MOST_ROWS_AFTER_FAN_OUT: usize = 1 << 18;
+
 /// The inputs of a plan, before DataFusion has planned them.
 #[derive(Default)]
 pub(crate) struct StreamInputs {
@@ -25,6 +29,8 @@ pub(crate) struct StreamInputs {
     table_nodes: Vec<NodeId>,
     /// One for each of those nodes.
     pub(crate) tables: Vec<LogicalPlan>,
+    /// The most rows of a `VALUES` among them. `HOP` pairs each row with all of one.
+    fan_out: usize,
 }
 
 /// A provider is read once for all its scans, since a pipe cannot be read twice.
@@ -53,11 +59,15 @@ impl StreamInputs {
             } else if node.is_stream_operator() || node.operator::<Job>().is_some() || query.get(IsStream, id)? {
                 is_timed |= node.operator::<StreamWindowAggregate>().is_some();
                 is_timed |= node.operator::<StreamIntervalJoin>().is_some();
+                if let Some(top) = node.operator::<StreamTopN>() {
+                    is_timed |= query.closing_window(&top.partition_by, node.inputs()[0])?.is_some();
+                }
                 pending.extend(node.inputs().iter().rev().filter(|&&input| seen.insert(input)));
             } else {
                 let schema = exporter.schema(node.columns())?;
                 inputs.tables.push(Arc::unwrap_or_clone(exporter.deliver(id, node.columns(), schema)?));
                 inputs.table_nodes.push(id);
+                inputs.fan_out = inputs.fan_out.max(node.operator::<Values>().map_or(0, |values| values.rows.len()));
             }
         }
         for source in &mut inputs.sources {
@@ -68,6 +78,11 @@ impl StreamInputs {
             source.positions.dedup();
         }
         Ok(inputs)
+    }
+
+    /// The most rows that a source should put into one round.
+    pub(crate) fn rows_per_round(&self, state: &SessionState) -> usize {
+        state.config().batch_size().min(MOST_ROWS_AFTER_FAN_OUT / self.fan_out.max(1))
     }
 
     fn add(&mut self, scan: &Scan) -> Result<()> {

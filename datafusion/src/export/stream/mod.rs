@@ -19,11 +19,11 @@ use datafusion::physical_expr::aggregate::{LoweredAggregate, LoweredAggregateBui
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    Accepts, Aggregate, ChangeKinds, ColumnId, Direction, Distribution, Exchange, ExprId, Hint, Join, NodeId,
-    NullOrder, PROCESSING_TIME, Project, Ref, SetOperation, Sink, SortKey, StreamCalc, StreamGroupAggregate,
+    Accepts, Aggregate, ChangeKind, ChangeKinds, ColumnId, Direction, Distribution, Exchange, ExprId, Hint, Join,
+    NodeId, NullOrder, PROCESSING_TIME, Project, Ref, SetOperation, Sink, SortKey, StreamCalc, StreamGroupAggregate,
     StreamScan, StreamTopN, with_stack,
 };
-use vaterite_metadata::{Query, TimeAttributes, TimeDomain};
+use vaterite_metadata::{Query, TimeAttributes, TimeDomain, UniqueKeys};
 use vaterite_planner::Optimized;
 use vaterite_stream::{
     AggregateCall, AggregateSpec, Calc, Clock, Evaluation, Retractions, Routing, StreamExec, Ties, TimeSource,
@@ -75,11 +75,18 @@ impl<'a> StreamExporter<'a> {
         let (fields, named) = (self.exporter.fields(columns)?, names.fields());
         let fields: Vec<_> =
             fields.iter().zip(named).map(|(field, it)| Field::clone(field).with_name(it.name())).collect();
+        // A key that state has forgotten is inserted a second time.
+        let (kinds, forgets) = (self.kinds(output), self.clock.control().time_to_live.is_some());
         let key = match sink.map(|sink| &sink.accepts) {
-            Some(Accepts::Upserts(key)) => positions(columns, key)?,
-            _ => Vec::new(),
+            Some(Accepts::Upserts(key))
+                if (kinds.has_updates() && !kinds.contains(ChangeKind::UpdateBefore))
+                    || (forgets && self.query.get(UniqueKeys, input)?.is_unique(&key[..].into())) =>
+            {
+                Some(positions(columns, key)?)
+            }
+            _ => None,
         };
-        let exported = StreamExec::sink(rows, Arc::new(Schema::new(fields)), self.kinds(output), key);
+        let exported = StreamExec::sink(rows, Arc::new(Schema::new(fields)), kinds, key);
         self.done.entry(output).or_insert_with(|| exported.clone());
         Ok(exported)
     }
@@ -216,12 +223,17 @@ impl<'a> StreamExporter<'a> {
         }
         let keys = positions(self.columns(below), &aggregate.grouping.input_columns())?;
         let spec = AggregateSpec { keys, calls, schema: self.schema(id)? };
-        let Some((key, window)) = self.query.closing_window(aggregate, below)?.filter(|_| updating.is_none()) else {
-            return Ok(StreamExec::group_aggregate(&self.clock, input, spec, self.kinds(id))?);
-        };
-        let (bound, until_end) = (positions(self.columns(below), &[key])?[0], window.bound.before_end(window.size));
-        let window = WindowSpec { bound, until_end, time: time_source(window.domain) };
-        Ok(StreamExec::window_aggregate(&self.clock, input, spec, window)?)
+        Ok(match self.window(&aggregate.grouping.input_columns(), below)?.filter(|_| updating.is_none()) {
+            Some(window) => StreamExec::window_aggregate(&self.clock, input, spec, window),
+            None => StreamExec::group_aggregate(&self.clock, input, spec, self.kinds(id)),
+        }?)
+    }
+
+    /// The window that completes the rows of `input` that agree on `keys`.
+    fn window(&self, keys: &[ColumnId], input: NodeId) -> Result<Option<WindowSpec>> {
+        let Some((key, window)) = self.query.closing_window(keys, input)? else { return Ok(None) };
+        let (bound, until_end) = (positions(self.columns(input), &[key])?[0], window.bound.before_end(window.size));
+        Ok(Some(WindowSpec { bound, until_end, time: time_source(window.domain) }))
     }
 
     fn top_n(&mut self, id: NodeId, top: &StreamTopN) -> Result<Arc<StreamExec>> {
@@ -241,6 +253,7 @@ impl<'a> StreamExporter<'a> {
             ranks: top.limit.offset..top.limit.fetch.map_or(u64::MAX, |fetch| fetch.saturating_add(top.limit.offset)),
             schema: self.schema(id)?,
             kinds: self.kinds(id),
+            window: self.window(&top.partition_by, below)?,
         };
         let input = self.node(below)?;
         Ok(StreamExec::top_n(&self.clock, input, spec)?)

@@ -2,6 +2,7 @@
 //!
 //! DataFusion's own waits for a full batch, so rows would stay unseen for as long as the writer is slow.
 
+mod decode;
 mod read;
 mod write;
 
@@ -18,7 +19,10 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{CreateExternalTable, Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::streaming::StreamingTableExec;
+use parking_lot::Mutex;
 
+use self::read::Connection;
+use self::write::Appender;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -27,6 +31,8 @@ pub(crate) struct Pipe {
     schema: SchemaRef,
     encoding: Encoding,
     defaults: HashMap<String, Expr>,
+    /// What an earlier query has left open.
+    idle: Arc<Mutex<Option<Connection>>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,7 +70,13 @@ impl Pipe {
         let path = url.map_or_else(|| Ok(location.into()), |url| url.to_file_path());
         let path =
             path.map_err(|()| Error::unsupported(format!("a stream at {location}, which is not a local path")))?;
-        Ok(Self { path, schema: create.schema.inner().clone(), encoding, defaults: create.column_defaults.clone() })
+        Ok(Self {
+            path,
+            schema: create.schema.inner().clone(),
+            encoding,
+            defaults: create.column_defaults.clone(),
+            idle: Arc::default(),
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -125,6 +137,6 @@ impl TableProvider for Pipe {
         input: Arc<dyn ExecutionPlan>,
         _: InsertOp,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(DataSinkExec::new(input, Arc::new(self.clone()), None)))
+        Ok(Arc::new(DataSinkExec::new(input, Arc::new(Appender::new(self)), None)))
     }
 }

@@ -17,15 +17,23 @@ use futures::TryStreamExt;
 
 use super::{Encoding, Pipe};
 use crate::Error;
+use crate::types::nullable;
+
+#[derive(Debug)]
+pub(super) struct Appender {
+    pipe: Pipe,
+    /// It allows NULL everywhere, as DataFusion's own check would not name the column.
+    schema: SchemaRef,
+}
 
 #[async_trait]
-impl DataSink for Pipe {
+impl DataSink for Appender {
     fn schema(&self) -> &SchemaRef {
         &self.schema
     }
 
     async fn write_all(&self, mut batches: SendableRecordBatchStream, _: &Arc<TaskContext>) -> Result<u64> {
-        let path = self.path.clone();
+        let path = self.pipe.path.clone();
         let (mut file, mut is_first) = self
             .blocking(move || {
                 let file = File::options().create(true).append(true).open(path)?;
@@ -42,15 +50,29 @@ impl DataSink for Pipe {
     }
 }
 
-impl Pipe {
+impl Appender {
+    pub(super) fn new(pipe: &Pipe) -> Self {
+        Self { pipe: pipe.clone(), schema: nullable(&pipe.schema) }
+    }
+
+    fn failure(&self, cause: impl ToString) -> DataFusionError {
+        DataFusionError::External(Error::write(&self.pipe.path, cause).into())
+    }
+
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
         let outcome = tokio::task::spawn_blocking(work).await.unwrap_or_else(|cause| Err(cause.into()));
-        outcome.map_err(|cause| DataFusionError::External(Error::write(&self.path, cause).into()))
+        outcome.map_err(|cause| self.failure(cause))
     }
 
     fn encoded(&self, batch: &RecordBatch, is_first: bool) -> Result<Vec<u8>> {
+        let mut columns = self.pipe.schema.fields().iter().zip(batch.columns());
+        if let Some((field, _)) =
+            columns.find(|(field, values)| !field.is_nullable() && values.logical_null_count() > 0)
+        {
+            return Err(self.failure(format!("`{}` is NOT NULL, and would hold NULL", field.name())));
+        }
         let mut text = Vec::new();
-        let Encoding::Csv(dialect) = self.encoding else {
+        let Encoding::Csv(dialect) = self.pipe.encoding else {
             json::LineDelimitedWriter::new(&mut text).write(batch)?;
             return Ok(text);
         };
@@ -63,8 +85,8 @@ impl Pipe {
     }
 }
 
-impl DisplayAs for Pipe {
+impl DisplayAs for Appender {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Pipe({})", self.path.display())
+        write!(f, "Pipe({})", self.pipe.path.display())
     }
 }

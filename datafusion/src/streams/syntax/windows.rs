@@ -100,12 +100,22 @@ fn table(name: &TokenWithSpan, shape: Shape, mut given: Vec<&Tokens>) -> Result<
         [keyword, input @ ..] if is_word(keyword, "TABLE") => input,
         input => input,
     };
+    if WindowBound::ALL.iter().any(|bound| matches!(time, [column] if is_word(column, bound.name()))) {
+        return Err(fault(
+            name,
+            "a window adds its own columns; rename those of the inner one, as in `window_time AS ts`",
+        ));
+    }
     given[0] = time;
     let (windows, input) = (Text::of(name, shape, &given)?, with_stack(|| restate(input))?);
     let columns = windows.bounds(|call, bound| format!("{call} AS {}", bound.name()));
     let join = if shape == Shape::Hop { windows.join() } else { String::new() };
-    let query = format!("(SELECT windowed.*, {columns} FROM $1 AS windowed {join} WHERE $0 IS NOT NULL)");
-    Ok(filled(&query, &[time, &input], name))
+    let alias = match input.last() {
+        Some(table @ TokenWithSpan { token: Token::Word(_), .. }) => vec![table.clone()],
+        _ => filled("windowed", &[], name),
+    };
+    let query = format!("(SELECT $2.*, {columns} FROM $1 AS $2 {join} WHERE $0 IS NOT NULL)");
+    Ok(filled(&query, &[time, &input, &alias], name))
 }
 
 /// Where the `FROM` clause ends, of the query whose `GROUP BY` is open at the end of `tokens`.

@@ -5,6 +5,7 @@ use vaterite_algebra::{
     JoinKind, Limit, Project, Scan, SetOperation, Side, Sink, Sort, Window,
 };
 
+use super::window_properties::closed_windows;
 use super::{ImmutableColumns, IsStream, JoinTimeBounds, Monotonicity, TimeAttributes, TimeDomain, UpdateMonotonicity};
 use crate::{Answer, Call, Collation, Kind, Nature, Provider, Result};
 
@@ -86,7 +87,7 @@ fn project(project: &Project, call: &Call<'_, Changelog>) -> Answer<Changelog> {
 }
 
 fn aggregate(aggregate: &Aggregate, call: &Call<'_, Changelog>) -> Answer<Changelog> {
-    if !call.get(IsStream, call.node())? || call.query().closing_window(aggregate, call.input(0))?.is_some() {
+    if !call.get(IsStream, call.node())? || !closed_windows(aggregate, call)?.is_empty() {
         return Ok(Some(ChangeKinds::INSERTS));
     }
     let loses_groups = aggregate.grouping != Grouping::Global
@@ -111,8 +112,11 @@ fn limit(_: &Limit, call: &Call<'_, Changelog>) -> Answer<Changelog> {
     Ok(Some(ChangeKinds::INSERTS.with_deletes(is_displaced && call.get(IsStream, input)?)))
 }
 
-/// Numbers that are given in the order of arrival never change.
+/// Numbers never change if they are given in the order of arrival, or once their window has closed.
 fn window(window: &Window, call: &Call<'_, Changelog>) -> Answer<Changelog> {
+    if call.query().closing_window(&window.partition_by, call.input(0))?.is_some() {
+        return Ok(Some(ChangeKinds::INSERTS));
+    }
     let by_arrival = match window.order_by[..] {
         [] => true,
         [only] if only.direction == Direction::Ascending => {

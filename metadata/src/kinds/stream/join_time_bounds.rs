@@ -1,11 +1,15 @@
 //! How far apart in time the rows that a join matches can be.
 
-use vaterite_algebra::{AnyNode, Arithmetic, ColumnId, Comparison, DataType, ExprId, ExprKind, Join, Plan};
+use vaterite_algebra::{
+    AnyNode, Arithmetic, ColumnId, Comparison, DataType, ExprId, ExprKind, Join, Plan, WindowBound,
+};
 
-use super::{TimeAttributes, TimeDomain};
-use crate::{Answer, Call, Kind, Nature, Provider};
+use super::{TimeAttributes, TimeDomain, WindowProperties};
+use crate::{Answer, Call, Kind, Nature, Provider, Result};
 
-/// The bounds that a join's condition puts on a time attribute of each side, if it has both. In a cycle it has none.
+/// The bounds that a join's condition puts on a time of each side, if it has both. In a cycle it has none.
+///
+/// A time is a time attribute, or the end of a window.
 #[derive(Clone, Copy, Debug)]
 pub struct JoinTimeBounds;
 
@@ -13,7 +17,7 @@ pub struct JoinTimeBounds;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TimeBounds {
-    /// The time attribute of the left input, and that of the right.
+    /// The time of the left input, and that of the right.
     pub times: [ColumnId; 2],
     /// The clock that both follow.
     pub domain: TimeDomain,
@@ -47,14 +51,22 @@ pub(super) fn register(provider: Provider) -> Provider {
 }
 
 fn join(join: &Join, call: &Call<'_, JoinTimeBounds>) -> Answer<JoinTimeBounds> {
-    let (left, right) = (call.get(TimeAttributes, call.input(0))?, call.get(TimeAttributes, call.input(1))?);
+    let (left, right) = (advancing(call, 0)?, advancing(call, 1)?);
     let reach = |from, to| call.plan().conjuncts(join.condition).find_map(|it| upper_bound(call.plan(), it, from, to));
     let mut pairs = left.iter().flat_map(|left| right.iter().map(move |right| (left, right)));
-    Ok(Some(pairs.find_map(|(&(left, attribute), &(right, other))| {
+    Ok(Some(pairs.find_map(|(&(left, domain), &(right, other))| {
         let reach = [reach(left, right)?, reach(right, left)?];
-        let bounds = TimeBounds { times: [left, right], domain: attribute.domain, reach };
-        (attribute == other && attribute.is_watermarked).then_some(bounds)
+        (domain == other).then_some(TimeBounds { times: [left, right], domain, reach })
     })))
+}
+
+/// The columns of an input in which no row is to come with a value behind the clock.
+fn advancing(call: &Call<'_, JoinTimeBounds>, input: usize) -> Result<Vec<(ColumnId, TimeDomain)>> {
+    let (times, windows) =
+        (call.get(TimeAttributes, call.input(input))?, call.get(WindowProperties, call.input(input))?);
+    let times = times.iter().filter(|(_, it)| it.is_watermarked).map(|&(column, it)| (column, it.domain));
+    let ends = windows.iter().filter(|(_, it)| it.bound == WindowBound::End).map(|&(column, it)| (column, it.domain));
+    Ok(times.chain(ends).collect())
 }
 
 /// The shifts for which `conjunct` implies `to <= from + shifts`.

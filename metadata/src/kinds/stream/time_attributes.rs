@@ -1,12 +1,12 @@
 //! The columns by which a stream's time advances.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, Exchange, ExprId, Filter, Hint, Join, Project, Scan, SetOperation, TableKind,
+    Aggregate, AnyNode, ColumnId, Exchange, ExprId, Filter, Hint, Join, Project, Scan, SetOperation, TableKind, Window,
     WindowBound,
 };
 
 use super::window_properties::closed_windows;
-use super::{ByColumn, IsStream, JoinTimeBounds, in_every_branch, of_column, passed_on, side_that_looks_up};
+use super::{ByColumn, Changelog, IsStream, JoinTimeBounds, in_every_branch, of_column, passed_on, side_that_looks_up};
 use crate::{Answer, Call, Kind, Nature, Provider, Result};
 
 /// The columns of a node that are event time or processing time. In a cycle there are none.
@@ -62,6 +62,11 @@ pub(super) fn register(provider: Provider) -> Provider {
         .on::<TimeAttributes, Project>(project)
         .on::<TimeAttributes, SetOperation>(|operation, call| in_every_branch(operation, call).map(Some))
         .on::<TimeAttributes, Join>(join)
+        .on::<TimeAttributes, Window>(|window, call| {
+            let waits = call.query().closing_window(&window.partition_by, call.input(0))?.is_some();
+            let passes_at_once = !waits && call.get(Changelog, call.node())?.is_insert_only();
+            passes_at_once.then(|| call.forward(call.input(0))).transpose()
+        })
         .on::<TimeAttributes, Aggregate>(|aggregate, call| {
             let windows = closed_windows(aggregate, call)?;
             let times =

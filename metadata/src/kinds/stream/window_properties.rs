@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, Exchange, Filter, Grouping, Hint, Join, Project, SetOperation, WindowBound,
+    Aggregate, AnyNode, ColumnId, Exchange, Filter, Grouping, Hint, Join, NodeId, Project, SetOperation, WindowBound,
 };
 
 use super::time_attributes::attribute_of;
@@ -66,13 +66,8 @@ fn project(project: &Project, call: &Call<'_, WindowProperties>) -> Answer<Windo
 }
 
 impl Query<'_> {
-    /// The key of `aggregate` whose window, once it is over, completes a group of the rows of `input`.
-    pub fn closing_window(
-        &self,
-        aggregate: &Aggregate,
-        input: vaterite_algebra::NodeId,
-    ) -> Result<Option<(ColumnId, WindowColumn)>> {
-        let Grouping::Keys(keys) = &aggregate.grouping else { return Ok(None) };
+    /// The one of `keys` whose window, once it is over, completes a group of the rows of `input` that agree on them.
+    pub fn closing_window(&self, keys: &[ColumnId], input: NodeId) -> Result<Option<(ColumnId, WindowColumn)>> {
         let windows = self.get(WindowProperties, input)?;
         Ok(windows.iter().copied().filter(|(column, _)| keys.contains(column)).min_by_key(|(_, window)| window.size))
     }
@@ -80,7 +75,8 @@ impl Query<'_> {
 
 /// The keys that describe the window on which the aggregate closes its groups.
 pub(super) fn closed_windows<K: Kind>(aggregate: &Aggregate, call: &Call<'_, K>) -> Result<ByColumn<WindowColumn>> {
-    let closing = call.query().closing_window(aggregate, call.input(0))?.map(|(_, it)| (it.size, it.domain));
+    let Grouping::Keys(keys) = &aggregate.grouping else { return Ok(ByColumn::default()) };
+    let closing = call.query().closing_window(keys, call.input(0))?.map(|(_, it)| (it.size, it.domain));
     let output = call.plan().node(call.node()).column_set();
     let windows = call.get(WindowProperties, call.input(0))?;
     Ok(windows

@@ -29,7 +29,7 @@ fn lines_are_read_as_people_write_them() {
         ("CSV", "\u{feff}1,x\r\n\r\n2,\r\n3,\"y\nz\""),
         ("CSV", "1,x\r2,\r3,\"y\nz\"\r"),
         (with_header, "a;b\n1;x\n2;\n3;\"y\nz\"\n\n"),
-        ("JSON", "\u{feff}{\"a\": 1, \"b\": \"x\"}\r\n\n{\"a\": 2} {\"b\": \"y\\nz\",\n\"a\": 3, \"c\": []}"),
+        ("JSON", "\u{feff}{\"a\": 1, \"b\": \"x\"}\r\n\n{\"a\": 2}\n{\"b\": \"y\\nz\", \"a\": 3, \"c\": []}"),
     ] {
         assert_eq!(read(format, text.as_bytes()).unwrap(), ["1 x", "2 NULL", "3 y\nz"], "{text:?}");
     }
@@ -39,15 +39,16 @@ fn lines_are_read_as_people_write_them() {
 #[test]
 fn a_faulty_line_is_an_error_that_names_the_file() {
     for (format, text, cause) in [
-        ("CSV", &b"1,x\nz,y\n"[..], "'z'"),
-        ("CSV", b"1,x\n2\n", "line 2"),
-        ("CSV", b"1,\"x\n", "middle of a row"),
-        ("CSV", b"1,\xff\n", "UTF-8"),
-        ("JSON", b"{\"a\": 1", "middle of a row"),
-        ("JSON", b"{\"a\": \"z\"}", "\"z\""),
+        ("CSV", &b"1,\"x\ny\"\nz,y\n4,w\n"[..], "'z'"),
+        ("CSV", b"1,x\r\n\r\n2\r\n", "number of fields"),
+        ("CSV", b"\n\n1,\"x\n", "inside quotes"),
+        ("CSV", b"1,x\n1,x\n1,\xff\n", "UTF-8"),
+        ("JSON", b"{}\n{}\n{\"a\": 1\n{}", "Truncated"),
+        ("JSON", b"{}\n\n{} {}", "one row on each line"),
+        ("JSON", b"\n{}\n{\"a\": \"z\"}", "\"z\""),
     ] {
         let message = read(format, text).unwrap_err();
-        assert!(message.starts_with("cannot read FILE") && message.contains(cause), "{message}");
+        assert!(message.starts_with("cannot read FILE: line 3: ") && message.contains(cause), "{message}");
     }
     assert!(read("PARQUET", b"").unwrap_err().contains("CSV or JSON"));
     assert!(read("CSV OPTIONS ('format.header' 'true')", b"").unwrap_err().contains("format.has_header"));

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use vaterite_datafusion::Options;
+use futures::TryStreamExt;
+use vaterite_datafusion::{Mode, Options, Result, TableEnvironment};
+use vaterite_tests::Fixture;
 
 use super::{event, live, live_with};
 
@@ -35,9 +37,14 @@ fn past_the_memory_limit_a_job_stops_and_frees_its_state() {
 fn windows_and_interval_joins_free_their_state() {
     let runtime = limited(1 << 30);
     let live = live_with(Options::default().with_runtime(runtime.clone()), 1);
+    let windows = "TUMBLE(TABLE clicks, DESCRIPTOR(at), INTERVAL '10' SECOND)";
     for sql in [
         "SELECT count(DISTINCT n) FROM clicks GROUP BY TUMBLE(at, INTERVAL '10' SECOND), page",
         "SELECT * FROM clicks a JOIN clicks b ON a.n = b.n AND b.at BETWEEN a.at AND a.at + INTERVAL '5' SECOND",
+        &format!("SELECT * FROM {windows} a JOIN {windows} b USING (window_start, window_end, n)"),
+        &format!(
+            "SELECT * FROM (SELECT row_number() OVER (PARTITION BY window_end ORDER BY n) r FROM {windows}) WHERE r < 3"
+        ),
     ] {
         let mut job = live.start(sql);
         let mut peak = |seconds: std::ops::Range<u32>| {
@@ -69,7 +76,44 @@ fn a_stopped_job_ends_without_its_open_windows() {
     let mut job = live.start("SELECT count(*) FROM clicks GROUP BY TUMBLE(at, INTERVAL '10' SECOND)");
     assert_eq!(job.feed("clicks", &[&event(1, "a", 0), &event(15, "a", 0)]), ["+I 1"]);
     assert!(live.environment.stop_streams());
-    assert_eq!((job.settle().unwrap(), job.has_ended()), (vec![], true));
+    assert_eq!((job.wait(), job.has_ended()), (vec![], true));
+}
+
+#[tokio::test]
+async fn a_stopped_job_passes_on_all_that_it_has_read() -> Result<()> {
+    let environment = TableEnvironment::new(Options::default());
+    environment.run_script("SET datafusion.execution.batch_size = 10").await?;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "1\n".repeat(5000)).unwrap();
+    let table = format!("CREATE UNBOUNDED EXTERNAL TABLE t (a INT) STORED AS CSV LOCATION '{}'", file.path().display());
+    environment.run_script(&table).await?;
+    let mut batches = environment.sql("SELECT a FROM t").await?.run().await?.stream()?;
+    let first = batches.try_next().await?.unwrap().num_rows();
+    assert!(environment.stop_streams());
+    assert_eq!(batches.try_fold(first, async |rows, batch| Ok(rows + batch.num_rows())).await?, 5000);
+    Ok(())
+}
+
+#[test]
+fn a_keyed_table_keeps_the_latest_row_of_a_key_that_was_forgotten() {
+    let options = Options::default().with_mode(Mode::Stream).with_state_ttl(Duration::from_nanos(1));
+    let fixture = Fixture::with_options(options, super::TABLES);
+    fixture.execute(&format!(
+        "INSERT INTO orders VALUES (1, 'a', 3), (1, 'b', 4); SET datafusion.execution.batch_size = 1;
+         INSERT INTO totals {SUMS} HAVING sum(amount) < 100 ORDER BY 2 LIMIT 5"
+    ));
+    fixture.check("SELECT * FROM totals", &["1 4"]);
+}
+
+#[test]
+fn both_zeros_are_one_distinct_value_in_either_mode() {
+    for mode in [Mode::Batch, Mode::Stream] {
+        let fixture = Fixture::with_options(
+            Options::default().with_mode(mode),
+            "CREATE TABLE t (x DOUBLE) AS VALUES (0.0), (-0.0)",
+        );
+        fixture.check("SELECT count(DISTINCT x), count(x) FROM t", &["1 2"]);
+    }
 }
 
 #[test]

@@ -77,7 +77,19 @@ fn without_late_rows_a_stream_ends_with_the_batch_answer() {
         format!("SELECT n FROM clicks c WHERE NOT EXISTS (SELECT * FROM buys b WHERE {near})"),
         "SELECT sum(n) FROM clicks GROUP BY TUMBLE(at, INTERVAL '5' SECOND), page".to_owned(),
     ];
+    let sums = |table| {
+        format!("(SELECT window_end AS e, page, sum(n) AS n FROM {} {by_window}, page)", tumble(table, "at", 4))
+    };
+    let top = |input: &str, keys| {
+        format!(
+            "SELECT n, r FROM (SELECT n, row_number() OVER (PARTITION BY {keys} ORDER BY n DESC) r FROM {input}) WHERE r <= 2"
+        )
+    };
+    queries.extend([top(&sums("clicks"), "e"), top(hop, "window_start, page")]);
+    let ([clicks, buys], raw) = (["clicks", "buys"].map(sums), tumble("buys", "at", 4));
     for kind in ["INNER", "LEFT", "RIGHT", "FULL"] {
+        queries.push(format!("SELECT c.n, b.n FROM {clicks} c {kind} JOIN {buys} b USING (e, page)"));
+        queries.push(format!("SELECT c.n, b.n FROM {clicks} c {kind} JOIN {raw} b ON e = window_end"));
         queries.extend([near, later].map(|on| format!("SELECT c.n, b.n FROM clicks c {kind} JOIN buys b ON {on}")));
     }
     for seed in 0..3 {
@@ -95,6 +107,7 @@ fn without_late_rows_a_stream_ends_with_the_batch_answer() {
         let batch = Fixture::new(&(TABLES.to_owned() + &inserts.collect::<String>()));
         let live = live_with(Options::default(), 1 + seed as usize);
         for sql in &queries {
+            assert!(live.explain(sql).unwrap().plan.changes.unwrap().is_insert_only(), "{sql}");
             let mut job = live.start(sql);
             feeds.iter().for_each(|(table, rows)| _ = job.try_feed(table, rows).unwrap());
             let early = job.rows().len();
@@ -120,12 +133,30 @@ fn processing_time_closes_a_window_while_no_row_comes() {
     let live = live();
     live.wait(live.environment.run_script("ALTER TABLE orders ADD now AS PROCTIME()")).unwrap();
     let mut job = live.start("SELECT sum(amount) FROM orders GROUP BY TUMBLE(now, INTERVAL '0.01' SECOND)");
-    let mut changes = job.feed("orders", &["1, 'beer', 3", "1, 'diaper', 4"]);
-    while changes.is_empty() && !job.has_ended() {
-        live.pause();
-        changes = job.settle().unwrap();
+    if job.feed("orders", &["1, 'beer', 3", "1, 'diaper', 4"]).is_empty() {
+        job.wait();
     }
-    assert_eq!(changes, ["+I 7"]);
+    assert_eq!(job.rows(), ["7"]);
+}
+
+#[test]
+fn the_first_rows_of_keys_can_be_windowed() {
+    let live = live();
+    let first = "(SELECT at FROM (SELECT at, row_number() OVER (PARTITION BY page) AS r FROM clicks) WHERE r = 1)";
+    let mut job = live.start(&COUNTS.replace("TABLE clicks", first));
+    assert_eq!(job.feed("clicks", &[&event(1, "a", 0), &event(2, "a", 0), &event(30, "a", 0)]), ["+I 10 1"]);
+}
+
+#[test]
+fn values_within_a_query_keep_their_types_whatever_it_fills() {
+    let fixture = Fixture::new(&format!("{TABLES} INSERT INTO clicks VALUES ({})", event(7, "a", 4)));
+    fixture.execute(
+        "INSERT INTO log SELECT clicks.n, to_unixtime(window_end) FROM HOP(TABLE clicks, DESCRIPTOR(at), INTERVAL '5' SECOND, INTERVAL '10' SECOND);
+         CREATE TABLE big (is_big BOOLEAN) AS SELECT x > 1 FROM (VALUES (2)) AS v (x);
+         INSERT INTO big SELECT x > 1 FROM (VALUES (3), (1)) AS v (x)",
+    );
+    fixture.check("SELECT * FROM log", &["4 10", "4 15"]);
+    fixture.check("SELECT * FROM big", &["false", "true", "true"]);
 }
 
 #[test]

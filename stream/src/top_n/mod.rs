@@ -1,5 +1,7 @@
 //! Keeps the first rows of each partition of an order up to date.
 
+mod window;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,10 +15,12 @@ use hashbrown::HashMap;
 use indexmap::IndexMap;
 use vaterite_algebra::{ChangeKind, ChangeKinds};
 
+use self::window::WindowTopN;
 use crate::changes::{Changes, Round};
 use crate::exec::{Operator, StreamExec, only};
-use crate::state::{Bytes, Codec, Expiry, heap_bytes};
-use crate::{Clock, Time};
+use crate::state::{Bytes, Codec, Encoded, Expiry, heap_bytes};
+use crate::windows::OpenWindows;
+use crate::{Clock, Time, WindowSpec};
 
 /// What a top-N keeps.
 #[derive(Clone, Debug)]
@@ -33,10 +37,13 @@ pub struct TopNSpec {
     pub schema: SchemaRef,
     /// What it emits. If that is inserts alone, rows are ranked as they arrive.
     pub kinds: ChangeKinds,
+    /// If a window is among the columns that it partitions by, a partition is instead emitted when that closes.
+    pub window: Option<WindowSpec>,
 }
 
 /// Which of two rows that tie comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Ties {
     /// The one that arrived first.
     Earliest,
@@ -49,6 +56,14 @@ impl StreamExec {
     pub fn top_n(clock: &Clock, input: Arc<Self>, spec: TopNSpec) -> Result<Arc<Self>> {
         let (below, only_inserts, time_to_live) =
             (input.schema(), input.kinds.is_insert_only(), clock.control().time_to_live);
+        if let Some(windows) = spec.window.map(|window| OpenWindows::new(clock, window)) {
+            return Self::of_operator("StreamTopN", vec![input], spec.schema.clone(), spec.kinds, move || {
+                Ok(WindowTopN {
+                    top: TopN::new(&below, spec.clone(), true, Expiry::new(None))?,
+                    windows: windows.clone(),
+                })
+            });
+        }
         Self::of_operator("StreamTopN", vec![input], spec.schema.clone(), spec.kinds, move || {
             // A limit that started anew would pass more rows than it may.
             let expiry = Expiry::new(time_to_live.filter(|_| !spec.partition_by.is_empty()));
@@ -78,6 +93,8 @@ struct TopN {
     heap: usize,
     expiry: Expiry,
 }
+
+type Touched<'k> = IndexMap<&'k [u8], Vec<Bytes>, foldhash::fast::RandomState>;
 
 /// The changes of one round, each with its rank from 1.
 #[derive(Default)]
@@ -133,11 +150,18 @@ impl TopN {
         Ok(output)
     }
 
-    fn rank(&mut self, changes: &Changes, now: Time) -> Result<Changes> {
-        let [keys, orders] = [self.codecs[0].keys(&changes.columns)?, self.codecs[1].keys(&changes.columns)?];
+    fn remove(&mut self, key: &[u8]) -> Option<Partition> {
+        let partition = self.partitions.remove(key)?;
+        self.heap -= heap_bytes(key) + partition.rows.keys().map(weight).sum::<usize>();
+        Some(partition)
+    }
+
+    /// Takes in `changes`, and gives what each partition that they may have changed had output before.
+    fn absorb<'k>(&mut self, changes: &Changes, keys: &'k Encoded, now: Time) -> Result<Touched<'k>> {
+        let orders = self.codecs[1].keys(&changes.columns)?;
         let (rows, ranks, ties, only_inserts) =
             (self.codecs[2].rows(&changes.columns)?, self.spec.ranks.clone(), self.spec.ties, self.only_inserts);
-        let mut before = IndexMap::<&[u8], Vec<Bytes>, foldhash::fast::RandomState>::default();
+        let mut before = Touched::default();
         let (mut added, mut freed) = (0, 0);
         for (position, kind) in changes.kinds.iter().enumerate() {
             let partition = self.partition(keys.row(position), now);
@@ -160,20 +184,27 @@ impl TopN {
             }
         }
         self.heap = self.heap + added - freed;
+        Ok(before)
+    }
 
-        let mut output = Output::default();
-        for (key, before) in before {
+    fn rank(&mut self, changes: &Changes, now: Time) -> Result<Changes> {
+        let (keys, ranks, mut output) =
+            (self.codecs[0].keys(&changes.columns)?, self.spec.ranks.clone(), Output::default());
+        for (key, before) in self.absorb(changes, &keys, now)? {
             let partition = &self.partitions[key];
             let after = partition.rows_at(&ranks);
             if partition.rows.is_empty() {
-                self.partitions.remove(key);
-                self.heap -= heap_bytes(key);
+                self.remove(key);
             }
             match self.has_rank || (self.spec.kinds.has_updates() && ranks.end - ranks.start == 1) {
                 true => output.by_rank(before, after, ranks.start + 1),
                 false => output.by_value(before, after),
             }
         }
+        self.decoded(&output)
+    }
+
+    fn decoded(&self, output: &Output) -> Result<Changes> {
         let mut columns = self.codecs[2].decode(output.0.iter().map(|(_, row, _)| &**row))?;
         columns.extend(
             self.has_rank.then(|| Arc::new(UInt64Array::from_iter_values(output.0.iter().map(|it| it.2))) as _),
