@@ -116,9 +116,9 @@ fn passes_order_on(plan: &Plan, id: NodeId) -> bool {
 /// Drops the sorts whose order the operator above does not show.
 fn unseen_sorts(found: &Match<'_>) -> Offer {
     fn unsorted(plan: &Plan, id: NodeId) -> Result<NodeId> {
-        Ok(match plan.node(id).inputs() {
-            &[input] if plan.node(id).operator::<Sort>().is_some() => input,
-            &[input] if passes_order_on(plan, id) => plan.with_inputs(id, &[with_stack(|| unsorted(plan, input))?])?,
+        Ok(match *plan.node(id).inputs() {
+            [input] if plan.node(id).operator::<Sort>().is_some() => input,
+            [input] if passes_order_on(plan, id) => plan.with_inputs(id, &[with_stack(|| unsorted(plan, input))?])?,
             _ => id,
         })
     }

@@ -26,6 +26,9 @@ pub(super) struct Generated {
     outputs: Vec<Option<DataType>>,
 }
 
+/// The positions of the rows that the loop keeps, and its columns for them.
+type Computed = (Vec<u32>, SmallVec<[ArrayRef; 4]>);
+
 impl Generated {
     pub(super) fn compile(calc: &Calc) -> Option<Self> {
         let mut translator = Translator { schema: &calc.input, inputs: Vec::new() };
@@ -74,7 +77,7 @@ impl Generated {
         Ok(Some((if self.has_filter { Some(selection) } else { filtered.and_then(|(kept, _)| kept) }, columns)))
     }
 
-    fn run(&self, batch: &RecordBatch) -> Result<Option<(Vec<u32>, SmallVec<[ArrayRef; 4]>)>> {
+    fn run(&self, batch: &RecordBatch) -> Result<Option<Computed>> {
         let mut selection = vec![0; batch.num_rows()];
         let inputs =
             self.inputs.iter().map(|&position| input(batch.column(position))).collect::<Result<SmallVec<[_; 8]>>>()?;

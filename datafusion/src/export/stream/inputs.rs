@@ -42,9 +42,15 @@ struct Source {
 }
 
 pub(crate) struct OpenInputs {
-    /// Each with its scan, and with its operator once there is one.
-    sources: Vec<(Source, Arc<dyn ExecutionPlan>, Option<Arc<StreamExec>>)>,
+    sources: Vec<OpenSource>,
     tables: HashMap<NodeId, Arc<dyn ExecutionPlan>>,
+}
+
+struct OpenSource {
+    source: Source,
+    plan: Arc<dyn ExecutionPlan>,
+    /// Made for its first scan.
+    operator: Option<Arc<StreamExec>>,
 }
 
 impl StreamInputs {
@@ -107,8 +113,8 @@ impl StreamInputs {
         state.config_mut().options_mut().execution.target_partitions = 1;
         let mut sources = Vec::with_capacity(self.sources.len());
         for source in self.sources {
-            let scan = source.provider.scan(&state, Some(&source.positions), &[], None).await?;
-            sources.push((source, scan, None));
+            let plan = source.provider.scan(&state, Some(&source.positions), &[], None).await?;
+            sources.push(OpenSource { source, plan, operator: None });
         }
         Ok(OpenInputs { sources, tables: self.table_nodes.into_iter().zip(tables).collect() })
     }
@@ -116,7 +122,7 @@ impl StreamInputs {
 
 impl OpenInputs {
     pub(crate) fn is_unbounded(&self) -> bool {
-        self.sources.iter().any(|(_, scan, _)| scan.boundedness().is_unbounded())
+        self.sources.iter().any(|open| open.plan.boundedness().is_unbounded())
     }
 
     pub(super) fn table(&self, id: NodeId) -> Option<Arc<dyn ExecutionPlan>> {
@@ -128,8 +134,8 @@ impl StreamExporter<'_> {
     pub(super) fn scan(&mut self, id: NodeId, scan: &StreamScan) -> Result<Arc<StreamExec>> {
         let (table, schema) = (&scan.scan.table, self.schema(id)?);
         let (provider, partitions) = (provider_of(table)?, self.exporter.state.config().target_partitions());
-        let found = self.inputs.sources.iter_mut().find(|(source, ..)| Arc::ptr_eq(&source.provider, provider));
-        let (source, plan, operator) = found.ok_or_else(|| lacking(table))?;
+        let found = self.inputs.sources.iter_mut().find(|open| Arc::ptr_eq(&open.source.provider, provider));
+        let OpenSource { source, plan, operator } = found.ok_or_else(|| lacking(table))?;
         let stored = plan.schema();
         let read = |position| source.positions.binary_search(&position).ok().filter(|&at| at < stored.fields().len());
         let time = source.watermark.and_then(|it| Some(EventTime { column: read(it.column)?, delay: it.delay }));
