@@ -167,7 +167,9 @@ impl StreamExec {
     fn counted(&self, rounds: Rounds) -> Rounds {
         let tally = self.tally.clone();
         let count = move |round: &Round| {
-            let of_kind = |wanted| round.changes.kinds.iter().filter(|&&kind| kind == wanted).count() as i64;
+            // Narrow counts let the loop take many kinds at a time.
+            let within = |kinds: &[ChangeKind], wanted| kinds.iter().map(|&kind| u8::from(kind == wanted)).sum::<u8>();
+            let of_kind = |wanted| round.changes.kinds.chunks(128).map(|it| i64::from(within(it, wanted))).sum::<i64>();
             tally.rows.fetch_add(of_kind(ChangeKind::Insert) - of_kind(ChangeKind::Delete), Ordering::Relaxed);
             if round.watermark == Time::END {
                 tally.has_ended.store(true, Ordering::Relaxed);

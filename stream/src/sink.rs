@@ -40,7 +40,11 @@ impl StreamExec {
             return exec_err!("{} runs only below its sink", self.name());
         };
         let changes = self.open(context)?.remove(0).map(move |round| {
-            round?.changes.keeping(|kind| kind != ChangeKind::UpdateBefore || kinds.contains(kind))?.deletes_first()
+            let mut changes = round?.changes;
+            if !kinds.contains(ChangeKind::UpdateBefore) {
+                changes = changes.keeping(|kind| kind != ChangeKind::UpdateBefore)?;
+            }
+            if kinds.has_deletes() { changes.deletes_first() } else { Ok(changes) }
         });
         Ok(changes.try_filter(|changes| std::future::ready(!changes.is_empty())).boxed())
     }

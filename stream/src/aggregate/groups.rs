@@ -4,23 +4,20 @@ use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{cast, filter_record_batch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
-use hashbrown::HashMap;
-use hashbrown::hash_map::EntryRef;
 use vaterite_algebra::ChangeKind;
 
 use super::accumulator::{self, Accumulator, Slot, Update};
+use super::slots::Slots;
 use super::{AggregateCall, AggregateSpec};
 use crate::calc::{evaluate, truth};
 use crate::changes::Changes;
-use crate::state::{Bytes, Codec, heap_bytes};
+use crate::state::{Codec, Encoded};
 
 pub(super) struct Groups {
     input: SchemaRef,
     spec: AggregateSpec,
     pub(super) codec: Codec,
-    slots: HashMap<Bytes, Slot>,
-    free: Vec<Slot>,
-    heap: usize,
+    slots: Slots,
     accumulators: Vec<Box<dyn Accumulator>>,
 }
 
@@ -30,9 +27,7 @@ impl Groups {
             input: input.clone(),
             spec: spec.clone(),
             codec: Codec::of(input, spec.keys.clone())?,
-            slots: HashMap::new(),
-            free: Vec::new(),
-            heap: 0,
+            slots: Slots::default(),
             accumulators: spec.calls.iter().map(|call| accumulator::of(call, input)).collect::<Result<_>>()?,
         })
     }
@@ -41,42 +36,28 @@ impl Groups {
         self.spec.keys.is_empty()
     }
 
-    /// The slot of `key`, and whether it is new. A new one is a free one, or else the next.
-    #[inline]
-    pub(super) fn slot_of(&mut self, key: &[u8]) -> (Slot, bool) {
-        let next = self.slots.len() as Slot;
-        match self.slots.entry_ref(key) {
-            EntryRef::Occupied(found) => (*found.get(), false),
-            EntryRef::Vacant(room) => {
-                self.heap += heap_bytes(key);
-                (*room.insert_with_key(key.into(), self.free.pop().unwrap_or(next)), true)
-            }
-        }
+    /// The slot of each of so many `keys`, and the positions at which one is new.
+    pub(super) fn slots_of(&mut self, keys: &Encoded, rows: usize) -> (Vec<Slot>, Vec<usize>) {
+        let found = self.slots.of(keys, rows);
+        self.accumulators.iter_mut().for_each(|accumulator| accumulator.grow_to(self.slots.len()));
+        found
+    }
+
+    /// The number of slots, the free ones included.
+    pub(super) fn len(&self) -> usize {
+        self.slots.len()
     }
 
     pub(super) fn remove(&mut self, key: &[u8]) {
-        self.fit();
         if let Some(slot) = self.slots.remove(key) {
-            self.release(key, slot);
+            self.accumulators.iter_mut().for_each(|accumulator| accumulator.clear(slot));
         }
     }
 
-    pub(super) fn remove_where(&mut self, mut is_gone: impl FnMut(Slot) -> bool) {
-        self.fit();
-        let gone: Vec<_> = self.slots.extract_if(|_, &mut slot| is_gone(slot)).collect();
-        gone.into_iter().for_each(|(key, slot)| self.release(&key, slot));
-    }
-
-    fn release(&mut self, key: &[u8], slot: Slot) {
-        self.accumulators.iter_mut().for_each(|accumulator| accumulator.clear(slot));
-        self.heap -= heap_bytes(key);
-        self.free.push(slot);
-    }
-
-    /// Gives the accumulators room for the slots that are new.
-    fn fit(&mut self) {
-        let count = self.slots.len() + self.free.len();
-        self.accumulators.iter_mut().for_each(|accumulator| accumulator.grow_to(count));
+    pub(super) fn remove_where(&mut self, is_gone: impl Fn(Slot) -> bool) {
+        for &slot in self.slots.remove_where(is_gone) {
+            self.accumulators.iter_mut().for_each(|accumulator| accumulator.clear(slot));
+        }
     }
 
     /// Applies each of `changes` to the slot at its position.
@@ -84,7 +65,6 @@ impl Groups {
         if changes.is_empty() {
             return Ok(());
         }
-        self.fit();
         let batch = changes.rows(&self.input)?;
         for (AggregateCall { function, filter, .. }, accumulator) in self.spec.calls.iter().zip(&mut self.accumulators)
         {
@@ -108,7 +88,6 @@ impl Groups {
 
     /// The result of each call for `slots`.
     pub(super) fn evaluate(&mut self, slots: &[Slot]) -> Result<Vec<ArrayRef>> {
-        self.fit();
         let fields = &self.spec.schema.fields()[self.spec.keys.len()..];
         let results = self.accumulators.iter_mut().zip(fields);
         results.map(|(accumulator, field)| Ok(cast(&accumulator.evaluate(slots)?, field.data_type())?)).collect()
@@ -116,6 +95,6 @@ impl Groups {
 
     pub(super) fn bytes(&self) -> usize {
         let accumulated: usize = self.accumulators.iter().map(|accumulator| accumulator.bytes()).sum();
-        self.slots.allocation_size() + self.heap + self.free.capacity() * size_of::<Slot>() + accumulated
+        self.slots.bytes() + accumulated
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `groups` | A slot for each key, and the calls' accumulators over those |
+//! | `slots`, `groups` | A slot for each key, and the calls' accumulators over those |
 //! | `updating`, `window` | The two operators |
 //! | `accumulator` | Choosing an accumulator, and `DISTINCT` |
 //! | `totals`, `exact_sum`, `extremes` | `count`, `sum` and `avg`; floats that are taken back; `min` and `max` |
@@ -16,6 +16,7 @@ mod exact_sum;
 mod extremes;
 mod general;
 mod groups;
+mod slots;
 mod totals;
 mod updating;
 mod window;
@@ -31,7 +32,7 @@ use vaterite_algebra::ChangeKinds;
 use self::groups::Groups;
 use self::updating::UpdatingAggregate;
 use self::window::WindowAggregate;
-use crate::state::Expiry;
+
 use crate::windows::OpenWindows;
 use crate::{Clock, StreamExec, WindowSpec};
 
@@ -76,8 +77,9 @@ impl StreamExec {
         kinds: ChangeKinds,
     ) -> Result<Arc<Self>> {
         let (below, time_to_live) = (input.schema(), clock.control().time_to_live.filter(|_| !spec.keys.is_empty()));
+        let taken = input.kinds;
         Self::of_operator("StreamGroupAggregate", vec![input], spec.schema.clone(), kinds, move || {
-            Ok(UpdatingAggregate::new(Groups::new(&below, &spec)?, kinds, Expiry::new(time_to_live)))
+            Ok(UpdatingAggregate::new(Groups::new(&below, &spec)?, taken, kinds, time_to_live))
         })
     }
 

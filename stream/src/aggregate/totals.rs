@@ -139,15 +139,15 @@ impl<T: ArrowPrimitiveType, S: Sum<T::Native>, F: Fn(T::Native, i64) -> Option<T
     }
 
     fn evaluate(&mut self, slots: &[Slot]) -> Result<ArrayRef> {
-        let (mut values, mut overflows) = (Vec::with_capacity(slots.len()), false);
-        let validity = BooleanBuffer::collect_bool(slots.len(), |at| {
-            let (sum, count) = &self.totals[slots[at] as usize];
-            let value = if *count > 0 { (self.finish)(sum.value(), *count) } else { Some(T::Native::ZERO) };
-            overflows |= value.is_none();
-            values.push(value.unwrap_or_default());
-            *count > 0
-        });
-        let nulls = Some(NullBuffer::new(validity)).filter(|nulls| nulls.null_count() > 0);
+        let (mut values, mut has_nulls, mut overflows) = (vec![T::Native::ZERO; slots.len()], false, false);
+        for (value, &slot) in values.iter_mut().zip(slots) {
+            match &self.totals[slot as usize] {
+                (sum, count @ 1..) => overflows |= (self.finish)(sum.value(), *count).map(|it| *value = it).is_none(),
+                _ => has_nulls = true,
+            }
+        }
+        let is_valid = |at: usize| self.totals[slots[at] as usize].1 > 0;
+        let nulls = has_nulls.then(|| NullBuffer::new(BooleanBuffer::collect_bool(slots.len(), is_valid)));
         let array = PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.result.clone());
         (!overflows)
             .then(|| Arc::new(array) as _)

@@ -27,14 +27,11 @@ impl WindowAggregate {
     }
 
     fn add(&mut self, changes: &Changes, ends: Vec<Time>) -> Result<()> {
-        let (keys, mut slots) = (self.groups.codec.keys(&changes.columns)?, Vec::with_capacity(changes.len()));
-        for (position, end) in ends.into_iter().enumerate() {
-            let (slot, is_new) = self.groups.slot_of(keys.row(position));
-            if is_new {
-                self.heap += weight(keys.row(position));
-                self.windows.add(end, (keys.row(position).into(), slot));
-            }
-            slots.push(slot);
+        let keys = self.groups.codec.keys(&changes.columns)?;
+        let (slots, new) = self.groups.slots_of(&keys, changes.len());
+        for position in new {
+            self.heap += weight(keys.row(position));
+            self.windows.add(ends[position], (keys.row(position).into(), slots[position]));
         }
         self.groups.update(changes, &slots)
     }

@@ -27,10 +27,11 @@ const ROUNDS: usize = 7;
 const BATCH_ROWS: usize = 8192;
 
 /// A filter, and what is output.
-const CALCS: [(&str, &[&str]); 3] = [
-    ("a < 50", &["a", "b"]),
-    ("a < 50 AND x > 0.1", &["a * b + 7", "x * 1.5 - x / 3.0"]),
-    ("a < 98", &["CASE WHEN b > 50 THEN a + b ELSE a - b END"]),
+const CALCS: [(Option<&str>, &[&str]); 4] = [
+    (None, &["a * b + 7", "x * 1.5"]),
+    (Some("a < 50"), &["a", "b"]),
+    (Some("a < 50 AND x > 0.1"), &["a * b + 7", "x * 1.5 - x / 3.0"]),
+    (Some("a < 98"), &["CASE WHEN b > 50 THEN a + b ELSE a - b END"]),
 ];
 
 fn main() -> Outcome<ExitCode> {
@@ -58,9 +59,9 @@ fn calcs() -> Outcome {
     let schema = DFSchema::try_from(rows.schema())?;
     let physical = |sql: &str| context.create_physical_expr(context.parse_sql_expr(sql, &schema)?, &schema);
     for (predicate, outputs) in CALCS {
-        println!("{predicate}; {}", outputs.join(", "));
+        println!("{}; {}", predicate.unwrap_or("no filter"), outputs.join(", "));
         let outputs = outputs.iter().map(|output| physical(output)).collect::<Result<_, _>>()?;
-        let calc = Calc::new(rows.schema(), Some(physical(predicate)?), outputs);
+        let calc = Calc::new(rows.schema(), predicate.map(physical).transpose()?, outputs);
         for size in [1, 64, 256, 1024, 4096, BATCH_ROWS] {
             let batches: Vec<_> =
                 (0..BATCH_ROWS / size).map(|at| Changes::inserts(&rows.slice(at * size, size))).collect();
