@@ -51,6 +51,10 @@ impl Generated {
         Some(Self { kernel, inputs, has_filter: filter.is_some(), outputs })
     }
 
+    pub(super) fn has_filter(&self) -> bool {
+        self.has_filter
+    }
+
     /// It is `None` if the code faults.
     pub(super) fn evaluate(&self, calc: &Calc, batch: &RecordBatch) -> Result<Option<Evaluated>> {
         let filtered =

@@ -17,7 +17,9 @@ use crate::changes::{Changes, Round, batch_of, kinds_at};
 use crate::exec::{Operator, StreamExec, only};
 
 /// Up to here one loop beats a call of a vectorized kernel for each term. `docs/benchmarks.md` has the figures.
-const MOST_ROWS_FOR_GENERATED_CODE: usize = 512;
+const MOST_ROWS_FOR_A_LOOP: usize = 64;
+/// A loop that filters also saves copying the rows that are kept.
+const MOST_ROWS_FOR_A_FILTERING_LOOP: usize = 8192;
 
 /// How a [`Calc`] evaluates its expressions. The result is the same, errors included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +71,10 @@ impl Calc {
             return Ok(changes);
         }
         let generates = match evaluation {
-            Evaluation::BySize => changes.len() <= MOST_ROWS_FOR_GENERATED_CODE,
+            Evaluation::BySize => {
+                let filters = || self.predicate.is_some() && self.generated().is_some_and(Generated::has_filter);
+                changes.len() <= MOST_ROWS_FOR_A_LOOP || (changes.len() <= MOST_ROWS_FOR_A_FILTERING_LOOP && filters())
+            }
             chosen => chosen == Evaluation::Generated,
         };
         let batch = batch_of(&self.input, changes.columns, changes.kinds.len())?;
