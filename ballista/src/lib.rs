@@ -1,0 +1,1 @@
+//! Plans with Vaterite, and runs on an Apache Ballista cluster.
