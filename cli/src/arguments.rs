@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use vaterite_datafusion::AnalyzeOptions;
 use vaterite_metadata::Backend;
 
+use crate::examples;
+
 /// Plans SQL with compiled metadata dispatch, and runs it on DataFusion.
 #[derive(Parser)]
-#[command(name = "vaterite", version)]
+#[command(name = "vaterite", version, after_help = examples::COMMAND)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -19,12 +22,14 @@ pub(crate) struct Arguments {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Generate a small TPC-H, plan and run a query, and show what the metadata bought
+    #[command(after_help = examples::DEMO)]
     Demo {
         /// How metadata calls are dispatched
         #[arg(long, value_enum, default_value_t)]
         dispatch: Dispatch,
     },
     /// Plan each query, and print the plan with each node's metadata
+    #[command(after_help = examples::EXPLAIN)]
     Explain {
         #[command(flatten)]
         input: Input,
@@ -42,6 +47,7 @@ pub(crate) enum Command {
         stages: bool,
     },
     /// Plan and run each query
+    #[command(after_help = examples::RUN)]
     Run {
         #[command(flatten)]
         input: Input,
@@ -50,7 +56,14 @@ pub(crate) enum Command {
         format: RowFormat,
     },
     /// Collect statistics of all tables into one file, for --stats
+    #[command(after_help = examples::ANALYZE)]
     Analyze(Analysis),
+    /// Print a script that lets a shell complete commands and options
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions {
+        /// The shell that is to read the script
+        shell: Shell,
+    },
 }
 
 #[derive(Args)]
@@ -193,6 +206,10 @@ pub(crate) enum PlanFormat {
     Text,
     /// A line for each query
     Json,
+    /// One page that works offline, with each plan as a graph, and its phases
+    Html,
+    /// A Graphviz graph for each query
+    Dot,
 }
 
 #[derive(Clone, Copy, Default, ValueEnum)]

@@ -12,6 +12,7 @@ use vaterite_planner::{Budget, Planner};
 use crate::arguments::{Input, PlanFormat, RowFormat};
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
+use crate::render::plans::PlanPrinter;
 use crate::render::{csv, json, text};
 use crate::streams;
 
@@ -117,7 +118,8 @@ pub(crate) async fn explain(
     out: &mut impl Write,
 ) -> Result<(), Failure> {
     let script = Script::of(input)?;
-    let environment = environment(input, trace, interrupt).await?;
+    let mut printer = PlanPrinter::new(format);
+    let environment = environment(input, printer.needed_trace().unwrap_or(trace), interrupt).await?;
     for statement in script.statements.iter().take_while(|_| !interrupt.has_stopped_streams()) {
         let explained = match figures {
             Figures::Estimated => environment.explain(statement).await,
@@ -127,13 +129,10 @@ pub(crate) async fn explain(
         if stages == Stages::Hidden {
             explanation.stages.clear();
         }
-        match format {
-            PlanFormat::Text => text::explanation(&explanation, out)?,
-            PlanFormat::Json => json::explanation(&explanation, out)?,
-        }
+        printer.print(&format!("{}:{}", script.name, statement.place()), &explanation, out)?;
         out.flush()?;
     }
-    Ok(())
+    Ok(printer.finish(out)?)
 }
 
 pub(crate) async fn run(

@@ -12,7 +12,7 @@ use vaterite_datafusion::{Error, Explanation, Options, TableEnvironment};
 use vaterite_metadata::{Backend, Estimate, Provider, RowCount, Source};
 
 use crate::failure::Failure;
-use crate::render::text;
+use crate::render::{figures, text};
 
 const SCALE: f64 = 0.02;
 /// TPC-H deals its orders out to this many clerks, up to scale 1.
@@ -101,7 +101,7 @@ fn report_changes(before: &Explanation, after: &Explanation, out: &mut impl Writ
         writeln!(out, "  {title}")?;
         let nodes = explanation.plan.walk().map(|(_, node)| node);
         for node in nodes.filter(|node| node.op == "Filter" || node.op.contains("Join")) {
-            writeln!(out, "    {:>6} rows: {} {}", node.rows.map_or("?".into(), text::count), node.op, node.detail)?;
+            writeln!(out, "    {:>6} rows: {} {}", node.rows.map_or("?".into(), figures::count), node.op, node.detail)?;
         }
     }
     Ok(())

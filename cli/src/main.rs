@@ -3,7 +3,9 @@
 mod analyze;
 mod arguments;
 mod commands;
+mod completions;
 mod demo;
+mod examples;
 mod failure;
 mod interrupt;
 mod render;
@@ -57,6 +59,7 @@ fn execute(command: Command) -> Result<(), Failure> {
                 commands::explain(&input, format, figures, stages, trace, &interrupt, &mut out).await
             }
             Command::Analyze(arguments) => analyze::analyze(&arguments).await,
+            Command::Completions { shell } => completions::print(shell, &mut out),
             Command::Run { input, format } => commands::run(&input, format, &interrupt, &mut out).await,
         }
     }));

@@ -280,3 +280,13 @@ fn stream_mode_replays_tables_within_the_memory_limit() {
     assert!(complaint(&["run", "--mode", "stream", "--memory-limit", "1K", many], 1).contains("past the memory limit"));
     assert!(complaint(&["run", "--memory-limit", "lots", "SELECT 1"], 2).contains("512M"));
 }
+
+#[test]
+fn completions_know_the_commands_and_options() {
+    for shell in ["bash", "zsh", "fish", "elvish", "powershell"] {
+        let script = printed(&["completions", shell], "");
+        assert!(["vaterite", "explain", "cost-model"].iter().all(|word| script.contains(word)), "{shell}");
+    }
+    assert!(complaint(&["completions", "cmd"], 2).contains("bash"));
+    assert!(printed(&["explain", "--help"], "").contains("Examples:\n  vaterite explain"));
+}

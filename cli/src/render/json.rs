@@ -56,6 +56,7 @@ struct Node<'a> {
     own_cost: Option<Value>,
     cost: Option<Value>,
     unique_keys: &'a [Vec<String>],
+    overrides: serde_json::Map<String, Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -152,6 +153,7 @@ fn fields(node: &PlanNode, ranking: Option<Ranking>) -> Node<'_> {
         own_cost: priced(node.own_cost),
         cost: priced(node.cost),
         unique_keys: &node.unique_keys,
+        overrides: node.overrides.iter().map(|it| (it.kind.clone(), it.provider.as_str().into())).collect(),
         changes: node.changes.map(|kinds| kinds.iter().map(|kind| kind.to_string()).collect()),
         time_attributes: node.changes.map(|_| &*node.time_attributes),
     }

@@ -1,7 +1,13 @@
 //! Plans and rows, in each output format.
 
 pub(crate) mod csv;
+mod dot;
+pub(crate) mod figures;
+mod graph;
+mod html;
 pub(crate) mod json;
+mod label;
+pub(crate) mod plans;
 pub(crate) mod text;
 
 use std::time::Duration;
