@@ -24,6 +24,8 @@ pub enum Term {
     Binary(Binary),
     /// Replaces a condition and two numbers with the first number, or the second if the condition is 0.
     Choose,
+    /// Takes the top number. Unless it is 1, the result is unknown at once.
+    Require,
 }
 
 /// Something about the node that a formula reads.
@@ -132,11 +134,12 @@ impl Formula {
                     return Err(Error::Malformed("a field is past the last that a node can have"));
                 }
                 Term::Constant(_) | Term::Operand(_) => 0,
-                Term::Unary(_) => 1,
+                Term::Unary(_) | Term::Require => 1,
                 Term::Binary(_) => 2,
                 Term::Choose => 3,
             };
-            depth = depth.checked_sub(taken).ok_or(Error::Malformed("an operator lacks an operand"))? + 1;
+            depth = depth.checked_sub(taken).ok_or(Error::Malformed("an operator lacks an operand"))?;
+            depth += usize::from(!matches!(term, Term::Require));
             if depth > Self::MAX_DEPTH {
                 return Err(Error::Malformed("a formula is nested more than 64 levels deep"));
             }
@@ -174,6 +177,10 @@ impl Formula {
                     let (b, a) = (stack.pop()?, stack.pop()?);
                     op.apply(a, b)
                 }
+                Term::Require => match stack.pop()? {
+                    1.0 => continue,
+                    _ => return Some(f64::NAN),
+                },
                 Term::Choose => {
                     let (otherwise, then, condition) = (stack.pop()?, stack.pop()?, stack.pop()?);
                     match condition {

@@ -13,6 +13,7 @@ use vaterite_jit::{LaneId, Step};
 
 use crate::dispatcher::{Dispatcher, Link};
 use crate::erased::ErasedKind;
+use crate::formula::BoundFormula;
 use crate::provider::Action;
 use crate::{Host, Kind, MaxRows, MinRows, Provider, Range};
 
@@ -122,10 +123,8 @@ impl<H: Host> Providers<H> {
                     Action::SameAsInput => Step::SameAsInput,
                     Action::SameAsInputUnless(field) => Step::SameAsInputUnless(*field),
                     Action::Rust(bind) => Step::Call(bind(lane)),
-                    Action::Formula(bound) => {
-                        let formula = bound.formula.map_lanes(|local| kinds.lane(bound.kinds[local.0 as usize]));
-                        Step::Formula(formula, bound.source as u32)
-                    }
+                    Action::Formula(bound) => Step::Formula(kinds.link(bound), bound.source as u32),
+                    Action::Figure(bound, interpret) => Step::Call(interpret(kinds.link(bound))(lane)),
                 };
                 links.resize_with(kinds.all.len(), Vec::new);
                 links[lane.0 as usize].push(Link { rank, class: entry.class, step });
@@ -166,6 +165,10 @@ struct Kinds {
 }
 
 impl Kinds {
+    fn link(&mut self, bound: &BoundFormula) -> vaterite_jit::Formula {
+        bound.formula.map_lanes(|local| self.lane(bound.kinds[local.0 as usize]))
+    }
+
     fn lane(&mut self, kind: ErasedKind) -> LaneId {
         *self.lanes.entry(kind.type_id).or_insert_with(|| {
             self.all.push(kind);
@@ -175,6 +178,10 @@ impl Kinds {
 }
 
 impl<H: Host> Chain<H> {
+    pub(crate) fn provider_name(&self, rank: usize) -> &str {
+        self.providers[rank].name()
+    }
+
     pub(crate) fn lane(&self, kind: TypeId) -> Option<LaneId> {
         self.lanes.get(&kind).copied()
     }

@@ -126,6 +126,11 @@ impl<H: Host> Dispatcher<H> {
         links
     }
 
+    /// For each handler of the class's program, the position of its provider in the chain.
+    pub(crate) fn ranks(&self, class: ClassId) -> impl Iterator<Item = usize> {
+        self.serving(&class.ancestry().collect::<Vec<_>>()).into_iter().map(|at| self.links[at].rank)
+    }
+
     fn repeats_input(&self, links: &[usize]) -> bool {
         matches!(*links, [only] if matches!(self.links[only].step, Step::SameAsInput))
     }

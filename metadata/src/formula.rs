@@ -32,9 +32,17 @@ pub struct Formula {
 enum Item {
     Plain(Term),
     Field(String),
-    Own(ErasedKind),
-    Input(ErasedKind, u32),
-    Fold(ErasedKind, Binary, f64),
+    Estimate(ErasedKind, Place),
+}
+
+/// Whose estimate a formula reads.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Place {
+    Own,
+    Input(u32),
+    /// Of all inputs.
+    Sum,
+    Max,
 }
 
 /// A formula checked against its class. Its lanes are positions in `kinds`, until a chain assigns real ones.
@@ -48,6 +56,19 @@ pub(crate) struct BoundFormula {
 impl Formula {
     fn of(item: Item) -> Self {
         Self { items: vec![item], source: Source::Hint }
+    }
+
+    pub(crate) fn estimate(kind: ErasedKind, place: Place) -> Self {
+        Self::of(Item::Estimate(kind, place))
+    }
+
+    /// This formula where `condition` is 1. Elsewhere it declines, and reads nothing.
+    pub(crate) fn only_if(self, condition: Self) -> Self {
+        condition.then(Term::Require).append(self)
+    }
+
+    pub(crate) fn term_count(&self) -> usize {
+        self.items.len()
     }
 
     /// A numeric field that the class declares. It is unknown if the node has no value for it.
@@ -67,7 +88,7 @@ impl Formula {
 
     /// The node's own estimate of another kind.
     pub fn own<K: Kind<Args = (), Value = Estimate>>(_kind: K) -> Self {
-        Self::of(Item::Own(ErasedKind::of::<K>()))
+        Self::estimate(ErasedKind::of::<K>(), Place::Own)
     }
 
     /// The estimate of the first input.
@@ -77,17 +98,17 @@ impl Formula {
 
     /// The estimate of the input at `position`, counted from 0. It is unknown if there is no such input.
     pub fn input_at<K: Kind<Args = (), Value = Estimate>>(_kind: K, position: u32) -> Self {
-        Self::of(Item::Input(ErasedKind::of::<K>(), position))
+        Self::estimate(ErasedKind::of::<K>(), Place::Input(position))
     }
 
     /// The sum of the estimates of all inputs.
     pub fn sum_of_inputs<K: Kind<Args = (), Value = Estimate>>(_kind: K) -> Self {
-        Self::of(Item::Fold(ErasedKind::of::<K>(), Binary::Add, 0.0))
+        Self::estimate(ErasedKind::of::<K>(), Place::Sum)
     }
 
     /// The largest estimate among the inputs, or 0 without any.
     pub fn max_of_inputs<K: Kind<Args = (), Value = Estimate>>(_kind: K) -> Self {
-        Self::of(Item::Fold(ErasedKind::of::<K>(), Binary::Max, 0.0))
+        Self::estimate(ErasedKind::of::<K>(), Place::Max)
     }
 
     /// `then` unless `condition` is 0, and else `otherwise`. Both are evaluated.
@@ -161,9 +182,12 @@ impl Formula {
         for item in self.items {
             terms.push(match item {
                 Item::Plain(term) => term,
-                Item::Own(kind) => Term::Operand(Operand::Own(lane(kind))),
-                Item::Input(kind, position) => Term::Operand(Operand::Input(lane(kind), position)),
-                Item::Fold(kind, op, start) => Term::Operand(Operand::Fold(lane(kind), op, start)),
+                Item::Estimate(kind, place) => Term::Operand(match place {
+                    Place::Own => Operand::Own(lane(kind)),
+                    Place::Input(position) => Operand::Input(lane(kind), position),
+                    Place::Sum => Operand::Fold(lane(kind), Binary::Add, 0.0),
+                    Place::Max => Operand::Fold(lane(kind), Binary::Max, 0.0),
+                }),
                 Item::Field(name) => match fields.iter().position(|field| **field == name) {
                     Some(position) => Term::Operand(Operand::Field(position as u32)),
                     None => {

@@ -101,6 +101,14 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
         self.query.deliver::<K>(self.lane, self.query.interpret_after(self.lane, self.question, self.step))
     }
 
+    /// The result of a formula for this node, unless it declines.
+    pub(crate) fn evaluate(&self, formula: &vaterite_jit::Formula, rest: f64) -> Result<Option<f64>> {
+        match self.query.evaluate(self.lane, self.question.node, formula, 0, Word::new(rest, 0)) {
+            failed if failed.is_failed() => Err(self.query.take_error()),
+            word => Ok((!word.is_declined()).then_some(word.value)),
+        }
+    }
+
     /// The query, for helpers that take one. Nothing checks here that facts rest on facts alone.
     #[inline]
     pub fn query(&self) -> &'q Query<'q, H> {

@@ -1,6 +1,6 @@
 //! What the framework needs to know about somebody's plan.
 
-use vaterite_algebra::{ClassId, Group, NodeId, Operator, Plan};
+use vaterite_algebra::{ClassId, Group, NodeId, Operator, Plan, Scan};
 
 /// A graph of nodes that metadata can be asked about. [`Plan`] is one; another optimizer's memo can be too.
 ///
@@ -56,6 +56,11 @@ pub trait Host: 'static {
         None
     }
 
+    /// The name of the table that the node scans, for the `table` guard of formula files.
+    fn table(&self, _node: NodeId) -> Option<&str> {
+        None
+    }
+
     /// The node's operator as a `C`, for handlers that are registered by type.
     fn operator<C: Operator>(&self, _node: NodeId) -> Option<&C> {
         None
@@ -81,6 +86,10 @@ impl Host for Plan {
 
     fn field(&self, node: NodeId, name: &str) -> Option<f64> {
         self.node(node).field(name, self)
+    }
+
+    fn table(&self, node: NodeId) -> Option<&str> {
+        Some(&self.node(node).operator::<Scan>()?.table.name)
     }
 
     #[inline]

@@ -24,8 +24,8 @@
 //! # Ok::<(), vaterite_metadata::Error>(())
 //! ```
 //!
-//! The [`tutorials`] add a node class, add a kind and override a provider. [`Host`] puts the framework
-//! on another optimizer's nodes, and [`harness`] times it.
+//! The [`tutorials`] add a node class, add a kind and override a provider. [`FormulaLoader`] reads a
+//! provider from a file, [`Host`] puts the framework on another optimizer's nodes, and [`harness`] times it.
 
 #![forbid(unsafe_code)]
 
@@ -36,6 +36,7 @@ mod error;
 mod estimate;
 pub mod estimation;
 mod formula;
+mod formula_file;
 mod handler;
 pub mod harness;
 mod host;
@@ -49,9 +50,12 @@ pub use chain::Providers;
 pub use error::{Error, ErrorKind, Result};
 pub use estimate::{Estimate, Source};
 pub use formula::Formula;
+pub use formula_file::{FormulaFileError, FormulaLoader};
 pub use handler::{Answer, Call, Handler};
 pub use host::Host;
 pub use kind::{Kind, Nature, Range};
 pub use kinds::*;
 pub use provider::Provider;
 pub use query::{Backend, Counters, Memo, Query};
+/// Node ids, classes and statistics, for a crate that depends on this one alone.
+pub use vaterite_algebra as algebra;

@@ -36,7 +36,18 @@ pub(crate) enum Action<H: Host> {
     SameAsInputUnless(u32),
     Formula(BoundFormula),
     Rust(Box<Binder<H>>),
+    /// A formula, and what makes the Rust handler that interprets it, once a chain has given it lanes.
+    Figure(BoundFormula, Box<dyn Fn(vaterite_jit::Formula) -> Box<Binder<H>> + Send + Sync>),
 }
+
+/// One number within the values of a kind.
+pub(crate) struct Figure<K: Kind> {
+    pub(crate) read: Box<ReadFigure<K>>,
+    pub(crate) write: Box<WriteFigure<K>>,
+}
+
+type ReadFigure<K> = dyn Fn(&<K as Kind>::Value, &<K as Kind>::Args) -> f64 + Send + Sync;
+type WriteFigure<K> = dyn Fn(<K as Kind>::Value, &<K as Kind>::Args, f64) -> <K as Kind>::Value + Send + Sync;
 
 impl<H: Host> Provider<H> {
     /// A provider without handlers, for another optimizer's nodes.
@@ -116,6 +127,27 @@ impl<H: Host> Provider<H> {
     pub fn class_formula<K: Kind<Value = Estimate>>(self, class: ClassId, formula: Formula) -> Result<Self> {
         const { assert!(matches!(K::NATURE, crate::Nature::Estimate), "a formula cannot state a fact") };
         Ok(self.with::<K>(class, Action::Formula(formula.bind(class)?)))
+    }
+
+    /// Declares a formula for one number within what the rest of the chain answers.
+    pub(crate) fn class_figure<K: Kind>(
+        self,
+        class: ClassId,
+        formula: Formula,
+        figure: Arc<Figure<K>>,
+    ) -> Result<Self> {
+        let interpret = move |formula: vaterite_jit::Formula| {
+            let figure = figure.clone();
+            binder::<K, H>(move |call| {
+                let (rest, args) = (call.rest()?, call.args());
+                // To decline now would compute the rest again, and so twice as often for each such handler.
+                Ok(Some(match call.evaluate(&formula, (figure.read)(&rest, &args))? {
+                    Some(number) => (figure.write)(rest, &args, number),
+                    None => rest,
+                }))
+            })
+        };
+        Ok(self.with::<K>(class, Action::Figure(formula.bind(class)?, Box::new(interpret))))
     }
 
     /// A formula of ours, which may also state a bound. The tests build every one of them.

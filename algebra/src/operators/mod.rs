@@ -97,6 +97,17 @@ pub(crate) fn register_built_in(registry: &mut Registry) {
     registry.register::<Cut>();
     registry.register::<Sink>();
     registry.register::<Job>();
+    registry.register::<StreamScan>();
+    registry.register::<StreamCalc>();
+    registry.register::<StreamExchange>();
+    registry.register::<StreamGroupAggregate>();
+    registry.register::<StreamWindowAggregate>();
+    registry.register::<StreamJoin>();
+    registry.register::<StreamTableJoin>();
+    registry.register::<StreamIntervalJoin>();
+    registry.register::<StreamTopN>();
+    registry.register::<StreamUnion>();
+    registry.register::<StreamSink>();
 }
 
 fn exactly<'a, const N: usize>(inputs: &[&'a Node]) -> Result<[&'a Node; N], String> {

@@ -2,14 +2,15 @@
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I32};
-use cranelift_codegen::ir::{InstBuilder, Value};
+use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
 use super::{Answer, Emitter};
 use crate::formula::{ln, pow};
 use crate::{Binary, Formula, LaneId, Operand, Runtime, Term, Unary};
 
 impl<R: Runtime> Emitter<'_, R> {
-    pub(super) fn formula(&mut self, formula: &Formula, least_tag: u32, rest: Option<Answer>) -> Answer {
+    /// The result, unless a [`Term::Require`] leaves for `unmet`.
+    pub(super) fn formula(&mut self, formula: &Formula, least_tag: u32, rest: Option<Answer>, unmet: Block) -> Answer {
         let mut tag = self.int(least_tag);
         let mut stack: Vec<Value> = Vec::new();
         for &term in formula.terms() {
@@ -22,6 +23,12 @@ impl<R: Runtime> Emitter<'_, R> {
                 Term::Binary(op) => {
                     let (b, a) = (pop(), pop());
                     self.binary(op, a, b)
+                }
+                Term::Require => {
+                    let one = self.builder.ins().f64const(1.0);
+                    let differs = self.builder.ins().fcmp(FloatCC::NotEqual, pop(), one);
+                    self.leave_if(differs, unmet);
+                    continue;
                 }
                 Term::Choose => {
                     let (otherwise, then, condition) = (pop(), pop(), pop());

@@ -81,7 +81,8 @@ impl<R: Runtime> Emitter<'_, R> {
 
     /// As [`Formula::accept`].
     fn try_formula(&mut self, formula: &Formula, tag: u32, rest: Option<Answer>, done: Block) {
-        let result = self.formula(formula, tag, rest);
+        let declined = self.builder.create_block();
+        let result = self.formula(formula, tag, rest, declined);
         let [zero, infinity, ceiling] = [0.0, f64::INFINITY, self.lane.ceiling].map(|x| self.builder.ins().f64const(x));
         let not_negative = self.builder.ins().fcmp(FloatCC::GreaterThanOrEqual, result.value, zero);
         let finite = self.builder.ins().fcmp(FloatCC::LessThan, result.value, infinity);
@@ -89,7 +90,8 @@ impl<R: Runtime> Emitter<'_, R> {
         // Adding 0 turns -0 into 0.
         let value = self.builder.ins().fadd(result.value, zero);
         let value = self.smaller(ceiling, value);
-        self.answer_if(accepted, Answer { value, tag: result.tag }, done);
+        self.builder.ins().brif(accepted, done, &[value.into(), result.tag.into()], declined, &[]);
+        self.builder.switch_to_block(declined);
     }
 
     /// `a` if it is less than `b`, else `b`: one instruction, where `fmin` takes several.

@@ -8,6 +8,7 @@
 //! | `cycles.rs` | Finding and closing strongly connected components |
 //! | `graph.rs` | The validated copy of the host's nodes; invalidation |
 //! | `groups.rs` | Which members answer for a group |
+//! | `provenance.rs` | Which provider is behind an answer |
 
 #[cfg(feature = "baseline")]
 mod baseline;
@@ -17,6 +18,7 @@ mod graph;
 mod groups;
 mod memo;
 mod portable;
+mod provenance;
 
 use std::any::TypeId;
 use std::fmt;
@@ -162,7 +164,7 @@ impl<'p, H: Host> Query<'p, H> {
     }
 
     #[cold]
-    fn take_error(&self) -> Error {
+    pub(crate) fn take_error(&self) -> Error {
         self.memo.error.take().expect("a failure is made by `fail`, or by a panic that has been resumed")
     }
 

@@ -1,5 +1,6 @@
 //! The portable back end. It interprets the programs that the other one compiles, question for question.
 
+use vaterite_algebra::with_stack;
 use vaterite_jit::{Formula, Keying, LaneId, Operand, Program, Question, Slot, SlotIndex, Step, Word};
 
 use super::Hosted;
@@ -69,7 +70,7 @@ impl<H: Host> Query<'_, H> {
     }
 
     #[inline]
-    fn program(&self, lane: LaneId, class: u32) -> &Program<Hosted<H>> {
+    pub(super) fn program(&self, lane: LaneId, class: u32) -> &Program<Hosted<H>> {
         let dispatcher = self.memo.chain.dispatcher(lane);
         dispatcher.program(class).unwrap_or_else(|| {
             self.memo.count(|counters| counters.misses += 1);
@@ -81,7 +82,9 @@ impl<H: Host> Query<'_, H> {
     /// What the steps after `step` answer. Both back ends use this for a Rust handler that asks.
     pub(crate) fn interpret_after(&self, lane: LaneId, question: Question, step: u32) -> Word {
         match self.class_or_answer(lane, question.node) {
-            Ok(class) => self.run_steps(lane, question, self.program(lane, class).steps(), step as usize + 1),
+            Ok(class) => {
+                with_stack(|| self.run_steps(lane, question, self.program(lane, class).steps(), step as usize + 1))
+            }
             Err(answer) => answer,
         }
     }
@@ -89,26 +92,40 @@ impl<H: Host> Query<'_, H> {
     #[inline]
     pub(super) fn run_steps(&self, lane: LaneId, question: Question, steps: &[Step<Hosted<H>>], first: usize) -> Word {
         for (position, step) in steps.iter().enumerate().skip(first) {
-            let word = match step {
-                Step::Constant(word) => *word,
-
-                Step::SameAsInputUnless(field) if self.machine().field(question.node, *field) != 0.0 => Word::DECLINED,
-                Step::SameAsInput | Step::SameAsInputUnless(_) => self.ask_first_input(lane, question),
-                Step::Call(callback) => callback.call(self, question, position as u32),
-                Step::Formula(formula, tag) if formula.reads_rest() => {
-                    let rest = vaterite_algebra::with_stack(|| self.run_steps(lane, question, steps, position + 1));
-                    let word =
-                        if rest.is_failed() { rest } else { self.evaluate(lane, question.node, formula, *tag, rest) };
-                    return if word.is_declined() { rest } else { word };
-                }
-                Step::Formula(formula, tag) => self.evaluate(lane, question.node, formula, *tag, Word::DECLINED),
-                _ => unreachable!("`vaterite-jit` is pinned to this version"),
-            };
+            let mut of_the_rest = None;
+            let rest = || *of_the_rest.insert(with_stack(|| self.run_steps(lane, question, steps, position + 1)));
+            let word = self.attempt(lane, question, step, position, rest);
             if !word.is_declined() {
                 return word;
             }
+            if let Some(rest) = of_the_rest {
+                return rest;
+            }
         }
         self.memo.chain.dispatcher(lane).kind.unknown
+    }
+
+    /// The answer of one step, which may decline.
+    #[inline(always)]
+    pub(super) fn attempt(
+        &self,
+        lane: LaneId,
+        question: Question,
+        step: &Step<Hosted<H>>,
+        position: usize,
+        rest: impl FnOnce() -> Word,
+    ) -> Word {
+        match step {
+            Step::Constant(word) => *word,
+            Step::SameAsInputUnless(field) if self.machine().field(question.node, *field) != 0.0 => Word::DECLINED,
+            Step::SameAsInput | Step::SameAsInputUnless(_) => self.ask_first_input(lane, question),
+            Step::Call(callback) => callback.call(self, question, position as u32),
+            Step::Formula(formula, tag) => match if formula.reads_rest() { rest() } else { Word::DECLINED } {
+                failed if failed.is_failed() => failed,
+                rest => self.evaluate(lane, question.node, formula, *tag, rest),
+            },
+            _ => unreachable!("`vaterite-jit` is pinned to this version"),
+        }
     }
 
     #[inline]
@@ -124,7 +141,7 @@ impl<H: Host> Query<'_, H> {
             .unwrap_or_else(|| self.dispatch(lane, Question { node, argument: 0 }))
     }
 
-    fn evaluate(&self, lane: LaneId, node: u32, formula: &Formula, mut tag: u32, rest: Word) -> Word {
+    pub(crate) fn evaluate(&self, lane: LaneId, node: u32, formula: &Formula, mut tag: u32, rest: Word) -> Word {
         let machine = self.machine();
         let mut take = |word: Word| {
             tag = tag.max(word.tag);

@@ -13,6 +13,7 @@ mod counters;
 mod cycles_match_an_oracle;
 mod eight_threads_miss_at_once;
 mod estimates_stay_within_bounds;
+mod formula_files;
 mod generated_ir;
 mod lying_host;
 mod m14_group_that_holds_itself;

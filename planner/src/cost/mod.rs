@@ -22,6 +22,7 @@
 mod costs;
 mod distributed;
 mod estimator;
+mod formulas;
 pub(crate) mod joins;
 mod kinds;
 mod local;
@@ -34,6 +35,7 @@ pub use self::distributed::Distributed;
 pub use self::estimator::{
     CostEstimator, Driver, HashTable, LocalStrategy, Setting, ShipStrategy, Size, Topology, Unmatched,
 };
+pub use self::formulas::formula_loader;
 pub use self::kinds::{CumulativeCost, LowerBoundCost, OwnCost, with_costs};
 pub use self::local::{Local, Rates};
 pub use self::model::{CostModel, Pricing};

@@ -1,0 +1,5 @@
+//! A small Cascades optimizer with its own node type and its own memo. Only [`glue`] makes it a host of Vaterite's.
+
+pub mod glue;
+pub mod memo;
+pub mod search;

@@ -1,0 +1,40 @@
+//! Which provider is behind an answer.
+
+use std::any::TypeId;
+
+use vaterite_algebra::NodeId;
+use vaterite_jit::{Question, Step, Word};
+
+use crate::{Host, Kind, Query, Result};
+
+impl<H: Host> Query<'_, H> {
+    /// The name of the provider whose handler gives the answer for `node` and `args`.
+    ///
+    /// A Rust handler that only passes on the rest of the chain does not count. It is `None` if every handler declines,
+    /// if proven bounds leave no choice, and for a group that goes by its members. The node's handlers run again.
+    pub fn provider_of<K: Kind<Value: PartialEq>>(&self, kind: K, node: NodeId, args: K::Args) -> Result<Option<&str>> {
+        self.ask(kind, node, args.clone())?;
+        let (chain, lane) = (&self.memo.chain, self.find_lane(TypeId::of::<K>(), K::NAME, node)?);
+        let question = Question { node: node.get(), argument: self.store(lane).intern::<K>(args) };
+        let Some(class) = self.machine().class(question.node) else { return Ok(None) };
+        let program = self.program(lane, class);
+
+        let held = |value| program.bounds().apply(Word::new(value, 0), |bound| self.number(bound, node.get()));
+        if held(0.0).value == held(f64::MAX).value {
+            return Ok(None);
+        }
+        let ranks = chain.dispatcher(lane).ranks(self.plan.class(node));
+        for ((position, step), rank) in program.steps().iter().enumerate().zip(ranks) {
+            let rest = || self.run_steps(lane, question, program.steps(), position + 1);
+            let word = self.attempt(lane, question, step, position, rest);
+            if word.is_declined() {
+                continue;
+            }
+            let answer = self.deliver::<K>(lane, word)?;
+            if !matches!(step, Step::Call(_)) || answer != self.deliver::<K>(lane, rest())? {
+                return Ok(Some(chain.provider_name(rank)));
+            }
+        }
+        Ok(None)
+    }
+}
