@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use vaterite_algebra::NodeId;
 
-use crate::{Context, Result, RuleSet, StopReason, Volcano};
+use crate::{Context, Result, Rule, RuleSet, StopReason, Volcano};
 
 /// One stage of planning: rule sets, passes and searches, run in the order in which they were added.
 #[derive(Clone, Debug)]
@@ -103,10 +103,23 @@ impl Phase {
 
     pub(crate) fn rule_names(&self) -> impl Iterator<Item = &str> {
         self.steps.iter().flat_map(|step| match step {
-            Step::Rules(set) => set.rules.iter().map(crate::Rule::name).collect(),
+            Step::Rules(set) => set.rules.iter().map(Rule::name).collect(),
             Step::Pass(pass) => vec![&*pass.name],
             Step::Search(search) => search.names().collect(),
         })
+    }
+
+    /// The rules of its sets and searches.
+    pub(crate) fn all_rules(&self) -> impl Iterator<Item = &Rule> {
+        self.steps.iter().flat_map(|step| match step {
+            Step::Rules(set) => &set.rules[..],
+            Step::Pass(_) => &[],
+            Step::Search(search) => &search.rules[..],
+        })
+    }
+
+    pub(crate) fn last_search(&self) -> Option<&Volcano> {
+        self.steps.iter().rev().find_map(|step| if let Step::Search(search) = step { Some(search) } else { None })
     }
 
     pub(crate) fn run(

@@ -11,7 +11,7 @@ use vaterite_metadata::Query;
 use crate::cost::{CostModel, Pricing, with_costs};
 use crate::rewrite::in_order;
 use crate::sharing::{Program, blocks_of};
-use crate::{Budget, Context, Convention, Error, Phase, PhaseReport, Result, Share, standard, stream};
+use crate::{Budget, Context, Convention, Error, Phase, PhaseReport, Result, Rule, Share, standard, stream};
 
 /// Turns a logical plan into a physical one, phase by phase.
 ///
@@ -128,6 +128,23 @@ impl Planner {
         self.phases.iter().flat_map(Phase::rule_names).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// Its rule of this name, to run in a [`RuleSet`](crate::RuleSet) or a [`Volcano`](crate::Volcano) of your own.
+    ///
+    /// ```
+    /// use vaterite_planner::{Order, Pass, Phase, Planner, RuleSet};
+    ///
+    /// let standard = Planner::new();
+    /// let push_down = RuleSet::new(Order::TopDown, [standard.rule("FilterMerge")?, standard.rule("FilterIntoJoin")?]);
+    /// let planner = Planner::from_phases([Phase::new("mine").rules(push_down).pass(Pass::join_order())]);
+    /// assert_eq!(planner.rule_names(), ["FilterIntoJoin", "FilterMerge", "JoinOrder"]);
+    /// # Ok::<(), vaterite_planner::Error>(())
+    /// ```
+    pub fn rule(&self, name: &str) -> Result<Rule> {
+        let rules = || self.phases.iter().flat_map(Phase::all_rules);
+        let found = rules().find(|rule| rule.name() == name).cloned();
+        found.ok_or_else(|| Error::unknown_name("rule", name, rules().map(Rule::name)))
+    }
+
     /// Adds `phase` ahead of the one named.
     pub fn with_phase_before(mut self, name: &str, phase: Phase) -> Result<Self> {
         let position = self.position(name)?;
@@ -180,8 +197,16 @@ impl Planner {
 
         let program = Program { context, phases: &self.phases, is_enabled: &|rule| !self.disabled.contains(rule) };
         let mut phases = program.run_sharing(root, self.share)?;
-        for report in &mut phases {
-            report.root = in_order(context.plan(), report.root, columns)?;
+        let mut search = None;
+        for (report, phase) in phases.iter_mut().zip(&*self.phases) {
+            search = phase.last_search().or(search);
+            // The projection that restores the order of the columns has to run on the engine too.
+            report.root = match (in_order(context.plan(), report.root, columns)?, search) {
+                (root, Some(search)) if root != report.root => {
+                    search.implement_last(context, root, program.is_enabled)?
+                }
+                (root, _) => root,
+            };
         }
         let (mut root, mut changes) = (phases.last().map_or(root, |last| last.root), HashMap::new());
         if self.convention == Convention::STREAM {

@@ -21,6 +21,7 @@ use hashbrown::HashMap;
 use vaterite_algebra::{NodeId, with_stack};
 
 use self::explore::Explorer;
+use self::implementation::Subject;
 pub use self::implementation::{Alternative, Implementation, Request};
 use self::memo::Memo;
 use self::search::Search;
@@ -51,7 +52,7 @@ use crate::{Context, Error, Result, Rule, StopReason};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Volcano {
-    rules: Vec<Rule>,
+    pub(crate) rules: Vec<Rule>,
     implementations: Vec<Implementation>,
     required: Traits,
 }
@@ -95,6 +96,33 @@ impl Volcano {
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().map(Rule::name).chain(self.implementations.iter().map(Implementation::name))
+    }
+
+    /// `node`, which was put over the result of this search, in the search's convention if that is an engine's own.
+    ///
+    /// Its inputs are final, so it takes the first alternative that needs nothing more of them.
+    pub(crate) fn implement_last(
+        &self,
+        context: &Context<'_>,
+        node: NodeId,
+        is_enabled: impl Fn(&str) -> bool,
+    ) -> Result<NodeId> {
+        let (plan, convention) = (context.plan(), self.required.convention());
+        if [Convention::LOGICAL, Convention::BATCH, Convention::STREAM].contains(&convention) {
+            return Ok(node);
+        }
+        let plain = Traits::of(convention);
+        let mut request = Request::new(context, node, &plain, convention);
+        for implementation in &self.implementations {
+            if implementation.subject == Subject::Member && is_enabled(implementation.name()) {
+                (implementation.offer)(&mut request)?;
+            }
+        }
+        let fits = |offer: &&Alternative| {
+            offer.needs.iter().all(|need| need.traits == plain)
+                && plan.try_node(offer.node).is_ok_and(|it| it.columns() == plan.node(node).columns())
+        };
+        Ok(request.alternatives.iter().find(fits).map_or(node, |offer| offer.node))
     }
 
     /// Tells `fired` of each rule that added to the memo, and of each implementation in the result.
