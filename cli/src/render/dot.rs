@@ -35,7 +35,7 @@ pub(super) fn explanation(place: &str, explanation: &Explanation, out: &mut impl
     }
     for block in graph.blocks() {
         let (caption, colour) = (label([graph.caption(block)]), block.colour());
-        write!(out, r#"  subgraph cluster_{} {{ label={caption}; bgcolor="{colour}";"#, block.number)?;
+        write!(out, r#"  subgraph cluster_{} {{ label={caption}; labeljust=l; bgcolor="{colour}";"#, block.number)?;
         for member in graph.vertices.iter().filter(|vertex| vertex.block == Some(block)) {
             write!(out, " n{};", member.node.id)?;
         }

@@ -1,6 +1,6 @@
 //! A plan as a graph, in which a node with several readers occurs once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use vaterite_algebra::{Job, Operator};
@@ -8,6 +8,8 @@ use vaterite_datafusion::{ActualRows, Explanation, PlanNode, Role};
 
 /// Pale enough for black text. They repeat.
 const BLOCK_COLOURS: [&str; 6] = ["#d9ecff", "#dcf3dc", "#ece0fa", "#d3f1ef", "#fbe0ef", "#eeeccd"];
+/// Operators that only choose columns or move rows: Vaterite's, then DataFusion's.
+const PLUMBING: [&str; 5] = ["Project", "Exchange", "ProjectionExec", "RepartitionExec", "CoalescePartitionsExec"];
 const THINNEST_EDGE: f64 = 1.0;
 const WIDEST_EDGE: f64 = 22.0;
 /// So that a plan of three rows does not look like a flood.
@@ -19,6 +21,8 @@ pub(super) struct Graph<'a> {
     pub(super) edges: Vec<Edge>,
     /// The vertex whose estimate is furthest from its count.
     pub(super) worst_miss: Option<(usize, Miss)>,
+    /// Whether it lacks some nodes of the plan.
+    pub(super) is_outline: bool,
     most_rows: f64,
 }
 
@@ -54,12 +58,37 @@ pub(super) struct Miss(f64);
 
 impl<'a> Graph<'a> {
     pub(super) fn of(explanation: &'a Explanation) -> Self {
+        Self::without(explanation, |_| false)
+    }
+
+    /// Without the projections and exchanges that have the figures of their input, and no part in sharing.
+    pub(super) fn outline(explanation: &'a Explanation) -> Self {
+        let mut seen = HashSet::new();
+        let repeated = explanation.plan.walk().map(|(_, node)| node.id).filter(|&id| !seen.insert(id));
+        let kept: HashSet<u32> = repeated.chain(explanation.blocks.iter().copied()).collect();
+        Self::without(explanation, |node| {
+            let passes_on =
+                matches!(&node.inputs[..], [input] if (input.rows, input.actual) == (node.rows, node.actual));
+            let stands_out = kept.contains(&node.id) || node.role == Role::Subquery || !node.overrides.is_empty();
+            PLUMBING.contains(&node.op.as_str()) && passes_on && !stands_out
+        })
+    }
+
+    /// The reader of a node that is left out reads its inputs instead. The root always stays.
+    fn without(explanation: &'a Explanation, is_left_out: impl Fn(&PlanNode) -> bool) -> Self {
         let numbers: HashMap<u32, usize> = explanation.blocks.iter().copied().zip(1..).collect();
         let (mut vertices, mut edges) = (Vec::<Vertex<'a>>::new(), Vec::new());
         let (mut positions, mut path) = (HashMap::new(), Vec::<usize>::new());
+        let mut is_outline = false;
         for (depth, node) in explanation.plan.walk() {
             path.truncate(depth);
             let reader = path.last().copied();
+            if let Some(reader) = reader.filter(|_| is_left_out(node)) {
+                is_outline = true;
+                path.push(reader);
+                continue;
+            }
+            let depth = reader.map_or(0, |reader| vertices[reader].depth + 1);
             let position = *positions.entry(node.id).or_insert_with(|| {
                 // The query and the sinks are numbered too, but nothing shares them.
                 let above = reader.map(|reader| &vertices[reader]).filter(|above| above.node.op != Job::NAME);
@@ -79,7 +108,7 @@ impl<'a> Graph<'a> {
         let misses = vertices.iter().enumerate().filter_map(|(position, vertex)| Some((position, vertex.miss()?)));
         let worst_miss = misses.max_by(|(_, one), (_, other)| one.factor().total_cmp(&other.factor()));
         let most_rows = vertices.iter().filter_map(Vertex::rows).fold(FEWEST_ROWS_OF_WIDEST_EDGE, f64::max);
-        Self { vertices, edges, worst_miss, most_rows }
+        Self { vertices, edges, worst_miss, is_outline, most_rows }
     }
 
     /// By the cube root of its rows, since those of one plan span many powers of ten.

@@ -46,3 +46,31 @@ impl PlanPrinter {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use vaterite_datafusion::{Options, Statement, TableEnvironment};
+    use vaterite_metadata::{FormulaLoader, Providers};
+
+    use super::{PlanFormat, PlanPrinter};
+
+    #[tokio::test]
+    async fn every_format_names_the_provider_of_an_override() {
+        let file = "[[handler]]\nkind = 'row_count'\nclass = 'Filter'\nformula = '7'";
+        let providers = Providers::built_in().with_first(FormulaLoader::new().parse("<a>&.toml", file).unwrap());
+        let environment = TableEnvironment::new(Options::default().with_providers(providers));
+        let query = Statement::split("SELECT * FROM range(100) WHERE value % 2 = 0").remove(0);
+        let explanation = environment.explain(&query).await.unwrap().unwrap();
+        for (format, expected) in [
+            (PlanFormat::Text, "  [row_count by <a>&.toml]\n"),
+            (PlanFormat::Json, r#""overrides":{"row_count":"<a>&.toml"}"#),
+            (PlanFormat::Dot, r"\nrow_count by <a>&amp;.toml"),
+            (PlanFormat::Html, ">row_count by &lt;a&gt;&amp;.toml</text>"),
+            (PlanFormat::Html, "<dt>row_count</dt><dd>by &lt;a&gt;&amp;.toml</dd>"),
+        ] {
+            let mut out = Vec::new();
+            PlanPrinter::new(format).print("<sql>:1:1", &explanation, &mut out).unwrap();
+            assert!(String::from_utf8(out).unwrap().contains(expected), "{expected}");
+        }
+    }
+}

@@ -81,7 +81,8 @@ fn each_phase_starts_from_the_plan_of_the_one_before() {
         const plans = [...document.querySelectorAll('.phase pre')].map((it) => it.textContent);
         const isChained = plans.slice(1, -1).every((plan, at) => at % 2 === 1 || plan === plans[at + 2]);
         const isMarked = (tag, op) => named(tag, op) !== undefined;
-        return [shown('.node').length, plans.length > 2 && isChained, isMarked('del', 'Join'), isMarked('ins', 'HashJoin')];";
+        const marked = [isMarked('del', 'Join'), isMarked('ins', 'HashJoin')];
+        return [shown('.node').length, plans.length > 2 && isChained, ...marked];";
     assert_eq!(probed(&explained("html", &[], SELF_JOIN), steps), json!([0, true, true, true]));
 }
 
@@ -142,4 +143,21 @@ fn a_large_plan_opens_readable_and_can_be_fitted_panned_and_searched() {
         let expected = json!([[true, true, true, 1], false, [true, 0, 0], true, ["Scan", true, true]]);
         assert_eq!(probed(&explained("html", &[], &deep_query(depth)), steps), expected, "{depth}");
     }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_outline_of_a_large_plan_keeps_its_joins_and_leaves_out_projections() {
+    let joins: String = (1..12).map(|it| format!(" JOIN t t{it} ON t{}.a + 1 = t{it}.a", it - 1)).collect();
+    let steps = "return ['Plan', 'Outline'].map((view) => {
+        click(named('button', view));
+        const count = (op) => shown('.node').filter((node) => node.querySelector('.op').textContent === op).length;
+        press('0');
+        const isWhole = shown('.node').every(isInView) && isTidy();
+        return { joins: count('HashJoin'), projections: count('Project'), isWhole };
+    });";
+    let views = probed(&explained("html", &["--share", "never"], &format!("SELECT t0.b FROM t t0{joins}")), steps);
+    let (plan, outline) = (&views[0], &views[1]);
+    assert_eq!(json!([plan["joins"], outline["joins"], outline["isWhole"]]), json!([11, 11, true]), "{views}");
+    assert!(outline["projections"].as_u64() < plan["projections"].as_u64(), "{views}");
 }

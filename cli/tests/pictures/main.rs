@@ -8,7 +8,8 @@ use std::process::{Command, Output, Stdio};
 const SETUP: &str = "CREATE TABLE t (a INT PRIMARY KEY, b TEXT); INSERT INTO t VALUES (1, 'x'), (2, 'y'), (3, 'y');";
 const SELF_JOIN: &str = "WITH c AS (SELECT b, count(*) n FROM t GROUP BY b) SELECT * FROM c JOIN c d ON c.n = d.n";
 /// The hint makes one estimate 100 times too low.
-const MISJUDGED: &str = "SELECT count(*) FROM (SELECT /*+ ROWS(50) */ * FROM range(10000) WHERE value % 2 = 0)";
+const MISJUDGED: &str = "CREATE TABLE u AS SELECT * FROM range(10000);
+    SELECT count(*) FROM (SELECT /*+ ROWS(50) */ * FROM u WHERE value % 2 = 0)";
 const LEFT_TO_STOCK: &str =
     "SELECT count(*) FROM t GROUP BY CUBE (a, a+1, a+2, a+3, a+4, a+5, a+6, a+7, a+8, a+9, a+10, a+11, a+12)";
 const MARKUP: &str = "</script><script>document.title=1</script><b>\"\\N &lt; <!-- \n\u{2028}\\";
@@ -68,7 +69,9 @@ fn only_a_run_has_a_worst_miss() {
         assert_eq!(explained(format, &["--analyze"], MISJUDGED).matches("worst miss: 100× too low").count(), 1);
         assert!(!explained(format, &[], MISJUDGED).contains("worst miss"));
         // The scan is stopped early, so its count says nothing of its estimate.
-        assert!(!explained(format, &["--analyze"], "SELECT * FROM range(1000000) LIMIT 1").contains("worst miss"));
+        let stopped = explained(format, &["--analyze"], "SELECT * FROM range(5000000) LIMIT 1");
+        assert!(stopped.contains("got >= ") || stopped.contains("got &gt;= "));
+        assert!(!stopped.contains("worst miss"));
     }
 }
 
@@ -89,5 +92,7 @@ fn names_and_literals_stay_text() {
 fn a_deep_plan_is_drawn_whole() {
     const DEPTH: usize = 700;
     assert_eq!(explained("dot", &[], &deep_query(DEPTH)).matches("\"HashAggregate").count(), DEPTH);
-    assert_eq!(explained("html", &[], &deep_query(DEPTH)).matches("<h2>HashAggregate").count(), DEPTH);
+    let page = explained("html", &[], &deep_query(DEPTH));
+    let (plan, outline) = page.split_once(r#"data-view="Outline""#).unwrap();
+    assert_eq!([plan, outline].map(|view| view.matches("<h2>HashAggregate").count()), [DEPTH; 2]);
 }

@@ -26,7 +26,8 @@ const outline = (node) => node.querySelector(".box").getBoundingClientRect();
 
 function isInView(node) {
   const [inner, outer] = [outline(node), shown(".canvas")[0].getBoundingClientRect()];
-  return inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
+  const isAcross = inner.left >= outer.left && inner.right <= outer.right;
+  return isAcross && inner.top >= outer.top && inner.bottom <= outer.bottom;
 }
 
 // No node covers another, and none has text outside its box.
@@ -34,5 +35,6 @@ function isTidy() {
   const boxes = shown(".node").map(outline);
   const overlap = (a, b) => a !== b && a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
   const spills = (text) => text.getBoundingClientRect().right > outline(text.parentElement).right;
-  return boxes.length > 0 && !boxes.some((a) => boxes.some((b) => overlap(a, b))) && !shown(".node > text").some(spills);
+  const isCrowded = boxes.some((a) => boxes.some((b) => overlap(a, b)));
+  return boxes.length > 0 && !isCrowded && !shown(".node > text").some(spills);
 }

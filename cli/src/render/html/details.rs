@@ -7,7 +7,7 @@ use vaterite_metadata::Source;
 use vaterite_planner::cost::{Costs, Factor, Ranking};
 
 use super::escaped::Escaped;
-use crate::render::figures::{actual, cost, count, rows, size};
+use crate::render::figures::{actual, count, rows, size};
 use crate::render::graph::{Graph, Vertex};
 
 pub(super) fn write(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
@@ -40,6 +40,9 @@ fn legend(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) ->
     let is_counted = explanation.plan.actual.is_some();
     let (nodes, rows) = (graph.vertices.len(), if is_counted { "actual" } else { "estimated" });
     writeln!(out, r#"<section class="legend"><h2>{nodes} node{}</h2>"#, if nodes == 1 { "" } else { "s" })?;
+    if graph.is_outline {
+        writeln!(out, "<p>Projections and exchanges that only pass rows on are left out.</p>")?;
+    }
     writeln!(out, "<p>Select a node for its metadata, provenance and cost.</p>")?;
     writeln!(out, "<p>Rows flow upward. The wider an edge, the more {rows} rows. A dashed one is a subquery.</p>")?;
     if !graph.blocks().is_empty() {
@@ -110,7 +113,7 @@ fn costs(ranking: Ranking, node: &PlanNode, root: &PlanNode, out: &mut impl Writ
         row(&factor.to_string(), &|costs| costs.measured(factor).map_or_else(|| heuristic(costs), count))?;
     }
     if let Some(whole) = root.cost.and_then(|costs| ranking.total(&costs)).filter(|&whole| whole > 0.0) {
-        row("total", &|costs| cost(ranking, costs))?;
+        row("total", &|costs| ranking.total(costs).map_or("?".into(), count))?;
         row("of the plan", &|costs| {
             ranking.total(costs).map_or("?".into(), |it| format!("{:.1} %", 100.0 * it / whole))
         })?;

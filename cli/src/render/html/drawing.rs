@@ -36,16 +36,22 @@ pub(super) fn write(graph: &Graph<'_>, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "</svg>")
 }
 
-/// They leave the reader side by side, in the order of where they go.
+/// They leave the reader side by side, in the order of where they go. If that is not their own, they are numbered.
 fn edges(graph: &Graph<'_>, layout: &Layout, reader: usize, out: &mut impl Write) -> io::Result<()> {
     let heading = |edge: usize| layout.passages[edge].first().unwrap_or(&layout.centres[graph.edges[edge].input]).x;
-    let mut leaving = graph.vertices[reader].inputs.clone();
-    leaving.sort_by(|&one, &other| heading(one).total_cmp(&heading(other)));
-    for (port, &position) in leaving.iter().enumerate() {
+    let mut leaving: Vec<(usize, usize)> = graph.vertices[reader].inputs.iter().copied().zip(1..).collect();
+    leaving.sort_by(|&(one, _), &(other, _)| heading(one).total_cmp(&heading(other)));
+    let is_in_order = leaving.is_sorted();
+    for (port, &(position, number)) in leaving.iter().enumerate() {
         let (edge, from) = (&graph.edges[position], &layout.centres[reader]);
         let (input, half) = (edge.input, NODE_HEIGHT / 2.0);
         let offset = NODE_WIDTH * ((port as f64 + 0.5) / leaving.len() as f64 - 0.5);
         let (mut x, mut y) = (from.x + offset, from.y + half);
+        if !is_in_order {
+            // Towards the middle of the reader, since the edge mostly bends away from it.
+            let (x, y) = (x - offset.signum() * (graph.width(edge) / 2.0 + 10.0), y + 13.0);
+            write!(out, r#"<text class="port" x="{x:.0}" y="{y:.0}">{number}</text>"#)?;
+        }
         let class = if edge.role == Role::Subquery { "edge subquery" } else { "edge" };
         write!(out, r#"<path class="{class}" data-reader="{reader}" data-input="{input}" d="M{x:.0} {y:.0}"#)?;
         let passages = layout.passages[position].iter().map(|point| (point, point.y + half));
@@ -56,7 +62,7 @@ fn edges(graph: &Graph<'_>, layout: &Layout, reader: usize, out: &mut impl Write
             (x, y) = (next, bottom);
         }
         let (width, title) = (graph.width(edge), Escaped(rows(graph.vertices[input].node)));
-        writeln!(out, r#"" stroke-width="{width:.1}"><title>{title}</title></path>"#)?;
+        writeln!(out, r#"" style="--width:{width:.1}px"><title>{title}</title></path>"#)?;
     }
     Ok(())
 }

@@ -23,6 +23,9 @@ use self::escaped::Escaped;
 use super::figures::summary;
 use super::graph::Graph;
 
+/// A smaller plan is easy to take in as it is.
+const FEWEST_NODES_FOR_OUTLINE: usize = 25;
+
 /// The script comes first, and HTML's end tags are optional, so the page works even if a later statement fails.
 pub(super) fn start(out: &mut impl Write) -> io::Result<()> {
     write!(
@@ -62,7 +65,11 @@ pub(super) fn explanation(place: &str, explanation: &Explanation, out: &mut impl
     let class = if explanation.fallback.is_some() { "summary fallback" } else { "summary" };
     writeln!(out, r#"<article class="statement"><header><h1>{}</h1><nav aria-label="Views"></nav>"#, Escaped(place))?;
     writeln!(out, r#"<p class="{class}">{}</p></header>"#, Escaped(summary(explanation).join(" ")))?;
-    plan(explanation, out)?;
+    let (whole, outline) = (Graph::of(explanation), Graph::outline(explanation));
+    plan("Plan", &whole, explanation, out)?;
+    if whole.vertices.len() >= FEWEST_NODES_FOR_OUTLINE && outline.is_outline {
+        plan("Outline", &outline, explanation, out)?;
+    }
     if !explanation.phases.is_empty() {
         phases::write(&explanation.phases, out)?;
     }
@@ -72,11 +79,10 @@ pub(super) fn explanation(place: &str, explanation: &Explanation, out: &mut impl
     writeln!(out, "</article>")
 }
 
-fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
-    let graph = Graph::of(explanation);
+fn plan(view: &str, graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     writeln!(
         out,
-        r#"<section class="plan" data-view="Plan"><div class="tools">
+        r#"<section class="plan" data-view="{view}"><div class="tools">
 <button data-action="out" aria-label="Zoom out">−</button><button data-action="in" aria-label="Zoom in">+</button>
 <button data-action="fit">Fit</button>
 <input type="search" placeholder="Find a table, column or operator" aria-label="Find"><output></output>"#
@@ -90,9 +96,9 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, r#"<button data-goto="{root}" style="background:{colour}">Shared {caption}</button>"#)?;
     }
     writeln!(out, r#"</div><div class="canvas">"#)?;
-    drawing::write(&graph, out)?;
+    drawing::write(graph, out)?;
     writeln!(out, r#"<svg class="map" aria-hidden="true"></svg></div><aside aria-live="polite">"#)?;
-    details::write(&graph, explanation, out)?;
+    details::write(graph, explanation, out)?;
     writeln!(out, "</aside></section>")
 }
 

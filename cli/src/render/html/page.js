@@ -1,9 +1,9 @@
 "use strict";
 
 // Pixels for each unit of the drawing. Below FAR a node shows only its name.
-const SCALE = { far: 0.55, readable: 0.85, natural: 1, most: 3 };
+const SCALE = { far: 0.55, readable: 0.7, natural: 1, most: 3 };
 const ZOOM_STEP = 1.3;
-const MAP_PIXELS = { width: 190, height: 260, least: 40 };
+const MAP_PIXELS = { width: 140, height: 260, least: 40 };
 // A pointer that moves less is a click.
 const DRAG_PIXELS = 4;
 
@@ -11,7 +11,7 @@ const all = (root, selector) => [...root.querySelectorAll(selector)];
 const clamp = (value, least, most) => Math.min(Math.max(value, least), most);
 const middle = (box) => ({ x: box.x + box.width / 2, y: box.y + box.height / 2 });
 const viewBox = ({ x, y, width, height }) => `${x} ${y} ${width} ${height}`;
-const pointIn = (svg, event) => new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
+const pointIn = (svg, event) => new DOMPoint(event.x, event.y).matrixTransform(svg.getScreenCTM().inverse());
 
 function boxOf(node) {
   const { e: x, f: y } = node.transform.baseVal.getItem(0).matrix;
@@ -49,6 +49,7 @@ class Camera {
     this.centre = { x: clamp(centre.x, x, x + width), y: clamp(centre.y, y, y + height) };
     this.scale = scale;
     this.svg.setAttribute("viewBox", viewBox(this.window));
+    this.svg.style.setProperty("--pixel", `${1 / scale}px`);
     this.svg.classList.toggle("far", scale < SCALE.far);
     this.svg.dispatchEvent(new Event("moved"));
   }
@@ -69,7 +70,7 @@ class Camera {
 
   // Near enough to read, and with as little as can be of what lies outside the drawing.
   approach(box) {
-    this.scale = Math.max(this.scale, SCALE.readable);
+    this.scale = Math.max(this.scale, SCALE.natural);
     const within = (axis, size) => {
       const play = Math.max(this.whole[size] - this.window[size], 0) / 2;
       return clamp(middle(box)[axis], middle(this.whole)[axis] - play, middle(this.whole)[axis] + play);
@@ -79,7 +80,7 @@ class Camera {
 
   shows(box) {
     const { x, y, width, height } = this.window;
-    return box.x >= x - 1 && box.y >= y - 1 && box.x + box.width <= x + width + 1 && box.y + box.height <= y + height + 1;
+    return Math.max(x - box.x, y - box.y, box.x + box.width - x - width, box.y + box.height - y - height) < 1;
   }
 }
 
@@ -99,7 +100,8 @@ function followPointer(camera) {
   const onWheel = (event) => {
     event.preventDefault();
     const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
-    if (event.ctrlKey || event.metaKey) camera.zoom(Math.exp(clamp(-event.deltaY * pixels, -30, 30) / 100), pointIn(svg, event));
+    const factor = clamp(Math.exp((-event.deltaY * pixels) / 100), 1 / ZOOM_STEP, ZOOM_STEP);
+    if (event.ctrlKey || event.metaKey) camera.zoom(factor, pointIn(svg, event));
     else camera.pan(event.deltaX * pixels, event.deltaY * pixels);
   };
   svg.addEventListener("wheel", onWheel, { passive: false });
@@ -108,7 +110,8 @@ function followPointer(camera) {
 // The whole plan in small, while some of it is out of view. Returns a mark for each node.
 function drawMap(map, camera, nodes) {
   const { whole, svg } = camera;
-  const rectangle = (attributes) => map.appendChild(setAttributes(document.createElementNS(map.namespaceURI, "rect"), attributes));
+  const rectangle = (attributes) =>
+    map.appendChild(setAttributes(document.createElementNS(map.namespaceURI, "rect"), attributes));
   const scale = Math.min(MAP_PIXELS.width / whole.width, MAP_PIXELS.height / whole.height);
   const [width, height] = [whole.width, whole.height].map((size) => Math.max(size * scale, MAP_PIXELS.least));
   setAttributes(map, { width, height, viewBox: viewBox(whole), preserveAspectRatio: "none" });
@@ -162,8 +165,8 @@ class PlanView {
     search.addEventListener("input", () => this.find(search.value));
     search.addEventListener("keydown", ({ key }) => key === "Enter" && this.selectNextFound());
     document.addEventListener("keydown", (event) => {
-      const isOurs = section.offsetParent && event.target !== search && !event.ctrlKey && !event.metaKey && !event.altKey;
-      if (isOurs && this.press(event.key, this.nodes.indexOf(event.target))) event.preventDefault();
+      if (!section.offsetParent || event.target === search || event.ctrlKey || event.metaKey || event.altKey) return;
+      if (this.press(event.key, this.nodes.indexOf(event.target))) event.preventDefault();
     });
   }
 
@@ -236,12 +239,14 @@ class PlanView {
 }
 
 // Shows one of `panes` at a time, with a button for each in `bar`.
-function makeTabs(bar, panes, nameOf, onShown = () => {}) {
+// A pane is opened when it is first shown, since a hidden one has no size.
+function makeTabs(bar, panes, nameOf, open) {
+  const unopened = new Set(panes);
   const buttons = panes.map((pane) => Object.assign(document.createElement("button"), { textContent: nameOf(pane) }));
   const show = (chosen) => {
     panes.forEach((pane, position) => (pane.hidden = position !== chosen));
     buttons.forEach((button, position) => button.setAttribute("aria-pressed", position === chosen));
-    onShown(panes[chosen]);
+    if (unopened.delete(panes[chosen])) open(panes[chosen]);
   };
   buttons.forEach((button, position) => button.addEventListener("click", () => show(position)));
   bar.append(...buttons);
@@ -250,13 +255,8 @@ function makeTabs(bar, panes, nameOf, onShown = () => {}) {
 }
 
 document.addEventListener("DOMContentLoaded", () => {
-  // A view needs its size, which a hidden statement does not have.
-  const views = new Map();
-  const open = (statement) => {
-    if (views.has(statement)) return;
-    makeTabs(statement.querySelector("nav"), all(statement, "[data-view]"), (pane) => pane.dataset.view);
-    views.set(statement, new PlanView(statement.querySelector(".plan")));
-  };
+  const openView = (view) => view.matches(".plan") && new PlanView(view);
+  const open = (it) => makeTabs(it.querySelector("nav"), all(it, "[data-view]"), (view) => view.dataset.view, openView);
   const statements = all(document, ".statement");
   makeTabs(document.querySelector(".statements"), statements, (it) => `Query ${statements.indexOf(it) + 1}`, open);
 });
