@@ -149,7 +149,8 @@ pub fn rows(result: &QueryResult) -> Vec<String> {
     result.batches.iter().flat_map(rows_of).collect()
 }
 
-fn rows_of(batch: &RecordBatch) -> Vec<String> {
+/// The rows of `batch`, each with spaces between its values.
+pub fn rows_of(batch: &RecordBatch) -> Vec<String> {
     let options = FormatOptions::default().with_null("NULL");
     let format = |array| ArrayFormatter::try_new(array, &options).expect("every type can be shown");
     let columns: Vec<_> = batch.columns().iter().map(|array| format(&**array)).collect();

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchemaRef, Result};
 use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, Extension, InvariantLevel, LogicalPlan, UserDefinedLogicalNodeCore};
-use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::{AnalyzerRule, ApplyOrder};
 
 use super::schema::{is_query, with_sound_nullability};
 use crate::literals;
@@ -17,7 +19,7 @@ pub(super) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        literals::narrow_beside_floats(unwrapped(plan))
+        literals::narrow_beside_floats(unwrapped(plan, Ok)?)
     }
 
     fn name(&self) -> &str {
@@ -50,15 +52,45 @@ impl AnalyzerRule for AfterCoercion {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
 struct Unchecked(LogicalPlan);
 
-/// `statement` without what hides its query.
-pub(super) fn unwrapped(mut statement: LogicalPlan) -> LogicalPlan {
-    let query = query_within(&mut statement);
-    if let LogicalPlan::Extension(extension) = query
-        && let Some(Unchecked(hidden)) = extension.node.as_any().downcast_ref()
-    {
-        *query = hidden.clone();
+/// `statement` without what hides its query, which goes through `rewrite`.
+fn unwrapped(statement: LogicalPlan, rewrite: impl Fn(LogicalPlan) -> Result<LogicalPlan>) -> Result<LogicalPlan> {
+    let unwrap = |node: LogicalPlan| match &node {
+        LogicalPlan::Extension(extension) if let Some(Unchecked(hidden)) = extension.node.as_any().downcast_ref() => {
+            rewrite(hidden.clone()).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    statement.transform_up(unwrap).data()
+}
+
+/// `statement` without what hides its query, after the session's rules that it was hidden from.
+pub(super) fn revealed(statement: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    unwrapped(statement, |mut query| {
+        for rule in state.analyzer().rules.iter().skip_while(|rule| rule.name() != AfterCoercion.name()).skip(1) {
+            query = rule.analyze(query, state.config_options())?;
+        }
+        optimized(query, state)
+    })
+}
+
+/// What DataFusion's optimizer does, without its checks, which are those that the query was hidden from.
+fn optimized(mut query: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    for _ in 0..state.config_options().optimizer.max_passes {
+        let before = query.clone();
+        for rule in &state.optimizer().rules {
+            let rewrite = |node| rule.rewrite(node, state);
+            let rewritten = match rule.apply_order() {
+                Some(ApplyOrder::TopDown) => query.transform_down_with_subqueries(rewrite),
+                Some(ApplyOrder::BottomUp) => query.transform_up_with_subqueries(rewrite),
+                None => rewrite(query),
+            };
+            query = rewritten.data()?;
+        }
+        if query == before {
+            break;
+        }
     }
-    statement
+    Ok(query)
 }
 
 impl UserDefinedLogicalNodeCore for Unchecked {

@@ -1,7 +1,10 @@
 //! Vaterite inside someone else's DataFusion session.
 
 mod analysis;
+mod host;
+mod keys;
 mod schema;
+mod stand_in;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -19,7 +22,9 @@ use datafusion::optimizer::Optimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
-use self::analysis::{AfterCoercion, BeforeCoercion, unwrapped};
+use self::analysis::{AfterCoercion, BeforeCoercion, revealed};
+pub(crate) use self::host::HostPlanner;
+use self::keys::HideNullableKeys;
 use crate::catalog::{CatalogTable, Storage};
 use crate::pipeline::{Attempt, Goal, Output, Pipeline, query_within};
 use crate::simplify::simplify;
@@ -27,9 +32,12 @@ use crate::{Options, Result};
 
 /// Lets Vaterite plan the SQL and the DataFrames of a DataFusion session.
 ///
-/// Call it after setting any rules or query planner of your own. Your rules still run first. DataFusion's own, and
-/// your planner, get the queries that Vaterite cannot plan, and the reason is logged through `tracing`. A provider's
-/// failure is an error, and so is a subquery that cannot be decorrelated: stock planning gets some of those wrong.
+/// Call it after setting any rules or query planner of your own. Your logical rules still run first. Your planner
+/// builds each of your extension nodes, and then gets the statement, with a scan in the place of the planned query.
+///
+/// DataFusion's own rules get the queries that Vaterite cannot plan, and the reason is logged through `tracing`. A
+/// provider's failure is an error, and so is a subquery that cannot be decorrelated: stock planning gets some of those
+/// wrong.
 ///
 /// ```
 /// use datafusion::execution::SessionStateBuilder;
@@ -77,6 +85,8 @@ impl WithVaterite for SessionStateBuilder {
             return self.with_query_planner(Arc::new(SessionPlanner { options, ..ours.clone() }));
         }
 
+        self.relation_planners().get_or_insert_default().push(Arc::new(HideNullableKeys));
+
         let mut analyzer = self.analyzer().take().unwrap_or_default();
         analyzer.rules.insert(0, Arc::new(BeforeCoercion));
         analyzer.rules.extend(self.analyzer_rules().take().into_iter().flatten());
@@ -109,7 +119,7 @@ impl QueryPlanner for SessionPlanner {
         let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
             return Err(DataFusionError::NotImplemented("Vaterite plans only for a `SessionState`".to_owned()));
         };
-        let mut analyzed = unwrapped(plan.clone());
+        let mut analyzed = revealed(plan.clone(), state)?;
         let reason = match self.attempt(analyzed.clone(), state).await {
             Ok(Attempt::Planned(physical)) => return schema::conforming(physical, plan, state),
             Ok(Attempt::Declined(reason)) => reason,
@@ -131,9 +141,26 @@ impl SessionPlanner {
         mut statement: LogicalPlan,
         state: &SessionState,
     ) -> Result<Attempt<Arc<dyn ExecutionPlan>>> {
-        let pipeline = Pipeline::new(state.clone(), &self.options, Default::default(), Instant::now());
+        let Some(previous) = &self.previous else { return self.plan(statement, state.clone()).await };
+        let (host, mut state) = (Arc::new(HostPlanner::new(previous.clone(), state)), state.clone());
+        state.config_mut().set_extension(host.clone());
+        // The host's planner would explain the stand-in for the query.
+        if matches!(statement, LogicalPlan::Explain(_)) {
+            return self.plan(statement, state).await;
+        }
+        Ok(match self.plan(query_within(&mut statement).clone(), state).await? {
+            Attempt::Planned(query) => match host.finish(statement, query).await {
+                Ok(physical) => Attempt::Planned(physical),
+                Err(refusal) => Attempt::Declined(format!("the session's planner refused the plan: {refusal}")),
+            },
+            declined => declined,
+        })
+    }
+
+    async fn plan(&self, mut statement: LogicalPlan, state: SessionState) -> Result<Attempt<Arc<dyn ExecutionPlan>>> {
+        let pipeline = Pipeline::new(state, &self.options, Default::default(), Instant::now());
         let query = query_within(&mut statement);
-        *query = simplify(with_measurable_tables(query.clone())?, state)?;
+        *query = simplify(with_measurable_tables(query.clone())?, &pipeline.state)?;
         pipeline.measure(query).await?;
         Ok(match pipeline.attempt(&[Output::query(statement)], Goal::Run).await? {
             Attempt::Planned(mut planned) => Attempt::Planned(planned.physical.swap_remove(0)),
