@@ -7,8 +7,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use vaterite_datafusion::{AnalyzeOptions, Options, Progress, Samples, Statistics, TableEnvironment};
 
 use crate::arguments::Analysis;
-use crate::commands::declare;
 use crate::failure::Failure;
+use crate::setup::declare;
 
 const BAR: &str = "{prefix:10} [{bar:30}] {percent:>3}% {elapsed:>4} {wide_msg}";
 

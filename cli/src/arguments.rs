@@ -36,7 +36,7 @@ pub(crate) enum Command {
         /// How plans are printed
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
-        /// Run each query, and show actual rows beside the estimates; no file is written
+        /// Run each query, and show actual rows beside the estimates; no sink is written
         #[arg(long)]
         analyze: bool,
         /// Also show the plan after each phase, and the rules that fired
@@ -58,6 +58,19 @@ pub(crate) enum Command {
     /// Collect statistics of all tables into one file, for --stats
     #[command(after_help = examples::ANALYZE)]
     Analyze(Analysis),
+    /// Time metadata calls on the plans of your queries and with your providers, on both back ends
+    #[command(after_help = examples::BENCH, mut_group("script", |script| script.required(false)))]
+    #[command(mut_arg("dispatch", |it| it.hide(true)), mut_arg("optimizer", |it| it.hide(true)))]
+    Bench {
+        #[command(flatten)]
+        input: Input,
+        /// How long to spend on each figure
+        #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, default_value = "200ms")]
+        time: Duration,
+        /// How figures are printed
+        #[arg(long, value_enum, default_value_t)]
+        format: TimingFormat,
+    },
     /// Print a script that lets a shell complete commands and options
     #[command(after_help = examples::COMPLETIONS)]
     Completions {
@@ -106,6 +119,12 @@ pub(crate) struct Input {
     /// Use the statistics, schemas and keys that `analyze` wrote; `explain` then needs no --data
     #[arg(long, value_name = "FILE")]
     pub(crate) stats: Option<PathBuf>,
+    /// Put the formulas of a TOML file ahead of the built-in estimates and costs; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub(crate) provider: Vec<PathBuf>,
+    /// Plan with the row counts in FILE; `explain --analyze` adds to it, and creates it
+    #[arg(long, value_name = "FILE")]
+    pub(crate) feedback: Option<PathBuf>,
     /// How metadata calls are dispatched
     #[arg(long, value_enum, default_value_t)]
     pub(crate) dispatch: Dispatch,
@@ -221,6 +240,15 @@ pub(crate) enum RowFormat {
     Json,
     /// A header, then a line for each row
     Csv,
+}
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum TimingFormat {
+    /// A table
+    #[default]
+    Text,
+    /// A line for each kind and back end
+    Json,
 }
 
 impl From<CostModel> for vaterite_planner::cost::CostModel {

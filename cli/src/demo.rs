@@ -25,7 +25,7 @@ ALTER TABLE orders ADD PRIMARY KEY (o_orderkey);
 ALTER TABLE customer ADD FOREIGN KEY (c_nationkey) REFERENCES nation;
 ALTER TABLE orders ADD FOREIGN KEY (o_custkey) REFERENCES customer;";
 
-const QUERY: &str = "\
+pub(crate) const QUERY: &str = "\
 SELECT n_name AS nation, count(*) AS orders, sum(o_totalprice) AS revenue
 FROM orders
 JOIN (SELECT DISTINCT c_custkey, c_nationkey FROM customer) ON o_custkey = c_custkey
@@ -42,8 +42,7 @@ pub(crate) async fn show(backend: Backend, out: &mut impl Write) -> Result<(), F
     writeln!(out, "Three tables of TPC-H at scale {SCALE}, with their keys declared, and this query:\n\n{QUERY}\n")?;
     out.flush()?;
     let mut environment = TableEnvironment::new(Options::default().with_backend(backend));
-    generate(&environment)?;
-    environment.declare_script(KEYS).await?;
+    generate(&environment).await?;
 
     writeln!(out, "1. The plan. The DISTINCT is gone, since c_custkey is a key. Each join loads its smaller input.\n")?;
     let before = explain(&environment, out).await?;
@@ -62,7 +61,7 @@ pub(crate) async fn show(backend: Backend, out: &mut impl Write) -> Result<(), F
     Ok(())
 }
 
-fn generate(environment: &TableEnvironment) -> Result<(), Error> {
+pub(crate) async fn generate(environment: &TableEnvironment) -> Result<(), Error> {
     fn register(environment: &TableEnvironment, name: &str, batches: impl RecordBatchIterator) -> Result<(), Error> {
         environment.register_batches(name, batches.schema().clone(), batches.collect())
     }
@@ -72,7 +71,8 @@ fn generate(environment: &TableEnvironment) -> Result<(), Error> {
     let orders = OrderGenerator::new_with_distributions_and_text_pool(SCALE, 1, 1, values, text);
     register(environment, "nation", NationArrow::new(nations))?;
     register(environment, "customer", CustomerArrow::new(customers))?;
-    register(environment, "orders", OrderArrow::new(orders))
+    register(environment, "orders", OrderArrow::new(orders))?;
+    environment.declare_script(KEYS).await
 }
 
 /// Answers for a filter on the clerk of an order, and leaves every other to the rest of the chain.

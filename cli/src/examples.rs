@@ -18,6 +18,9 @@ pub(crate) const EXPLAIN: &str = r#"Examples:
   # From statistics alone, without the data
   vaterite explain --stats tables.stats -f query.sql
 
+  # With your own formulas, and learning actual row counts for the next plan
+  vaterite explain --data tables/ --provider mine.toml --analyze --feedback rows.json -f query.sql
+
   # A page with estimated against actual rows
   vaterite explain --data tables/ --analyze --format html -f query.sql > plan.html
 
@@ -38,6 +41,12 @@ pub(crate) const ANALYZE: &str = "Examples:
 
   # Check the declared keys, and keep sampled rows out of the file
   vaterite analyze --data tables/ --schema keys.sql --no-samples --out tables.stats";
+
+pub(crate) const BENCH: &str = "Examples:
+  # On the query of the demo
+  vaterite bench
+
+  vaterite bench --data tables/ --provider mine.toml -f queries.sql";
 
 pub(crate) const COMPLETIONS: &str = "Examples:
   vaterite completions bash > ~/.local/share/bash-completion/completions/vaterite

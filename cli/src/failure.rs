@@ -1,9 +1,10 @@
 //! Why the command stops early.
 
-use std::io;
+use std::io::{self, Write};
 
 use datafusion::arrow::error::ArrowError;
 use vaterite_datafusion::{Error, Place};
+use vaterite_metadata::FormulaFileError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -22,10 +23,19 @@ pub(crate) enum Failure {
     Unreadable { name: String, cause: io::Error },
     #[error("there is no Parquet or CSV file in {0}")]
     NoTables(String),
+    #[error("there is no query to time")]
+    NoQuery,
+    #[error(transparent)]
+    Formulas(#[from] FormulaFileError),
     #[error("{script}:{place}: {cause}")]
     Statement { script: String, place: Place, cause: Error },
     #[error(transparent)]
     Environment(#[from] Error),
+}
+
+pub(crate) fn warn(warning: impl std::fmt::Display) {
+    // A warning that cannot be written must not cost the result.
+    let _ = writeln!(io::stderr(), "warning: {warning}");
 }
 
 impl From<io::Error> for Failure {

@@ -2,6 +2,7 @@
 
 mod analyze;
 mod arguments;
+mod bench;
 mod commands;
 mod completions;
 mod demo;
@@ -9,6 +10,8 @@ mod examples;
 mod failure;
 mod interrupt;
 mod render;
+mod script;
+mod setup;
 mod streams;
 
 use std::io::{self, BufWriter, Write};
@@ -59,6 +62,7 @@ fn execute(command: Command) -> Result<(), Failure> {
                 commands::explain(&input, format, figures, stages, trace, &interrupt, &mut out).await
             }
             Command::Analyze(arguments) => analyze::analyze(&arguments).await,
+            Command::Bench { input, time, format } => bench::bench(&input, time, format, &interrupt, &mut out).await,
             Command::Completions { shell } => completions::print(shell, &mut out),
             Command::Run { input, format } => commands::run(&input, format, &interrupt, &mut out).await,
         }

@@ -1,7 +1,7 @@
 //! The binary, as scripts see it.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, Read, Write};
 use std::process::{Command, Output, Stdio};
 
 use serde_json::{Value, json};
@@ -289,4 +289,49 @@ fn completions_know_the_commands_and_options() {
     }
     assert!(complaint(&["completions", "cmd"], 2).contains("bash"));
     assert!(printed(&["explain", "--help"], "").contains("Examples:\n  vaterite explain"));
+}
+
+const HANDLER: &str = "[[handler]]\nkind = 'row_count'\nclass = 'Scan'\ntable = 't'\nformula = ";
+
+#[test]
+fn providers_are_asked_in_order_and_named() {
+    let folder = TempDir::new().unwrap();
+    let [first, second, bad] =
+        [("first", "'rest * 2'"), ("second", "77"), ("bad", "'tabel_rows'")].map(|(name, formula)| {
+            let path = folder.path().join(name).to_str().unwrap().to_owned();
+            fs::write(&path, format!("{HANDLER}{formula}")).unwrap();
+            path
+        });
+    let script = format!("{SETUP} SELECT * FROM t");
+    for dispatch in ["jit", "portable"] {
+        let arguments = ["explain", "--provider", &first, "--provider", &second, "--dispatch", dispatch];
+        let plan = &json_lines(&arguments, &script)[0]["plan"];
+        assert_eq!((&plan["rows"], &plan["overrides"]), (&json!(154), &json!({"row_count": first})));
+    }
+    assert!(printed(&["explain", "--provider", &second, &script], "").contains(&format!("row_count by {second}")));
+    let refusal = complaint(&["run", "--provider", &bad, &script], 1);
+    assert!(refusal.starts_with(&format!("error: {bad}:5: ")) && refusal.contains("`table_rows`?"), "{refusal}");
+}
+
+#[test]
+fn feedback_is_learned_in_one_process_and_used_in_the_next() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("rows.json");
+    let script = "CREATE TABLE t AS SELECT value AS a FROM range(900); SELECT a FROM t WHERE a % 1000 = a";
+    let arguments = ["explain", "--analyze", "--feedback", path.to_str().unwrap()];
+    assert_ne!(json_lines(&arguments, script)[0]["rows"], json!(900));
+    assert_eq!(json_lines(&arguments, script)[0]["rows"], json!(900));
+}
+
+#[test]
+fn bench_times_each_kind_on_both_back_ends() {
+    let script = format!("{SETUP} SELECT b FROM t WHERE a > 1");
+    for sql in [&[&script[..]][..], &[]] {
+        let output = output(&[&["bench", "--time", "1ms", "--format", "json"], sql].concat(), "");
+        let lines: Vec<Value> = output.stdout.lines().map(|line| line.unwrap().parse().unwrap()).collect();
+        let first_two: Vec<_> = lines[..2].iter().map(|line| [&line["kind"], &line["dispatch"]]).collect();
+        assert_eq!(first_two, [["row_count", "jit"], ["row_count", "portable"]]);
+        assert!(lines.iter().all(|line| line["calls"].as_u64() >= Some(2) && line["cold_ns"].as_f64() > Some(0.0)));
+    }
+    assert_eq!(complaint(&["bench", SETUP], 1), "error: there is no query to time\n");
 }

@@ -14,13 +14,14 @@ use datafusion::datasource::ViewTable;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
+use datafusion::sql::parser::Statement::CopyTo;
 use vaterite_algebra::{NodeId, Plan};
 use vaterite_metadata::Providers;
 
 use crate::catalog::{Catalog, CatalogTable, Entry, FileTable, Storage};
 use crate::import::import;
 use crate::job::Sink;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Pipeline, StandardPlan};
 use crate::statements::{Interpreter, Purpose, Work, has_effect};
 use crate::streams::{self, Supervision};
 use crate::{
@@ -230,6 +231,22 @@ impl TableEnvironment {
         }
     }
 
+    /// Plans a query for an engine in other processes, as `vaterite-ballista` does.
+    ///
+    /// A `COPY` or a statement set is an error. Any other statement takes effect here, at once, and returns nothing.
+    pub async fn plan_standard(&self, statement: &Statement) -> Result<Option<StandardPlan>> {
+        let pipeline = self.pipeline();
+        let sinks = || Error::unsupported("COPY or a statement set on a cluster");
+        if statement.members.is_some() || matches!(statement.parse(pipeline.state.config_options())?, CopyTo(_)) {
+            return Err(sinks());
+        }
+        match self.interpreter(&pipeline, Purpose::Run).interpret(statement).await? {
+            Some(Work::Query(query)) => Ok(Some(pipeline.standard(query).await?)),
+            Some(Work::Job(_)) => Err(sinks()),
+            None => Ok(None),
+        }
+    }
+
     /// Optimizes the sinks that [`Table::write_to`] and [`Table::insert_into`] have recorded, and runs them as one job.
     ///
     /// The result has a row for each: its `sink` and the `rows` written. If one fails, no output changes. The sinks
@@ -310,6 +327,18 @@ impl TableEnvironment {
         let bound = self.bind_query(&pipeline, statement).await?;
         pipeline.measure(&bound).await?;
         import(plan, &pipeline.analyze(bound)?)
+    }
+
+    /// Plans a statement as [`explain`](Self::explain) does, but into `plan`, and gives the root of its physical plan.
+    ///
+    /// A query that Vaterite cannot plan is an error here.
+    pub async fn optimize(&self, plan: &Plan, statement: &Statement) -> Result<Option<NodeId>> {
+        let pipeline = self.pipeline();
+        let interpreter = self.interpreter(&pipeline, Purpose::Explain);
+        match interpreter.interpret(statement).await? {
+            Some(work) => Ok(Some(pipeline.optimize(plan, interpreter.outputs_to_explain(work).await?).await?)),
+            None => Ok(None),
+        }
     }
 
     /// Hands the plan below `root` to DataFusion as it stands, without planning it.

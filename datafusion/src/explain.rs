@@ -12,7 +12,7 @@ use vaterite_metadata::{Backend, Counters, OutputBytes, Query, RowCount, Source,
 use vaterite_planner::cost::{Costs, CumulativeCost, OwnCost, Ranking};
 use vaterite_planner::{Optimized, Stage, StopReason};
 
-use crate::Result;
+use crate::{Override, Result, feedback, overrides};
 
 /// How a query would run.
 #[derive(Debug)]
@@ -49,6 +49,8 @@ pub struct Explanation {
 pub struct PhasePlan {
     /// The name of the phase.
     pub name: String,
+    /// The plan that it started from, as indented text.
+    pub before: String,
     /// The plan as indented text.
     pub plan: String,
     /// Each rule that fired, with how often.
@@ -72,6 +74,8 @@ pub struct PlanNode {
     pub rows: Option<f64>,
     /// What that estimate rests on. DataFusion's plans do not say.
     pub source: Option<Source>,
+    /// Its numbers that come from a provider other than the built-in ones.
+    pub overrides: Vec<Override>,
     /// The rows that it yielded, if the query was analyzed.
     pub actual: Option<ActualRows>,
     /// The estimated size of all rows.
@@ -88,6 +92,7 @@ pub struct PlanNode {
     pub time_attributes: Vec<String>,
     /// Its inputs, then the subqueries of its expressions. A repeated node has them the first time only.
     pub inputs: Vec<PlanNode>,
+    pub(crate) feedback_key: Option<feedback::Key>,
 }
 
 /// How many rows a node yielded when its query ran.
@@ -189,6 +194,8 @@ impl PlanNode {
             role,
             rows: rows.value(),
             source: Some(rows.source()),
+            overrides: overrides::of_node(query, id, pricing)?,
+            feedback_key: feedback::Key::of(query, id)?,
             actual: None,
             bytes: query.get(OutputBytes, id)?.value(),
             own_cost: Some(query.ask(OwnCost, id, pricing.clone())?),
@@ -221,6 +228,8 @@ impl PlanNode {
             role: Role::Input,
             rows: None,
             source: None,
+            overrides: Vec::new(),
+            feedback_key: None,
             actual: None,
             bytes: None,
             own_cost: None,

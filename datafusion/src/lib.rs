@@ -23,17 +23,20 @@
 //! algebra, planned by `vaterite-planner`, and exported to DataFusion's physical planner. What the algebra cannot
 //! hold is left to stock planning, and the result says why.
 
+mod atomic;
 mod catalog;
 mod environment;
 mod error;
 mod explain;
 mod export;
+mod feedback;
 mod functions;
 mod hints;
 mod import;
 mod job;
 mod literals;
 mod options;
+mod overrides;
 mod pipeline;
 mod run;
 mod script;
@@ -49,8 +52,11 @@ mod types;
 pub use environment::TableEnvironment;
 pub use error::{Error, Result};
 pub use explain::{ActualRows, Explanation, PhasePlan, PlanNode, Role};
+pub use feedback::Feedback;
 pub use job::FileFormat;
 pub use options::{Mode, Optimizer, Options, Trace};
+pub use overrides::Override;
+pub use pipeline::StandardPlan;
 pub use run::{ChangeBatch, QueryResult, Run};
 pub use script::{Place, Statement};
 pub use session::WithVaterite;

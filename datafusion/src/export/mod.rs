@@ -18,6 +18,7 @@
 //! | `padding` | constants that an outer join makes NULL |
 //! | `shortcuts` | when aggregates may be answered from statistics |
 //! | `single_value` | the check on a decorrelated scalar subquery |
+//! | `standard/` | an exported plan without extension nodes or subqueries, for a cluster |
 //! | `stream/` | plans in the stream convention, which go straight to operators |
 
 mod call;
@@ -34,6 +35,7 @@ mod one_phase;
 mod padding;
 mod shortcuts;
 mod single_value;
+mod standard;
 mod stream;
 
 use std::sync::Arc;
@@ -58,6 +60,7 @@ pub(crate) use self::join_node::JoinPlanner;
 pub(crate) use self::lost_traits::restoring_lost_traits;
 pub(crate) use self::one_phase::OnePhasePlanner;
 pub(crate) use self::shortcuts::with_sound_shortcuts;
+pub(crate) use self::standard::{in_standard_nodes, own_functions};
 pub(crate) use self::stream::{ReadyNode, ReadyPlanner, StreamExporter, StreamInputs};
 use crate::spool::SpoolNode;
 use crate::{Error, Result, types};

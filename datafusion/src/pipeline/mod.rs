@@ -1,6 +1,8 @@
 //! The steps from bound queries to plans that run.
 
+mod algebra;
 mod ours;
+mod standard;
 mod stock;
 mod streams;
 
@@ -20,6 +22,7 @@ use hashbrown::HashMap;
 use vaterite_algebra::NodeId;
 use vaterite_stream::StreamExec;
 
+pub use self::standard::StandardPlan;
 use crate::catalog::CatalogTable;
 use crate::export::{Counting, Tallies};
 use crate::simplify::simplify;
@@ -121,6 +124,16 @@ impl<'a> Pipeline<'a> {
         Ok(())
     }
 
+    /// The outputs as we import them, and whether one is a stream. None of DataFusion's relational rules sees them.
+    async fn simplified(&self, bound: Vec<Output>) -> Result<(Vec<Output>, bool)> {
+        let (mut simplified, mut is_stream) = (Vec::with_capacity(bound.len()), false);
+        for output in bound {
+            is_stream |= self.is_stream(&output.plan).await?;
+            simplified.push(Output { plan: simplify(self.analyze(output.plan)?, &self.state)?, ..output });
+        }
+        Ok((simplified, is_stream))
+    }
+
     async fn plan(&self, bound: Vec<Output>, goal: Goal<'_>) -> Result<Planned> {
         match bound.first().map(|output| &output.plan) {
             _ if self.is_stock() && self.mode == Mode::Stream => {
@@ -134,12 +147,7 @@ impl<'a> Pipeline<'a> {
             }
             _ => {}
         }
-        // None of DataFusion's relational rules sees a query that we plan.
-        let (mut simplified, mut is_stream) = (Vec::with_capacity(bound.len()), false);
-        for output in bound {
-            is_stream |= self.is_stream(&output.plan).await?;
-            simplified.push(Output { plan: simplify(self.analyze(output.plan)?, &self.state)?, ..output });
-        }
+        let (simplified, is_stream) = self.simplified(bound).await?;
         if is_stream {
             return self.plan_streams(&simplified, goal).await;
         }

@@ -20,6 +20,7 @@ use crate::export::{
     with_sound_shortcuts,
 };
 use crate::import::import;
+use crate::session::HostPlanner;
 use crate::spool::SpoolPlanner;
 use crate::{Error, Explanation, PhasePlan, PlanNode, Result, Run, Trace};
 
@@ -82,7 +83,7 @@ impl Pipeline<'_> {
             }
         }
         let explanation =
-            (!matches!(goal, Goal::Run)).then(|| self.explanation(&query, &optimized, finished)).transpose()?;
+            (!matches!(goal, Goal::Run)).then(|| self.explanation(&query, root, &optimized, finished)).transpose()?;
         let stand_ins = if counting == Counting::On { stand_ins(plan) } else { HashMap::new() };
         Ok(Attempt::Planned((Planned { explanation, stand_ins, ..Planned::default() }, optimized.root)))
     }
@@ -90,12 +91,15 @@ impl Pipeline<'_> {
     pub(super) fn explanation(
         &self,
         query: &Query<'_>,
+        written: NodeId,
         optimized: &Optimized,
         finished: Instant,
     ) -> Result<Explanation> {
         let traced = optimized.phases.iter().filter(|_| self.options.trace == Trace::Phases);
-        let phases = traced.map(|phase| PhasePlan {
+        let starts = std::iter::once(written).chain(optimized.phases.iter().map(|phase| phase.root));
+        let phases = traced.zip(starts).map(|(phase, start)| PhasePlan {
             name: phase.name.clone(),
+            before: query.plan().show_tree(start),
             plan: query.plan().show_tree(phase.root),
             fired: phase.fired.clone(),
             stop: phase.stop.clone(),
@@ -148,6 +152,9 @@ impl Pipeline<'_> {
         ];
         if let Goal::Count(tallies) = goal {
             extensions.push(tallies.clone());
+        }
+        if let Some(host) = state.config().get_extension::<HostPlanner>() {
+            extensions.push(host);
         }
         let (planner, mut physical) = (DefaultPhysicalPlanner::with_extension_planners(extensions), Vec::new());
         for logical in exported {

@@ -38,7 +38,7 @@ impl Pipeline<'_> {
             let query = self.query(&plan);
             let optimized = self.planner().for_streams().optimize_with(&query, root, &Folder(&self.state))?;
             if !matches!(goal, Goal::Run) {
-                planned.explanation = Some(self.explanation(&query, &optimized, Instant::now())?);
+                planned.explanation = Some(self.explanation(&query, root, &optimized, Instant::now())?);
             }
             if matches!(goal, Goal::Explain) {
                 return Ok(planned);

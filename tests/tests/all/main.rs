@@ -13,6 +13,7 @@ mod import;
 mod jobs;
 mod literals;
 mod physical;
+mod providers;
 mod random_queries;
 mod regressions;
 mod rewrites;

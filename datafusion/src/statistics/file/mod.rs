@@ -3,7 +3,7 @@
 pub(super) mod arrays;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes};
 use datafusion::arrow::error::ArrowError;
 
 use super::record::{Entry, Record};
-use crate::{Error, Result};
+use crate::{Error, Result, atomic};
 
 /// As in PNG, the first byte is no text, and the line ends show a transfer that rewrote them.
 const MAGIC: &[u8; 12] = b"\x89VATSTAT\r\n\x1a\n";
@@ -101,7 +101,7 @@ pub(super) fn write(path: &Path, records: &[Arc<Record>]) -> Result<()> {
     let body = encode(records).map_err(|cause| fault(cause.to_string()))?;
     let (length, checksum) = (body.len() as u64, crc32fast::hash(&body));
     let header = [&MAGIC[..], &VERSION.to_le_bytes(), &length.to_le_bytes(), &checksum.to_le_bytes()].concat();
-    replace(path, &[&header, &body]).map_err(|cause| fault(cause.to_string()))
+    atomic::replace(path, &[&header, &body]).map_err(|cause| fault(cause.to_string()))
 }
 
 fn encode(records: &[Arc<Record>]) -> Result<Vec<u8>, ArrowError> {
@@ -119,26 +119,4 @@ fn encode(records: &[Arc<Record>]) -> Result<Vec<u8>, ArrowError> {
         record.rows.iter().for_each(|rows| append(rows));
     }
     Ok(body)
-}
-
-/// Readers see the old file or the new one, even after a crash.
-fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-    // Renaming would put a file in the place of a link, a pipe or a device.
-    let path = &path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let old = path.metadata().ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // A new file is its owner's alone, as it holds rows of the data. The error would name the temporary file.
-    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(|cause| io::Error::from(cause.kind()))?;
-    if let Some(old) = old {
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    parts.iter().try_for_each(|part| file.as_file_mut().write_all(part))?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    // Not every system can sync a folder, and the file is whole either way.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
-    Ok(())
 }

@@ -1,0 +1,88 @@
+//! `vaterite bench`: metadata calls on the user's plans and providers, timed on both back ends.
+
+use std::io::Write;
+use std::time::Duration;
+
+use serde_json::json;
+use vaterite_algebra::{ColumnSet, ExprId, NodeId, Plan};
+use vaterite_datafusion::{Error, Trace};
+use vaterite_metadata::harness::{Harness, Report};
+use vaterite_metadata::{
+    Collation, ColumnUniqueness, DistinctRowCount, MaxRows, OutputBytes, Predicates, Providers, RowCount, RowWidth,
+    Selectivity, UniqueKeys,
+};
+
+use crate::arguments::{Input, TimingFormat};
+use crate::commands::Figures;
+use crate::failure::{Failure, warn};
+use crate::interrupt::Interrupt;
+use crate::script::Script;
+use crate::{demo, setup};
+
+pub(crate) async fn bench(
+    input: &Input,
+    time: Duration,
+    format: TimingFormat,
+    interrupt: &Interrupt,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    let has_sql = input.sql.is_some() || input.file.is_some();
+    if !has_sql && (!input.data.is_empty() || !input.schema.is_empty() || input.stats.is_some()) {
+        return Err(Failure::NoQuery);
+    }
+    let script = if has_sql { Script::of(input)? } else { Script::inline(demo::QUERY) };
+    let feedback = setup::feedback(input, Figures::Estimated)?;
+    let environment = setup::environment(input, Trace::Off, feedback.as_ref(), interrupt).await?;
+    if !has_sql {
+        demo::generate(&environment).await?;
+    }
+    let mut plans = Vec::new();
+    for statement in &script.statements {
+        let plan = Plan::new();
+        let root = environment.optimize(&plan, statement).await.map_err(script.blame(statement))?;
+        plans.extend(root.map(|root| (plan, root)));
+    }
+    if plans.is_empty() {
+        return Err(Failure::NoQuery);
+    }
+    if cfg!(debug_assertions) {
+        warn("this is a debug build, so the figures say little");
+    }
+    let report = measure(environment.providers(), &plans, time).map_err(Error::from)?;
+    match format {
+        TimingFormat::Text => write!(out, "{report}")?,
+        TimingFormat::Json => {
+            for it in report.timings {
+                let line = json!({"kind": it.kind, "dispatch": it.backend.to_string(), "calls": it.calls,
+                    "cold_ns": it.cold_nanos, "memoized_ns": it.memoized_nanos});
+                writeln!(out, "{line}")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn measure(providers: &Providers, plans: &[(Plan, NodeId)], time: Duration) -> vaterite_metadata::Result<Report> {
+    let harness = plans.iter().fold(Harness::new(providers), |harness, (plan, root)| harness.plan(plan, *root));
+    harness
+        .time_per_figure(time)
+        .kind(RowCount)
+        .kind(MaxRows)
+        .kind(RowWidth)
+        .kind(OutputBytes)
+        .kind(UniqueKeys)
+        .kind(Predicates)
+        .kind(Collation)
+        .kind_with(Selectivity, first_column_is_set)
+        .kind_with(DistinctRowCount, first_column)
+        .kind_with(ColumnUniqueness, first_column)
+        .run()
+}
+
+fn first_column(plan: &Plan, node: NodeId) -> Option<ColumnSet> {
+    plan.node(node).columns().first().map(|&column| column.into())
+}
+
+fn first_column_is_set(plan: &Plan, node: NodeId) -> Option<ExprId> {
+    plan.node(node).columns().first().map(|&column| plan.is(vaterite_algebra::Test::NotNull, plan.reference(column)))
+}
