@@ -7,6 +7,7 @@ use datafusion::prelude::SessionConfig;
 use vaterite_algebra::Plan;
 
 use super::Pipeline;
+use crate::catalog::{CatalogTable, Storage};
 use crate::export::{Counting, Folder, export, in_standard_nodes, own_functions};
 use crate::import::import;
 use crate::simplify::simplify;
@@ -45,6 +46,10 @@ impl Pipeline<'_> {
         }
         if self.is_stream(&bound).await? {
             return Err(Error::unsupported("a stream on a cluster"));
+        }
+        if let Some(table) = CatalogTable::read_by(&bound)?.iter().find(|it| matches!(it.storage(), Storage::Absent(_)))
+        {
+            return Err(Error::NoData(table.description().name.to_string()));
         }
         let (simplified, plan) = (simplify(self.analyze(bound)?, &self.state)?, Plan::new());
         let root = import(&plan, &simplified)?;

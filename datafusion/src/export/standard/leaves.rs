@@ -7,26 +7,18 @@ use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::catalog::MemTable;
 use datafusion::common::{Column, DFSchemaRef, ScalarValue};
 use datafusion::datasource::listing::ListingTable;
-use datafusion::datasource::{provider_as_source, source_as_provider};
+use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, Values, lit};
 
-use crate::catalog::{CatalogTable, Storage};
 use crate::export::{filtered, one_row, projected, schema_of};
 use crate::{Error, Result};
 
 /// A table in memory travels inside the plan, cell by cell.
 const MOST_ROWS_SENT: usize = 10_000;
 
-pub(super) fn scan(mut scan: TableScan) -> Result<Arc<LogicalPlan>> {
-    let (mut provider, name) = (source_as_provider(&scan.source)?, scan.table_name.table().to_owned());
-    if let Some(table) = provider.downcast_ref::<CatalogTable>() {
-        if let Storage::Absent(_) = table.storage() {
-            return Err(Error::NoData(name));
-        }
-        provider = table.provider();
-    }
+pub(super) fn scan(scan: TableScan) -> Result<Arc<LogicalPlan>> {
+    let (provider, name) = (source_as_provider(&scan.source)?, scan.table_name.table());
     if provider.is::<ListingTable>() {
-        scan.source = provider_as_source(provider);
         return Ok(Arc::new(LogicalPlan::TableScan(scan)));
     }
     let Some(memory) = provider.downcast_ref::<MemTable>() else {

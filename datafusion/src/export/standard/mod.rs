@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinConstraint, JoinType};
-use datafusion::logical_expr::{Aggregate, Expr, Extension, Join, LogicalPlan, ScalarUDF, when};
+use datafusion::logical_expr::{Aggregate, Expr, Extension, Join, LogicalPlan, ScalarUDF, Window, when};
 
 use super::join_node::{Algorithm, JoinNode};
 use super::one_phase::OnePhaseNode;
@@ -58,6 +58,7 @@ fn restate(node: LogicalPlan, subqueries: &mut subqueries::Joiner) -> Result<Arc
             }
         }
         LogicalPlan::Aggregate(aggregate) => subqueries.remove(LogicalPlan::Aggregate(without_shortcut(aggregate))),
+        LogicalPlan::Window(window) => subqueries.remove(LogicalPlan::Window(with_varying_keys(window)?)),
         other => subqueries.remove(other),
     }
 }
@@ -85,9 +86,25 @@ fn join(decided: &JoinNode, subqueries: &mut subqueries::Joiner) -> Result<Arc<L
     // See `padding`. Which columns DataFusion will take for constant is not known yet.
     let mut outputs: Vec<Expr> = schema.iter().map(Expr::from).collect();
     for output in &mut outputs[padded] {
-        *output = when(always().call(Vec::new()), output.clone()).end()?;
+        *output = unknown(output.clone())?;
     }
     projected(joined, outputs, schema)
+}
+
+/// DataFusion does not sort by a key that it knows to be constant. A later stage does not know, and fails.
+fn with_varying_keys(mut window: Window) -> Result<Window> {
+    let calls = window.window_expr.iter().map(|call| call.clone().unalias());
+    let keys =
+        calls.flat_map(|call| if let Expr::WindowFunction(it) = call { it.params.partition_by } else { Vec::new() });
+    let (keys, schema): (Vec<Expr>, _) = (keys.collect(), window.input.schema().clone());
+    let outputs = schema.iter().map(Expr::from).map(|it| if keys.contains(&it) { unknown(it) } else { Ok(it) });
+    window.input = projected(window.input, outputs.collect::<Result<_>>()?, schema)?;
+    Ok(window)
+}
+
+/// `value`, in a form of which DataFusion can prove nothing.
+fn unknown(value: Expr) -> Result<Expr> {
+    Ok(when(always().call(Vec::new()), value).end()?)
 }
 
 /// See `shortcuts`. The rule cannot be taken out of another planner, but above a filter no statistics are exact.
