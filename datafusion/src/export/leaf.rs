@@ -21,7 +21,8 @@ pub(super) fn provider_of(table: &Table) -> Result<&Arc<dyn TableProvider>> {
 }
 
 impl Exporter<'_> {
-    /// The rows of `scan` for which `predicate` is true. The provider may stop after `fetch` rows.
+    /// The rows of `scan` for which `predicate` is true. The provider may stop after `fetch` rows, if it does all the
+    /// filtering.
     pub(super) fn scan(
         &mut self,
         scan: &Scan,
@@ -74,7 +75,7 @@ impl Exporter<'_> {
         let read = TableScanBuilder::new(TableReference::bare(name.clone()), provider_as_source(provider.clone()))
             .with_projection(Some(projection))
             .with_filters(pushed)
-            .with_fetch(fetch)
+            .with_fetch(fetch.filter(|_| remaining.is_empty()))
             .build()?;
         let mut rows = Arc::new(LogicalPlan::TableScan(read));
         if let Some(predicate) = conjunction(remaining) {

@@ -260,6 +260,10 @@ impl<'a> Exporter<'a> {
             self.sort(sort, below.inputs()[0], needed)?
         } else if let Some(scan) = below.operator::<Scan>().filter(|_| self.counting == Counting::Off) {
             self.scan(scan, None, needed)?
+        } else if let Some(filter) = below.operator::<Filter>().filter(|_| self.counting == Counting::Off)
+            && let Some(scan) = self.plan.node(below_enforcers(self.plan, below.inputs()[0])).operator::<Scan>()
+        {
+            self.scan(scan, Some(filter.predicate), needed)?
         } else {
             self.node(input)?
         };
