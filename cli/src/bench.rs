@@ -8,9 +8,10 @@ use vaterite_algebra::{ColumnSet, ExprId, NodeId, Plan};
 use vaterite_datafusion::{Error, Trace};
 use vaterite_metadata::harness::{Harness, Report};
 use vaterite_metadata::{
-    Collation, ColumnUniqueness, DistinctRowCount, MaxRows, OutputBytes, Predicates, Providers, RowCount, RowWidth,
-    Selectivity, UniqueKeys,
+    Collation, ColumnUniqueness, DistinctRowCount, MaxRows, OutputBytes, Predicates, Providers, Query, RowCount,
+    RowWidth, Selectivity, UniqueKeys,
 };
+use vaterite_planner::cost::{CostModel, OwnCost, with_costs};
 
 use crate::arguments::{Input, TimingFormat};
 use crate::commands::Figures;
@@ -48,7 +49,7 @@ pub(crate) async fn bench(
     if cfg!(debug_assertions) {
         warn("this is a debug build, so the figures say little");
     }
-    let report = measure(environment.providers(), &plans, time).map_err(Error::from)?;
+    let report = measure(&with_costs(environment.providers()), &input.cost_model.into(), &plans, time)?;
     match format {
         TimingFormat::Text => write!(out, "{report}")?,
         TimingFormat::Json => {
@@ -62,9 +63,15 @@ pub(crate) async fn bench(
     Ok(())
 }
 
-fn measure(providers: &Providers, plans: &[(Plan, NodeId)], time: Duration) -> vaterite_metadata::Result<Report> {
+fn measure(
+    providers: &Providers,
+    costs: &CostModel,
+    plans: &[(Plan, NodeId)],
+    time: Duration,
+) -> Result<Report, Error> {
+    let pricing = costs.pricing(&Query::new(&plans[0].0, providers), plans[0].1)?;
     let harness = plans.iter().fold(Harness::new(providers), |harness, (plan, root)| harness.plan(plan, *root));
-    harness
+    let harness = harness
         .time_per_figure(time)
         .kind(RowCount)
         .kind(MaxRows)
@@ -76,7 +83,8 @@ fn measure(providers: &Providers, plans: &[(Plan, NodeId)], time: Duration) -> v
         .kind_with(Selectivity, first_column_is_set)
         .kind_with(DistinctRowCount, first_column)
         .kind_with(ColumnUniqueness, first_column)
-        .run()
+        .kind_with(OwnCost, move |_, _| Some(pricing.clone()));
+    Ok(harness.run()?)
 }
 
 fn first_column(plan: &Plan, node: NodeId) -> Option<ColumnSet> {

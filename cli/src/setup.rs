@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use vaterite_datafusion::{Error, Feedback, Options, Statistics, TableEnvironment, Trace};
+use vaterite_datafusion::{Error, Feedback, Optimizer, Options, Statistics, TableEnvironment, Trace};
 use vaterite_metadata::{Provider, Providers};
 use vaterite_planner::cost::formula_loader;
 use vaterite_planner::{Budget, Planner};
@@ -29,6 +29,9 @@ pub(crate) async fn environment(
     let budget = input.search_budget.map_or(Budget::default(), |steps| Budget::default().with_search_steps(steps));
     let planner = planner.with_cost_model(input.cost_model.into()).with_budget(budget).with_share(input.share.into());
     let mut options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
+    if options.optimizer == Optimizer::Stock && (feedback.is_some() || !input.provider.is_empty()) {
+        warn("the stock optimizer uses neither providers nor feedback");
+    }
     options.providers = providers(&input.provider, feedback)?;
     if let Some(partitions) = input.parallelism {
         options.session = options.session.with_target_partitions(partitions.into());

@@ -13,6 +13,9 @@ pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         return Err(io::Error::other("it is not a regular file"));
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    if !folder.is_dir() {
+        return Err(io::Error::other(format!("there is no folder {}", folder.display())));
+    }
     // A new file is its owner's alone, as it may hold rows of the data. The error would name the temporary file.
     let mut file = tempfile::NamedTempFile::new_in(folder).map_err(|cause| io::Error::from(cause.kind()))?;
     if let Some(old) = old {

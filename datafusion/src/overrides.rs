@@ -56,5 +56,5 @@ impl Found<'_> {
 }
 
 fn is_built_in(provider: &str) -> bool {
-    matches!(provider, "built-in" | "built-in costs")
+    matches!(provider, "built-in" | "costs")
 }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use vaterite_algebra::{NodeId, Plan};
-use vaterite_jit::{Callback, LaneId, Question, Word};
+use vaterite_jit::{Callback, Formula, LaneId, Question, Word};
 
 use crate::query::Hosted;
 use crate::{Host, Kind, Nature, Query, Result};
@@ -102,8 +102,9 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     }
 
     /// The result of a formula for this node, unless it declines.
-    pub(crate) fn evaluate(&self, formula: &vaterite_jit::Formula, rest: f64) -> Result<Option<f64>> {
-        match self.query.evaluate(self.lane, self.question.node, formula, 0, Word::new(rest, 0)) {
+    pub(crate) fn evaluate(&self, formula: &Formula, mut rest: impl FnMut() -> Result<f64>) -> Result<Option<f64>> {
+        let rest = || rest().map_or_else(|error| self.query.fail(error), |number| Word::new(number, 0));
+        match self.query.evaluate(self.lane, self.question.node, formula, 0, rest) {
             failed if failed.is_failed() => Err(self.query.take_error()),
             word => Ok((!word.is_declined()).then_some(word.value)),
         }

@@ -139,12 +139,16 @@ impl<H: Host> Provider<H> {
         let interpret = move |formula: vaterite_jit::Formula| {
             let figure = figure.clone();
             binder::<K, H>(move |call| {
-                let (rest, args) = (call.rest()?, call.args());
-                // To decline now would compute the rest again, and so twice as often for each such handler.
-                Ok(Some(match call.evaluate(&formula, (figure.read)(&rest, &args))? {
-                    Some(number) => (figure.write)(rest, &args, number),
+                let (mut rest, args) = (None, call.args());
+                let read_rest = || match &rest {
+                    Some(known) => Ok((figure.read)(known, &args)),
+                    None => Ok((figure.read)(rest.insert(call.rest()?), &args)),
+                };
+                Ok(match call.evaluate(&formula, read_rest)? {
+                    Some(number) => Some((figure.write)(rest.map_or_else(|| call.rest(), Ok)?, &args, number)),
+                    // To decline once the rest is known would compute it again, twice as often for each such handler.
                     None => rest,
-                }))
+                })
             })
         };
         Ok(self.with::<K>(class, Action::Figure(formula.bind(class)?, Box::new(interpret))))

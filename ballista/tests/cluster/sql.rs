@@ -31,6 +31,9 @@ const QUERIES: &[&str] = &[
     "SELECT id, sum(minutes) OVER (PARTITION BY town ORDER BY id), rank() OVER (ORDER BY town) FROM rides ORDER BY id",
     "SELECT id, rank() OVER (PARTITION BY note, town ORDER BY id) FROM rides WHERE town = 2 ORDER BY id",
     "SELECT town, count(DISTINCT note), grouping(town) FROM rides GROUP BY ROLLUP (town) ORDER BY 3, 1",
+    "SELECT id, count(DISTINCT note) OVER (), first_value(note) OVER (ORDER BY id ROWS 1 PRECEDING) FROM rides ORDER BY id",
+    "SELECT first_value(town ORDER BY minutes DESC) IGNORE NULLS, sum(id) FILTER (WHERE id < 3) FROM rides",
+    "SELECT array_agg(town ORDER BY id DESC) IGNORE NULLS, string_agg(DISTINCT note, '' ORDER BY note) FROM rides",
     "SELECT town FROM rides EXCEPT ALL SELECT id FROM towns ORDER BY 1",
     "SELECT note FROM rides UNION SELECT substr(name, 1, 2) FROM towns ORDER BY 1",
     "WITH s AS (SELECT town, sum(minutes) m FROM rides GROUP BY town) \
@@ -44,6 +47,8 @@ const REFUSED: &[(&str, &str)] = &[
     ("SELECT 1 / (id - 3) FROM rides", "DivideByZero"),
     ("SELECT * FROM generate_series(1, 3)", "neither files nor in memory"),
     ("WITH RECURSIVE n AS (SELECT 1 i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT * FROM n", "on a cluster"),
+    ("SELECT sum(id) FILTER (WHERE id < 3) OVER () FROM rides", "FILTER or IGNORE NULLS on a cluster"),
+    ("SELECT lag(town) IGNORE NULLS OVER (ORDER BY id) FROM rides", "FILTER or IGNORE NULLS on a cluster"),
     ("EXPLAIN SELECT 1", "EXPLAIN or DESCRIBE on a cluster"),
     ("CREATE TABLE long AS SELECT * FROM range(10001); SELECT sum(value) FROM long", "over 10000 rows"),
 ];

@@ -11,6 +11,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ChildSatisfactionOptions, Distribution, ExecutionPlan, ExecutionPlanProperties};
@@ -20,7 +21,9 @@ pub(crate) fn restoring_lost_traits(mut state: SessionState) -> SessionState {
     // Interleaving needs the inputs of a union to stay partitioned alike.
     state.config_mut().options_mut().optimizer.prefer_existing_union = true;
     let mut rules = state.physical_optimizers().to_vec();
-    rules.insert(rules.len().saturating_sub(1), Arc::new(RestoreLostTraits));
+    // A session may have rules of its own behind the check.
+    let check = rules.iter().rposition(|rule| rule.name() == SanityCheckPlan::new().name());
+    rules.insert(check.unwrap_or(rules.len()), Arc::new(RestoreLostTraits));
     SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build()
 }
 

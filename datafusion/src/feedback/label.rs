@@ -1,8 +1,8 @@
 //! Digests of columns and expressions, which do not depend on the ids of one planning run.
 
 use vaterite_algebra::{
-    Aggregate, AggregateCall, AnyNode, ColumnId, Comparison, ExprId, ExprKind, Grouping, Join, JoinKind, NodeId,
-    Project, Scan, SetOperation, Values, Window, with_stack,
+    Aggregate, AggregateCall, AnyNode, ColumnId, Comparison, ExprId, ExprKind, FrameBound, Grouping, Join, JoinKind,
+    NodeId, Project, Scan, SetOperation, SortKey, Values, Window, with_stack,
 };
 use vaterite_metadata::{Call, Kind, Nature, Provider, Result};
 
@@ -62,9 +62,14 @@ pub(super) fn register(provider: Provider) -> Provider {
         })
         .on::<ColumnLabel, Window>(|window, call| {
             let Some((_, own)) = window.calls.iter().find(|it| it.0 == call.args()) else { return Ok(None) };
-            let keys = window.partition_by.iter().copied().chain(window.order_by.iter().map(|key| key.column));
-            let keys = keys.map(|key| of_input(call, key));
-            in_order(Digest::of("over"), keys.chain([aggregate_call(call, &own.call)])).map(Some)
+            let partitions = in_any_order(window.partition_by.iter().map(|&key| of_input(call, key)));
+            let bounds = [own.frame.start, own.frame.end].map(|bound| match bound {
+                FrameBound::Preceding(by) => in_order(Digest::of("preceding"), [call.ask(ExprLabel, call.node(), by)]),
+                FrameBound::Following(by) => in_order(Digest::of("following"), [call.ask(ExprLabel, call.node(), by)]),
+                _ => Ok(Some(Digest::of("current row"))),
+            });
+            let parts = [partitions, order(call, &window.order_by), aggregate_call(call, &own.call)];
+            in_order(Digest::of(format_args!("{:?}", own.frame.unit)), parts.into_iter().chain(bounds)).map(Some)
         })
         .on::<ColumnLabel, SetOperation>(|operation, call| {
             let sources = (0..call.inputs().len()).filter_map(|input| operation.source(call.args(), input));
@@ -97,9 +102,18 @@ pub(super) fn of_input<K: Kind>(call: &Call<'_, K>, column: ColumnId) -> Result<
     Ok(label.zip(signature).map(|(label, it)| if it.is_join { label } else { it.digest().then(label) }))
 }
 
-fn aggregate_call(call: &Call<'_, ColumnLabel>, function: &AggregateCall) -> Result<Label> {
-    let name = Digest::of(format_args!("{} {:?}", function.function.name(), function.quantifier));
-    in_order(name, function.expressions().map(|expr| call.ask(ExprLabel, call.node(), expr)))
+/// The label of an order of the node's input.
+pub(super) fn order<K: Kind>(call: &Call<'_, K>, keys: &[SortKey]) -> Result<Label> {
+    let key = |it: &SortKey| {
+        in_order(Digest::of(format_args!("{:?} {:?}", it.direction, it.nulls)), [of_input(call, it.column)])
+    };
+    in_order(Digest::of("order"), keys.iter().map(key))
+}
+
+fn aggregate_call(call: &Call<'_, ColumnLabel>, it: &AggregateCall) -> Result<Label> {
+    let name = Digest::of(format_args!("{} {:?} {:?}", it.function.name(), it.quantifier, it.null_treatment));
+    let arguments = it.expressions().map(|expr| call.ask(ExprLabel, call.node(), expr));
+    in_order(name, arguments.chain([order(call, &it.order_by)]))
 }
 
 /// The names of public variants are as stable as the rest of the interface, so their `Debug` form is hashed.

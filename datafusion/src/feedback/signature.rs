@@ -6,10 +6,10 @@ use vaterite_algebra::{
     Aggregate, AnyNode, ColumnId, Comparison, Exchange, ExprId, ExprKind, Filter, Grouping, Hint, Join, JoinKind,
     Limit, Project, Scan, SetOperation, Sort, TableKind, Values, Window,
 };
-use vaterite_metadata::{Answer, Call, Kind, Nature, Provider, Result};
+use vaterite_metadata::{Answer, Call, Collation, Kind, Nature, Provider, Result};
 
 use super::hash::Digest;
-use super::label::{ExprLabel, Label, in_any_order, in_order, of_input};
+use super::label::{ExprLabel, Label, in_any_order, in_order, of_input, order};
 
 /// A node's [`Signature`]. It has none if it is volatile, correlated, or above an operator that is not known.
 #[derive(Clone, Copy, Debug)]
@@ -106,7 +106,8 @@ pub(super) fn register(provider: Provider) -> Provider {
             None => Ok(None),
         })
         .on::<Signed, Limit>(|limit, call| {
-            relation(call, Some(Digest::of(format_args!("{} {:?}", limit.offset, limit.fetch))))
+            let order = order(call, &call.get(Collation, call.input(0))?);
+            relation(call, in_order(Digest::of(format_args!("{} {:?}", limit.offset, limit.fetch)), [order])?)
         })
         .on::<Signed, Join>(join)
         .on::<Signed, Aggregate>(|aggregate, call| {

@@ -126,7 +126,9 @@ impl<H: Host> FormulaLoader<H> {
 
     /// The provider that a file describes, named after its path.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Provider<H>, FormulaFileError> {
-        let (file, mut bytes) = (path.as_ref().display().to_string(), Vec::new());
+        // A bare word could be the name of a provider of ours, such as `costs`, which a chain takes only once.
+        let is_bare = path.as_ref().file_stem() == Some(path.as_ref().as_os_str());
+        let (file, mut bytes) = (format!("{}{}", if is_bare { "./" } else { "" }, path.as_ref().display()), Vec::new());
         let read = File::open(path).and_then(|it| it.take(MOST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
         read.map_err(|cause| whole_file(&file, format!("cannot read it: {cause}")))?;
         check_size(&file, bytes.len())?;
@@ -225,12 +227,5 @@ fn located(file: &str, text: &str, fault: Fault) -> FormulaFileError {
 impl<H: Host> fmt::Debug for FormulaLoader<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(self.targets.iter().map(|target| target.name)).finish()
-    }
-}
-
-impl Provider {
-    #[doc(hidden)]
-    pub fn from_formula_file(path: impl AsRef<Path>) -> Result<Self, FormulaFileError> {
-        FormulaLoader::new().load(path)
     }
 }

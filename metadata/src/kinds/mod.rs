@@ -89,6 +89,7 @@ impl Provider {
             distinct_row_count::register,
             null_fraction::register,
             support::join_estimate::register,
+            support::unfiltered_rows::register,
             sampled::register,
             all_predicates::register,
             collation::register,

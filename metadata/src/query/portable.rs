@@ -122,7 +122,7 @@ impl<H: Host> Query<'_, H> {
             Step::Call(callback) => callback.call(self, question, position as u32),
             Step::Formula(formula, tag) => match if formula.reads_rest() { rest() } else { Word::DECLINED } {
                 failed if failed.is_failed() => failed,
-                rest => self.evaluate(lane, question.node, formula, *tag, rest),
+                rest => self.evaluate(lane, question.node, formula, *tag, || rest),
             },
             _ => unreachable!("`vaterite-jit` is pinned to this version"),
         }
@@ -141,7 +141,14 @@ impl<H: Host> Query<'_, H> {
             .unwrap_or_else(|| self.dispatch(lane, Question { node, argument: 0 }))
     }
 
-    pub(crate) fn evaluate(&self, lane: LaneId, node: u32, formula: &Formula, mut tag: u32, rest: Word) -> Word {
+    pub(crate) fn evaluate(
+        &self,
+        lane: LaneId,
+        node: u32,
+        formula: &Formula,
+        mut tag: u32,
+        mut rest: impl FnMut() -> Word,
+    ) -> Word {
         let machine = self.machine();
         let mut take = |word: Word| {
             tag = tag.max(word.tag);
@@ -155,7 +162,7 @@ impl<H: Host> Query<'_, H> {
             Operand::Fold(lane, op, start) => (0..machine.input_count(node)).try_fold(start, |so_far, at| {
                 Some(op.apply(so_far, take(self.number(lane, machine.input(node, at)))?))
             }),
-            Operand::Rest => take(rest),
+            Operand::Rest => take(rest()),
             _ => unreachable!("`vaterite-jit` is pinned to this version"),
         });
         let Some(result) = result else { return Word::FAILED };

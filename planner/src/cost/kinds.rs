@@ -79,7 +79,7 @@ macro_rules! flag_kind {
 flag_kind!(LacksStatistics, "lacks_statistics");
 flag_kind!(IsDynamic, "is_dynamic");
 
-const PROVIDER: &str = "built-in costs";
+const PROVIDER: &str = "costs";
 
 /// `providers`, followed by the built-in handlers of the cost kinds.
 ///

@@ -48,6 +48,19 @@ fn each_overridden_number_names_its_provider() {
 }
 
 #[test]
+fn a_formula_for_a_filter_decides_which_join_comes_first_without_statistics() {
+    let sql = "SELECT count(*) FROM a, b, c WHERE a.x = b.fk AND a.y = c.id AND b.c > 0 AND c.odd > 0";
+    let first_join = |table: &str| {
+        let file = handler("row_count", "Filter", "1")
+            + &format!("table = '{table}'\n")
+            + &handler("row_count", "Filter", "input.rows");
+        nodes(&explained(&file, sql), "Join").last().unwrap().detail.clone()
+    };
+    assert!(first_join("b").contains("fk"));
+    assert!(!first_join("c").contains("fk"));
+}
+
+#[test]
 fn a_cost_formula_changes_the_algorithm_and_not_the_rows() {
     let (sql, dear) = ("SELECT count(*) FROM a JOIN b ON a.id = b.fk", handler("own_cost", "HashJoin", "rest * 1e6"));
     assert_eq!(nodes(&explained("", sql), "HashJoin").count(), 1);
@@ -130,6 +143,16 @@ fn a_count_serves_any_spelling_of_its_query_and_no_other() {
             "SELECT x, max(id) s FROM a GROUP BY x HAVING max(id) > 200000",
         ),
         (
+            "SELECT * FROM (SELECT row_number() OVER (PARTITION BY x ORDER BY id) r FROM a) WHERE r % 50 = 1",
+            "SELECT 1 FROM (SELECT row_number() OVER (PARTITION BY x ORDER BY id) n FROM a) WHERE n % 50 = 1",
+            "SELECT * FROM (SELECT row_number() OVER (PARTITION BY x, id) r FROM a) WHERE r % 50 = 1",
+        ),
+        (
+            "SELECT * FROM (SELECT id FROM a ORDER BY id LIMIT 100) WHERE id % 2000 < 70",
+            "SELECT x FROM (SELECT id, x FROM a ORDER BY 1 LIMIT 100) WHERE id % 2000 < 70",
+            "SELECT * FROM (SELECT id FROM a ORDER BY id DESC LIMIT 100) WHERE id % 2000 < 70",
+        ),
+        (
             "SELECT id FROM a WHERE id IN (SELECT fk FROM b)",
             "SELECT x FROM a WHERE EXISTS (SELECT 1 FROM b WHERE b.fk = a.id)",
             "SELECT id FROM a WHERE NOT EXISTS (SELECT 1 FROM b WHERE b.fk = a.id)",
@@ -193,5 +216,5 @@ fn a_feedback_file_of_version_1_opens() {
     let script = include_str!("../../fixtures/version-1.feedback.sql");
     let explanations = fixture.wait(fixture.environment.explain_script(script)).unwrap();
     let rows: Vec<_> = explanations.iter().map(|it| it.plan.rows.unwrap()).collect();
-    assert_eq!(rows, [429.0, 5.0, 1500.0, 1000.0, 400.0, 10.0]);
+    assert_eq!(rows, [429.0, 5.0, 1500.0, 1000.0, 400.0, 10.0, 8.0]);
 }

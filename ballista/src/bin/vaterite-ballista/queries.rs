@@ -5,7 +5,7 @@ use std::path::Path;
 
 use vaterite_ballista::{Cluster, Error};
 use vaterite_datafusion::{Options, Statement, Statistics};
-use vaterite_metadata::Provider;
+use vaterite_planner::cost::formula_loader;
 
 use crate::arguments::{Input, PlanFormat, RowFormat};
 use crate::failure::Failure;
@@ -51,7 +51,7 @@ impl Script {
 async fn connect(input: &Input) -> Result<Cluster, Failure> {
     let mut options = Options::default();
     for path in input.provider.iter().rev() {
-        options.providers = options.providers.with_first(Provider::from_formula_file(path)?);
+        options.providers = options.providers.with_first(formula_loader().load(path)?);
     }
     if let Some(partitions) = input.parallelism {
         options.session = options.session.with_target_partitions(partitions.into());

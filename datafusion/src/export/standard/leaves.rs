@@ -6,6 +6,7 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::catalog::MemTable;
 use datafusion::common::{Column, DFSchemaRef, ScalarValue};
+use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, Values, lit};
@@ -18,7 +19,12 @@ const MOST_ROWS_SENT: usize = 10_000;
 
 pub(super) fn scan(scan: TableScan) -> Result<Arc<LogicalPlan>> {
     let (provider, name) = (source_as_provider(&scan.source)?, scan.table_name.table());
-    if provider.is::<ListingTable>() {
+    if let Some(listing) = provider.downcast_ref::<ListingTable>() {
+        // The encoding of a scan leaves out the compression.
+        let csv = listing.options().format.downcast_ref::<CsvFormat>();
+        if csv.is_some_and(|csv| csv.options().compression.is_compressed()) {
+            return Err(Error::unsupported(format!("reading `{name}` on a cluster, as it is compressed CSV")));
+        }
         return Ok(Arc::new(LogicalPlan::TableScan(scan)));
     }
     let Some(memory) = provider.downcast_ref::<MemTable>() else {

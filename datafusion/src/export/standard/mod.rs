@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinConstraint, JoinType};
+use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Aggregate, Expr, Extension, Join, LogicalPlan, ScalarUDF, Window, when};
 
 use super::join_node::{Algorithm, JoinNode};
@@ -58,6 +59,9 @@ fn restate(node: LogicalPlan, subqueries: &mut subqueries::Joiner) -> Result<Arc
             }
         }
         LogicalPlan::Aggregate(aggregate) => subqueries.remove(LogicalPlan::Aggregate(without_shortcut(aggregate))),
+        LogicalPlan::Window(window) if window.window_expr.iter().any(loses_a_clause) => {
+            Err(Error::unsupported("a window function with FILTER or IGNORE NULLS on a cluster"))
+        }
         LogicalPlan::Window(window) => subqueries.remove(LogicalPlan::Window(with_varying_keys(window)?)),
         other => subqueries.remove(other),
     }
@@ -89,6 +93,12 @@ fn join(decided: &JoinNode, subqueries: &mut subqueries::Joiner) -> Result<Arc<L
         *output = unknown(output.clone())?;
     }
     projected(joined, outputs, schema)
+}
+
+/// Whether the call would reach the executors without a clause that changes its result.
+fn loses_a_clause(call: &Expr) -> bool {
+    let Expr::WindowFunction(call) = call.clone().unalias() else { return false };
+    call.params.filter.is_some() || call.params.null_treatment == Some(NullTreatment::IgnoreNulls)
 }
 
 /// DataFusion does not sort by a key that it knows to be constant. A later stage does not know, and fails.

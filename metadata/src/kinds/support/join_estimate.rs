@@ -5,6 +5,7 @@ use vaterite_algebra::{ColumnSet, Comparison, EquiKey, ExprId, ExprKind, Join, S
 
 use super::predicate_estimate::{Columns, estimate};
 use super::shortcut::population_source;
+use super::unfiltered_rows::UnfilteredRows;
 use crate::estimation::join_key_domain;
 use crate::kinds::sampled::sampled_join;
 use crate::{
@@ -113,7 +114,12 @@ impl Condition {
             };
         }
 
-        let Some((left_rows, right_rows)) = rows[0].value().zip(rows[1].value()) else {
+        // The smaller table is then taken to have the key. A filter on it leaves the other side fewer partners.
+        let unfiltered = |side: usize| match self.keys[side].iter().next() {
+            Some(key) if !left.or(right).is_known() => call.ask(UnfilteredRows, call.input(side), key),
+            _ => Ok(rows[side]),
+        };
+        let Some((left_rows, right_rows)) = unfiltered(0)?.value().zip(unfiltered(1)?.value()) else {
             return Ok(Estimate::UNKNOWN);
         };
         let domain = join_key_domain((left.value(), left_rows), (right.value(), right_rows));

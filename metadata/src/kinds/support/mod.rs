@@ -7,6 +7,7 @@ pub(super) mod join_facts;
 pub(super) mod keys;
 pub(super) mod predicate_estimate;
 mod shortcut;
+pub(super) mod unfiltered_rows;
 
 use std::sync::Arc;
 
