@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use vaterite_datafusion::AnalyzeOptions;
+use vaterite_datafusion::{AnalyzeOptions, CsvOverride};
 use vaterite_metadata::Backend;
 
 use crate::examples;
@@ -84,6 +84,12 @@ pub(crate) struct Analysis {
     /// Make a table of each Parquet or CSV file in DIR, and of each folder of them; may be repeated
     #[arg(long, value_name = "DIR", required = true)]
     pub(crate) data: Vec<PathBuf>,
+    /// State how CSV is read, as in `delimiter=;`, `decimal=comma` or for one table `orders.dates=dmy`; may be repeated
+    ///
+    /// The keys are delimiter, quote, escape, encoding, header (true or false), skip (lines above the table),
+    /// decimal (point or comma), dates (dmy, mdy or iso), null (spellings, between `|`), keep_empty_rows and sample_rows
+    #[arg(long, value_name = "[TABLE.]KEY=VALUE")]
+    pub(crate) csv: Vec<CsvOverride>,
     /// Read CREATE TABLE and ALTER TABLE statements first, and check their constraints; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(crate) schema: Vec<PathBuf>,
@@ -113,6 +119,12 @@ pub(crate) struct Input {
     /// Make a table of each Parquet or CSV file in DIR, and of each folder of them; may be repeated
     #[arg(long, value_name = "DIR")]
     pub(crate) data: Vec<PathBuf>,
+    /// State how CSV is read, as in `delimiter=;`, `decimal=comma` or for one table `orders.dates=dmy`; may be repeated
+    ///
+    /// The keys are delimiter, quote, escape, encoding, header (true or false), skip (lines above the table),
+    /// decimal (point or comma), dates (dmy, mdy or iso), null (spellings, between `|`), keep_empty_rows and sample_rows
+    #[arg(long, value_name = "[TABLE.]KEY=VALUE")]
+    pub(crate) csv: Vec<CsvOverride>,
     /// Read CREATE TABLE and ALTER TABLE statements first; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(crate) schema: Vec<PathBuf>,
@@ -152,6 +164,9 @@ pub(crate) struct Input {
     /// End each search after so many steps, with the best plan so far
     #[arg(long, value_name = "STEPS")]
     pub(crate) search_budget: Option<usize>,
+    /// After so long, as in `50ms`, take the best plan so far [default: no limit]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub(crate) planning_budget: Option<Duration>,
     /// Switch off the rule of this name; may be repeated
     #[arg(long, value_name = "RULE")]
     pub(crate) disable_rule: Vec<String>,

@@ -9,7 +9,8 @@ use crate::arguments::{Input, PlanFormat, RowFormat};
 use crate::failure::Failure;
 use crate::interrupt::Interrupt;
 use crate::render::plans::PlanPrinter;
-use crate::render::{csv, json, text};
+use crate::render::table::TextTable;
+use crate::render::{csv, json};
 use crate::script::Script;
 use crate::{setup, streams};
 
@@ -82,7 +83,14 @@ pub(crate) async fn run(
             }
             match format {
                 _ if run.is_stream() => streams::print_changes(run, format, &blame, out).await?,
-                RowFormat::Text => text::result(&run.collect().await.map_err(&blame)?, out)?,
+                RowFormat::Text => {
+                    let mut table = TextTable::new(run.schema());
+                    let mut batches = run.stream().map_err(&blame)?;
+                    while let Some(batch) = batches.try_next().await.map_err(&blame)? {
+                        table.add(batch, out)?;
+                    }
+                    table.finish(out)?;
+                }
                 RowFormat::Json => json::result(&run.collect().await.map_err(&blame)?, out)?,
                 RowFormat::Csv => {
                     csv::header(&run.schema(), out)?;

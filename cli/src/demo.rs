@@ -12,6 +12,7 @@ use vaterite_datafusion::{Error, Explanation, Options, TableEnvironment};
 use vaterite_metadata::{Backend, Estimate, Provider, RowCount, Source};
 
 use crate::failure::Failure;
+use crate::render::table::TextTable;
 use crate::render::{figures, text};
 
 const SCALE: f64 = 0.02;
@@ -49,7 +50,9 @@ pub(crate) async fn show(backend: Backend, out: &mut impl Write) -> Result<(), F
 
     writeln!(out, "2. The rows.\n")?;
     for result in environment.run_script(QUERY).await? {
-        text::result(&result, out)?;
+        let mut table = TextTable::new(result.schema);
+        result.batches.into_iter().try_for_each(|batch| table.add(batch, out))?;
+        table.finish(out)?;
     }
 
     writeln!(out, "\n3. The same query, with a custom provider that knows there are {CLERKS} clerks.\n")?;

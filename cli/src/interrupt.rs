@@ -6,12 +6,13 @@ use std::time::Duration;
 use tokio::signal::ctrl_c;
 use tokio::sync::oneshot;
 use vaterite_datafusion::TableEnvironment;
+use vaterite_planner::Cancellation;
 
 use crate::failure::Failure;
 
 /// What a shell reports of a process that SIGINT has ended.
 pub(crate) const EXIT_CODE: u8 = 130;
-/// Planning, or reading a terminal, cannot be dropped halfway. After this long the process ends all the same.
+/// DataFusion's binding, or reading a terminal, cannot be dropped halfway. After this long the process ends all the same.
 const GRACE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -21,12 +22,18 @@ pub(crate) struct Interrupt(Arc<Shared>);
 struct Shared {
     environment: OnceLock<Weak<TableEnvironment>>,
     has_stopped_streams: Mutex<bool>,
+    planning: Cancellation,
 }
 
 impl Interrupt {
     /// Makes the first Ctrl-C stop the streams of `environment`, if it has any then.
     pub(crate) fn watch(&self, environment: &Arc<TableEnvironment>) {
         self.0.environment.get_or_init(|| Arc::downgrade(environment));
+    }
+
+    /// What ends planning, when other work is dropped.
+    pub(crate) fn cancellation(&self) -> Cancellation {
+        self.0.planning.clone()
     }
 
     /// No further statement is to start then.
@@ -38,13 +45,14 @@ impl Interrupt {
         let ((notify, interrupted), shared) = (oneshot::channel(), self.0.clone());
         tokio::spawn(async move {
             if shared.wait_for_cancellation().await.is_ok() {
+                shared.planning.cancel();
                 let _ = notify.send(());
                 tokio::time::sleep(GRACE).await;
                 std::process::exit(EXIT_CODE.into());
             }
         });
         tokio::select! {
-            outcome = work => outcome,
+            outcome = work => outcome.map_err(|failure| self.0.planning.check().map_or(Failure::Interrupted, |()| failure)),
             Ok(()) = interrupted => Err(Failure::Interrupted),
         }
     }

@@ -26,12 +26,15 @@ pub(crate) async fn environment(
         .iter()
         .try_fold(Planner::new(), |planner, rule| planner.without_rule(rule))
         .map_err(Error::from)?;
-    let budget = input.search_budget.map_or(Budget::default(), |steps| Budget::default().with_search_steps(steps));
+    let mut budget = Budget::default();
+    (budget.search_steps, budget.time) = (input.search_budget, input.planning_budget);
+    let planner = planner.with_cancellation(interrupt.cancellation());
     let planner = planner.with_cost_model(input.cost_model.into()).with_budget(budget).with_share(input.share.into());
     let mut options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
     if options.optimizer == Optimizer::Stock && (feedback.is_some() || !input.provider.is_empty()) {
         warn("the stock optimizer uses neither providers nor feedback");
     }
+    options = options.with_csv_overrides(&input.csv)?;
     options.providers = providers(&input.provider, feedback)?;
     if let Some(partitions) = input.parallelism {
         options.session = options.session.with_target_partitions(partitions.into());

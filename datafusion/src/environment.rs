@@ -47,7 +47,7 @@ pub struct TableEnvironment {
 impl TableEnvironment {
     /// An environment without tables.
     pub fn new(options: Options) -> Self {
-        let mut config = options.session.clone().with_create_default_catalog_and_schema(false);
+        let mut config = options.session_config().with_create_default_catalog_and_schema(false);
         config.options_mut().sql_parser.collect_spans = true;
         let names = &config.options().catalog;
         let (catalog, schemas) = (Arc::new(Catalog::default()), MemoryCatalogProvider::new());
@@ -164,7 +164,8 @@ impl TableEnvironment {
     /// One query in SQL, to build on or to run. Nothing runs yet.
     pub async fn sql(&self, query: &str) -> Result<Table<'_>> {
         let [statement] = &Statement::split(query)[..] else { return Err(Error::sql("expected exactly one query")) };
-        Ok(Table { environment: self, bound: Arc::new(self.bind_query(&self.pipeline(), statement).await?) })
+        let bound = statement.room().around(self.bind_query(&self.pipeline(), statement)).await?;
+        Ok(Table { environment: self, bound: Arc::new(bound) })
     }
 
     /// Makes `table` a view, which SQL and [`table`](Self::table) can read by this name.
@@ -186,10 +187,15 @@ impl TableEnvironment {
     /// `CREATE TABLE` gives its constraints to the registered files of that name. Without any, the table is of
     /// unknown size until rows are inserted. A query is an error.
     pub async fn declare(&self, statement: &Statement) -> Result<()> {
-        match self.interpreter(&self.pipeline(), Purpose::Declare).interpret(statement).await? {
-            Some(_) => Err(Error::sql("a schema holds declarations, not queries")),
-            None => Ok(()),
-        }
+        statement
+            .room()
+            .around(async {
+                match self.interpreter(&self.pipeline().of(statement), Purpose::Declare).interpret(statement).await? {
+                    Some(_) => Err(Error::sql("a schema holds declarations, not queries")),
+                    None => Ok(()),
+                }
+            })
+            .await
     }
 
     /// Plans a query, a statement set, or the query of a `COPY`, without running it. Other statements return nothing.
@@ -197,12 +203,17 @@ impl TableEnvironment {
     /// Those take effect, except that they read no table and write no file. An in-memory table that would have been
     /// filled from another is of unknown size instead.
     pub async fn explain(&self, statement: &Statement) -> Result<Option<Explanation>> {
-        let pipeline = self.pipeline();
-        let interpreter = self.interpreter(&pipeline, Purpose::Explain);
-        match interpreter.interpret(statement).await? {
-            Some(work) => Ok(Some(pipeline.explain(interpreter.outputs_to_explain(work).await?).await?)),
-            None => Ok(None),
-        }
+        statement
+            .room()
+            .around(async {
+                let pipeline = self.pipeline().of(statement);
+                let interpreter = self.interpreter(&pipeline, Purpose::Explain);
+                match interpreter.interpret(statement).await? {
+                    Some(work) => Ok(Some(pipeline.explain(interpreter.outputs_to_explain(work).await?).await?)),
+                    None => Ok(None),
+                }
+            })
+            .await
     }
 
     /// Plans a query, or the query of a `COPY`, and runs it to count the [actual rows](crate::ActualRows) of each node.
@@ -210,41 +221,59 @@ impl TableEnvironment {
     /// No filter or limit is handed to a scan, so this may take longer than [`run`](Self::run). Other statements take
     /// effect, except that they write no file.
     pub async fn explain_analyze(&self, statement: &Statement) -> Result<Option<Explanation>> {
-        let pipeline = self.pipeline();
-        let interpreter = self.interpreter(&pipeline, Purpose::ExplainAnalyze);
-        match interpreter.interpret(statement).await? {
-            Some(work) => Ok(Some(pipeline.explain_analyze(interpreter.outputs_to_explain(work).await?).await?)),
-            None => Ok(None),
-        }
+        statement
+            .room()
+            .around(async {
+                let pipeline = self.pipeline().of(statement);
+                let interpreter = self.interpreter(&pipeline, Purpose::ExplainAnalyze);
+                match interpreter.interpret(statement).await? {
+                    Some(work) => {
+                        Ok(Some(pipeline.explain_analyze(interpreter.outputs_to_explain(work).await?).await?))
+                    }
+                    None => Ok(None),
+                }
+            })
+            .await
     }
 
     /// Plans a query, ready to run. Any other statement takes effect at once, and returns nothing.
     ///
     /// A statement set also runs at once, and returns what [`execute`](Self::execute) does.
     pub async fn run(&self, statement: &Statement) -> Result<Option<Run>> {
-        let pipeline = self.pipeline();
-        let interpreter = self.interpreter(&pipeline, Purpose::Run);
-        match interpreter.interpret(statement).await? {
-            Some(Work::Query(query)) => Ok(Some(pipeline.prepare(query).await?)),
-            Some(Work::Job(sinks)) => Ok(Some(interpreter.run_job(sinks).await?)),
-            None => Ok(None),
-        }
+        statement
+            .room()
+            .around(async {
+                let pipeline = self.pipeline().of(statement);
+                let interpreter = self.interpreter(&pipeline, Purpose::Run);
+                match interpreter.interpret(statement).await? {
+                    Some(Work::Query(query)) => Ok(Some(pipeline.prepare(query).await?)),
+                    Some(Work::Job(sinks)) => Ok(Some(interpreter.run_job(sinks).await?)),
+                    None => Ok(None),
+                }
+            })
+            .await
     }
 
     /// Plans a query for an engine in other processes, as `vaterite-ballista` does.
     ///
     /// A `COPY` or a statement set is an error. Any other statement takes effect here, at once, and returns nothing.
     pub async fn plan_standard(&self, statement: &Statement) -> Result<Option<StandardPlan>> {
-        let pipeline = self.pipeline();
-        let sinks = || Error::unsupported("COPY or a statement set on a cluster");
-        if statement.members.is_some() || matches!(statement.parse(pipeline.state.config_options())?, CopyTo(_)) {
-            return Err(sinks());
-        }
-        match self.interpreter(&pipeline, Purpose::Run).interpret(statement).await? {
-            Some(Work::Query(query)) => Ok(Some(pipeline.standard(query).await?)),
-            Some(Work::Job(_)) => Err(sinks()),
-            None => Ok(None),
-        }
+        statement
+            .room()
+            .around(async {
+                let pipeline = self.pipeline().of(statement);
+                let sinks = || Error::unsupported("COPY or a statement set on a cluster");
+                if statement.members.is_some() || matches!(statement.parse(pipeline.state.config_options())?, CopyTo(_))
+                {
+                    return Err(sinks());
+                }
+                match self.interpreter(&pipeline, Purpose::Run).interpret(statement).await? {
+                    Some(Work::Query(query)) => Ok(Some(pipeline.standard(query).await?)),
+                    Some(Work::Job(_)) => Err(sinks()),
+                    None => Ok(None),
+                }
+            })
+            .await
     }
 
     /// Optimizes the sinks that [`Table::write_to`] and [`Table::insert_into`] have recorded, and runs them as one job.
@@ -323,22 +352,32 @@ impl TableEnvironment {
 
     /// Adds a query to `plan` as it was written: bound and coerced, but not rewritten, with its subqueries in place.
     pub async fn import(&self, plan: &Plan, statement: &Statement) -> Result<NodeId> {
-        let pipeline = self.pipeline();
-        let bound = self.bind_query(&pipeline, statement).await?;
-        pipeline.measure(&bound).await?;
-        import(plan, &pipeline.analyze(bound)?)
+        statement
+            .room()
+            .around(async {
+                let pipeline = self.pipeline().of(statement);
+                let bound = self.bind_query(&pipeline, statement).await?;
+                pipeline.measure(&bound).await?;
+                import(plan, &pipeline.analyze(bound)?)
+            })
+            .await
     }
 
     /// Plans a statement as [`explain`](Self::explain) does, but into `plan`, and gives the root of its physical plan.
     ///
     /// A query that Vaterite cannot plan is an error here.
     pub async fn optimize(&self, plan: &Plan, statement: &Statement) -> Result<Option<NodeId>> {
-        let pipeline = self.pipeline();
-        let interpreter = self.interpreter(&pipeline, Purpose::Explain);
-        match interpreter.interpret(statement).await? {
-            Some(work) => Ok(Some(pipeline.optimize(plan, interpreter.outputs_to_explain(work).await?).await?)),
-            None => Ok(None),
-        }
+        statement
+            .room()
+            .around(async {
+                let pipeline = self.pipeline().of(statement);
+                let interpreter = self.interpreter(&pipeline, Purpose::Explain);
+                match interpreter.interpret(statement).await? {
+                    Some(work) => Ok(Some(pipeline.optimize(plan, interpreter.outputs_to_explain(work).await?).await?)),
+                    None => Ok(None),
+                }
+            })
+            .await
     }
 
     /// Hands the plan below `root` to DataFusion as it stands, without planning it.

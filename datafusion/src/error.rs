@@ -6,7 +6,7 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 
-use crate::Place;
+use crate::{Limit, Place};
 
 /// Why a statement failed, or a table could not be registered.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +57,9 @@ pub enum Error {
         /// What is wrong.
         cause: String,
     },
+    /// The statement is too large to be planned.
+    #[error("the statement is past the limit of {0}")]
+    TooLarge(Limit),
     /// Valid, but beyond what Vaterite does.
     #[error("not supported: {0}")]
     Unsupported(String),
@@ -146,7 +149,7 @@ impl From<DataFusionError> for Error {
         match first.find_root() {
             DataFusionError::SQL(parser, _) => match &**parser {
                 ParserError::TokenizerError(complaint) | ParserError::ParserError(complaint) => Self::syntax(complaint),
-                ParserError::RecursionLimitExceeded => Self::sql("the statement is nested too deeply"),
+                ParserError::RecursionLimitExceeded => Self::TooLarge(Limit::Nesting),
             },
             DataFusionError::Plan(_) | DataFusionError::SchemaError(..) => {
                 let start = first.diagnostic().and_then(|diagnostic| diagnostic.span).map(|span| span.start);

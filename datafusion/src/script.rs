@@ -7,10 +7,13 @@ use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::dialect::{GenericDialect, dialect_from_str};
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use crate::{Error, Result};
+use vaterite_planner::Cancellation;
 
-/// Generated SQL nests deeper than DataFusion's default of 50 allows.
-const DEEPEST_NESTING: usize = 500;
+use crate::limits::{self, Room};
+use crate::{Error, Limit, Result};
+
+/// The parser counts a subquery twice, and a few levels around any statement.
+const DEEPEST_RECURSION: usize = 2 * Limit::Nesting.most() + 10;
 
 /// A position in a script. Both numbers count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +44,7 @@ pub struct Statement {
     tokens: Result<Vec<TokenWithSpan>, (Place, String)>,
     /// If it is a statement set, the statements in it.
     pub(crate) members: Option<Vec<Statement>>,
+    pub(crate) cancellation: Option<Cancellation>,
 }
 
 pub(crate) fn is_blank(token: &TokenWithSpan) -> bool {
@@ -79,7 +83,8 @@ impl Statement {
             Ok(()) => statements.extend(Self::of(current)),
             Err(fault) => {
                 let place = Place::of(current.first().map_or(fault.location, |first| first.span.start));
-                statements.push(Self { place, tokens: Err((Place::of(fault.location), fault.message)), members: None });
+                let tokens = Err((Place::of(fault.location), fault.message));
+                statements.push(Self { place, tokens, members: None, cancellation: None });
             }
         }
         let mut rest = statements.into_iter();
@@ -113,7 +118,41 @@ impl Statement {
     }
 
     fn of(tokens: Vec<TokenWithSpan>) -> Option<Self> {
-        Some(Self { place: Place::of(tokens.first()?.span.start), tokens: Ok(tokens), members: None })
+        Some(Self {
+            place: Place::of(tokens.first()?.span.start),
+            tokens: Ok(tokens),
+            members: None,
+            cancellation: None,
+        })
+    }
+
+    /// Lets `cancellation` end the planning of this statement. To end its execution, drop the future or the stream.
+    #[must_use]
+    pub fn with_cancellation(self, cancellation: Cancellation) -> Self {
+        Self { cancellation: Some(cancellation), ..self }
+    }
+
+    /// Stack for any tree that its tokens can make.
+    pub(crate) fn room(&self) -> Room {
+        let all = std::iter::once(self).chain(self.members.iter().flatten());
+        Room::for_levels(all.map(Self::token_count).max().unwrap_or(0))
+    }
+
+    fn token_count(&self) -> usize {
+        self.tokens().iter().filter(|token| !is_blank(token)).count()
+    }
+
+    fn check_size(&self) -> Result<()> {
+        Limit::Tokens.check(self.token_count())?;
+        let mut depth = 0usize;
+        self.tokens().iter().try_for_each(|token| {
+            match token.token {
+                Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+                Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            Limit::Nesting.check(depth)
+        })
     }
 
     /// Where it starts.
@@ -129,14 +168,17 @@ impl Statement {
     pub(crate) fn parse(&self, config: &ConfigOptions) -> Result<parser::Statement> {
         let name = &config.sql_parser.dialect;
         let dialect = dialect_from_str(name).ok_or_else(|| Error::unsupported(format!("the dialect {name}")))?;
+        self.check_size()?;
         let tokens = self
             .tokens
             .clone()
             .map_err(|(place, cause)| Error::Sql { place: Some(place), message: format!("syntax error: {cause}") })?;
         let tokens = crate::streams::syntax::restate(tokens)?;
         let mut parser =
-            DFParserBuilder::new(tokens).with_dialect(&*dialect).with_recursion_limit(DEEPEST_NESTING).build()?;
-        parser.parse_statements()?.pop_front().ok_or_else(|| Error::sql("the statement is empty"))
+            DFParserBuilder::new(tokens).with_dialect(&*dialect).with_recursion_limit(DEEPEST_RECURSION).build()?;
+        let mut parsed = parser.parse_statements()?.pop_front().ok_or_else(|| Error::sql("the statement is empty"))?;
+        limits::flatten(&mut parsed)?;
+        Ok(parsed)
     }
 }
 

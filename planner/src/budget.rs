@@ -1,6 +1,8 @@
 //! How far the cost-based steps go.
 
-/// Limits on searching. They count work and not time, so that a plan does not depend on the machine.
+use std::time::Duration;
+
+/// Limits on searching. By default they count work and not time, so that a plan does not depend on the machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Budget {
@@ -12,11 +14,16 @@ pub struct Budget {
     /// The rule matches that a [`Volcano`](crate::Volcano) search tries, and likewise the alternatives that it prices.
     /// By default that is 10,000, and 200 for each node of the plan.
     pub search_steps: Option<usize>,
+    /// After so long, each choice by cost takes the first plan that it finds, and joins are ordered greedily.
+    ///
+    /// Rewrites still run to their end, since a plan without them may never finish. For a hard stop, use a
+    /// [`Cancellation`](crate::Cancellation).
+    pub time: Option<Duration>,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { connected_sets: 600, linearized_relations: 64, search_steps: None }
+        Self { connected_sets: 600, linearized_relations: 64, search_steps: None, time: None }
     }
 }
 
@@ -37,6 +44,12 @@ impl Budget {
     #[must_use]
     pub fn with_search_steps(self, steps: usize) -> Self {
         Self { search_steps: Some(steps), ..self }
+    }
+
+    /// Sets [`time`](Self::time).
+    #[must_use]
+    pub fn with_time(self, time: Duration) -> Self {
+        Self { time: Some(time), ..self }
     }
 
     pub(crate) fn steps_for(&self, nodes: usize) -> usize {

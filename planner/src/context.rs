@@ -1,6 +1,7 @@
 //! What rules and passes work with.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::time::Instant;
 
 use hashbrown::HashMap;
 use vaterite_algebra::{ExprId, Fold, NodeId, Plan};
@@ -8,13 +9,17 @@ use vaterite_metadata::Query;
 
 use crate::cost::Pricing;
 use crate::simplify::Truth;
-use crate::{Budget, Convention, Error, Result};
+use crate::{Budget, Cancellation, Convention, Error, Result};
 
 /// One run of a planner: the plan, the metadata query, the prices, and the engine's help in folding constants.
 pub struct Context<'a> {
     query: &'a Query<'a>,
     pricing: Pricing,
     pub(crate) budget: Budget,
+    deadline: Option<Instant>,
+    /// How often a step was cut short for lack of time.
+    pub(crate) hurried_steps: Cell<usize>,
+    pub(crate) cancellation: Cancellation,
     /// What the plan is to run as.
     pub(crate) convention: Convention,
     pub(crate) folder: Option<&'a dyn Fold>,
@@ -23,7 +28,18 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub(crate) fn new(query: &'a Query<'a>, folder: Option<&'a dyn Fold>, pricing: Pricing, budget: Budget) -> Self {
-        Self { query, pricing, budget, convention: Convention::BATCH, folder, simplified: RefCell::default() }
+        let deadline = budget.time.and_then(|time| Instant::now().checked_add(time));
+        let (hurried_steps, cancellation, simplified) = Default::default();
+        let convention = Convention::BATCH;
+        Self { query, pricing, budget, deadline, hurried_steps, cancellation, convention, folder, simplified }
+    }
+
+    /// Whether the time of the budget is up. Ask only where that cuts something short, since it is reported.
+    #[inline]
+    pub(crate) fn must_hurry(&self) -> bool {
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        self.hurried_steps.set(self.hurried_steps.get() + usize::from(is_late));
+        is_late
     }
 
     /// The argument for asking what nodes cost in this run.

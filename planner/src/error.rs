@@ -37,6 +37,9 @@ pub enum Error {
         /// Why not.
         reason: String,
     },
+    /// Its [`Cancellation`](crate::Cancellation) ended the run.
+    #[error("planning was cancelled")]
+    Cancelled,
     /// A broadcast was asked for with no receiver.
     #[error("a broadcast needs a replication factor of at least 1")]
     ZeroReplication,

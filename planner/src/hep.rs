@@ -43,6 +43,8 @@ pub enum StopReason {
     Cycle(Vec<String>),
     /// A search used up its budget of so many steps.
     Budget(usize),
+    /// The [time](crate::Budget::time) of the budget was up, so choices by cost were cut short.
+    Time,
 }
 
 impl fmt::Display for StopReason {
@@ -51,6 +53,7 @@ impl fmt::Display for StopReason {
             Self::FixedPoint => f.write_str("reached a fixed point"),
             Self::MatchLimit(rules) => write!(f, "reached the match limit while firing {}", rules.join(", ")),
             Self::Budget(steps) => write!(f, "used up its budget of {steps} steps, and kept the best plan so far"),
+            Self::Time => f.write_str("ran out of time, and kept the best plan so far"),
             Self::Cycle(rules) => write!(f, "stopped at rules that undo each other: {}", rules.join(", ")),
         }
     }
@@ -166,6 +169,7 @@ impl Hep<'_> {
     }
 
     fn first_offer(&mut self, node: NodeId) -> Result<Option<NodeId>> {
+        self.context.cancellation.check()?;
         if self.stop != StopReason::FixedPoint {
             return Ok(None);
         }

@@ -23,6 +23,7 @@
 #![forbid(unsafe_code)]
 
 mod budget;
+mod cancellation;
 mod context;
 pub mod cost;
 mod decorrelate;
@@ -45,6 +46,7 @@ mod stream;
 mod volcano;
 
 pub use budget::Budget;
+pub use cancellation::Cancellation;
 pub use context::Context;
 pub use decorrelate::SINGLE_VALUE;
 pub use error::{Error, Result};

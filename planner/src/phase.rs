@@ -134,6 +134,8 @@ impl Phase {
             None => fired.push((name.to_owned(), 1)),
         };
         for step in &self.steps {
+            context.cancellation.check()?;
+            let hurried_steps = context.hurried_steps.get();
             let (rewritten, reason) = match step {
                 Step::Rules(set) => set.run(context, root, &is_enabled, &mut count)?,
                 Step::Search(search) => search.run(context, root, &is_enabled, &mut count)?,
@@ -148,6 +150,7 @@ impl Phase {
                 Step::Pass(_) => continue,
             };
             root = rewritten;
+            let reason = if context.hurried_steps.get() > hurried_steps { StopReason::Time } else { reason };
             if stop == StopReason::FixedPoint && reason != stop {
                 tracing::warn!(phase = self.name, "the planner {reason}");
                 stop = reason;

@@ -11,7 +11,9 @@ use vaterite_metadata::Query;
 use crate::cost::{CostModel, Pricing, with_costs};
 use crate::rewrite::in_order;
 use crate::sharing::{Program, blocks_of};
-use crate::{Budget, Context, Convention, Error, Phase, PhaseReport, Result, Rule, Share, standard, stream};
+use crate::{
+    Budget, Cancellation, Context, Convention, Error, Phase, PhaseReport, Result, Rule, Share, standard, stream,
+};
 
 /// Turns a logical plan into a physical one, phase by phase.
 ///
@@ -24,6 +26,7 @@ pub struct Planner {
     disabled: BTreeSet<String>,
     cost_model: CostModel,
     budget: Budget,
+    cancellation: Cancellation,
     share: Share,
     convention: Convention,
 }
@@ -70,6 +73,7 @@ impl Planner {
             disabled: BTreeSet::new(),
             cost_model: CostModel::default(),
             budget: Budget::default(),
+            cancellation: Cancellation::new(),
             share: Share::default(),
             convention: Convention::BATCH,
         }
@@ -88,6 +92,21 @@ impl Planner {
     /// Sets how far join ordering and searches go.
     pub fn with_budget(self, budget: Budget) -> Self {
         Self { budget, ..self }
+    }
+
+    /// How far join ordering and searches go.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// Lets `cancellation` end its runs. A planner is cheap to clone, so each run can have its own.
+    pub fn with_cancellation(self, cancellation: Cancellation) -> Self {
+        Self { cancellation, ..self }
+    }
+
+    /// What can end its runs.
+    pub fn cancellation(&self) -> &Cancellation {
+        &self.cancellation
     }
 
     /// Chooses when equal sub-plans are computed once.
@@ -192,7 +211,7 @@ impl Planner {
             .then(|| Query::with_backend(query.plan(), &completed, query.backend()));
         let query = own.as_ref().unwrap_or(query);
         let mut context = Context::new(query, folder, self.cost_model.for_search(query, root)?, self.budget);
-        context.convention = self.convention;
+        (context.convention, context.cancellation) = (self.convention, self.cancellation.clone());
         let context = &context;
 
         let program = Program { context, phases: &self.phases, is_enabled: &|rule| !self.disabled.contains(rule) };

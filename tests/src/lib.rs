@@ -1,6 +1,7 @@
 //! Fixtures for the tests that cross crates.
 
 pub mod fuzz;
+pub mod huge;
 pub mod live;
 
 use std::fs::File;

@@ -8,6 +8,7 @@ mod html;
 pub(crate) mod json;
 mod label;
 pub(crate) mod plans;
+pub(crate) mod table;
 pub(crate) mod text;
 
 use std::time::Duration;

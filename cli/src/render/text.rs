@@ -2,10 +2,8 @@
 
 use std::io::{self, Write};
 
-use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
-use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
-use vaterite_datafusion::{ChangeBatch, Explanation, QueryResult, Role};
+use vaterite_datafusion::{ChangeBatch, Explanation, Role};
 use vaterite_planner::cost::Ranking;
 
 use super::figures::{actual, cost, count, fired, overridden, size, summary};
@@ -80,13 +78,6 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         writeln!(out)?;
     }
     Ok(())
-}
-
-pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), Failure> {
-    // The header comes from the first batch, so there has to be one.
-    let batches = [&[RecordBatch::new_empty(result.schema.clone())][..], &result.batches].concat();
-    let table = pretty_format_batches_with_options(&batches, &FormatOptions::default().with_null("NULL"))?;
-    Ok(writeln!(out, "{table}")?)
 }
 
 /// A line for each, as in `+I (1, 3)`.

@@ -20,14 +20,16 @@ use futures::TryStreamExt;
 use futures::future::try_join_all;
 use hashbrown::HashMap;
 use vaterite_algebra::NodeId;
+use vaterite_planner::Cancellation;
 use vaterite_stream::StreamExec;
 
 pub use self::standard::StandardPlan;
 use crate::catalog::CatalogTable;
 use crate::export::{Counting, Tallies};
+use crate::limits::Extent;
 use crate::simplify::simplify;
 use crate::streams::Supervision;
-use crate::{ActualRows, Error, Explanation, Mode, Optimizer, Options, Result, Run, literals};
+use crate::{ActualRows, Error, Explanation, Mode, Optimizer, Options, Result, Run, Statement, literals};
 
 /// Plans one statement.
 #[derive(Clone)]
@@ -37,6 +39,7 @@ pub(crate) struct Pipeline<'a> {
     mode: Mode,
     supervision: Supervision,
     start: Instant,
+    cancellation: Cancellation,
 }
 
 /// One result of a statement. A job has one for each sink.
@@ -92,7 +95,12 @@ impl Output {
 
 impl<'a> Pipeline<'a> {
     pub(crate) fn new(state: SessionState, options: &'a Options, supervision: Supervision, start: Instant) -> Self {
-        Self { state, options, mode: options.mode, supervision, start }
+        let cancellation = options.planner.cancellation().clone();
+        Self { state, options, mode: options.mode, supervision, start, cancellation }
+    }
+
+    pub(crate) fn of(self, statement: &Statement) -> Self {
+        Self { cancellation: statement.cancellation.clone().unwrap_or(self.cancellation), ..self }
     }
 
     pub(crate) fn in_mode(&self, mode: Mode) -> Self {
@@ -111,6 +119,7 @@ impl<'a> Pipeline<'a> {
             plan = ApplyFunctionRewrites::new(analyzer.function_rewrites.clone()).analyze(plan, config)?;
         }
         for rule in &analyzer.rules {
+            self.cancellation.check()?;
             plan = rule.analyze(plan, config)?;
         }
         Ok(literals::exact_beside_decimals(plan)?)
@@ -135,6 +144,10 @@ impl<'a> Pipeline<'a> {
     }
 
     async fn plan(&self, bound: Vec<Output>, goal: Goal<'_>) -> Result<Planned> {
+        Extent::of(bound.iter().map(|output| &output.plan))?.room().around(self.plan_here(bound, goal)).await
+    }
+
+    async fn plan_here(&self, bound: Vec<Output>, goal: Goal<'_>) -> Result<Planned> {
         match bound.first().map(|output| &output.plan) {
             _ if self.is_stock() && self.mode == Mode::Stream => {
                 return Err(Error::unsupported("stream mode with the stock optimizer, which knows no changes"));

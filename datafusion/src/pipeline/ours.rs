@@ -53,7 +53,11 @@ impl Pipeline<'_> {
 
     pub(super) fn planner(&self) -> Planner {
         let partitions = u32::try_from(self.state.config().target_partitions()).ok().and_then(NonZeroU32::new);
-        self.options.planner.clone().with_parallelism(partitions.unwrap_or(NonZeroU32::MIN))
+        let mut budget = self.options.planner.budget();
+        // Parsing and binding have had their share.
+        budget.time = budget.time.map(|time| time.saturating_sub(self.start.elapsed()));
+        let planner = self.options.planner.clone().with_budget(budget).with_cancellation(self.cancellation.clone());
+        planner.with_parallelism(partitions.unwrap_or(NonZeroU32::MIN))
     }
 
     /// Replaces the query of each statement, and also gives the root of the optimized plan.

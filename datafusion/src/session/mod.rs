@@ -26,6 +26,7 @@ use self::analysis::{AfterCoercion, BeforeCoercion, revealed};
 pub(crate) use self::host::HostPlanner;
 use self::keys::HideNullableKeys;
 use crate::catalog::{CatalogTable, Storage};
+use crate::limits::Extent;
 use crate::pipeline::{Attempt, Goal, Output, Pipeline, query_within};
 use crate::simplify::simplify;
 use crate::{Options, Result};
@@ -119,6 +120,13 @@ impl QueryPlanner for SessionPlanner {
         let Some(state) = session.as_any().downcast_ref::<SessionState>() else {
             return Err(DataFusionError::NotImplemented("Vaterite plans only for a `SessionState`".to_owned()));
         };
+        let extent = Extent::of([plan]).map_err(|too_large| DataFusionError::External(Box::new(too_large)))?;
+        extent.room().around(self.plan_or_hand_on(plan, state)).await
+    }
+}
+
+impl SessionPlanner {
+    async fn plan_or_hand_on(&self, plan: &LogicalPlan, state: &SessionState) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let mut analyzed = revealed(plan.clone(), state)?;
         let reason = match self.attempt(analyzed.clone(), state).await {
             Ok(Attempt::Planned(physical)) => return schema::conforming(physical, plan, state),
@@ -133,9 +141,7 @@ impl QueryPlanner for SessionPlanner {
             None => DefaultPhysicalPlanner::default().create_physical_plan(&analyzed, state).await,
         }
     }
-}
 
-impl SessionPlanner {
     async fn attempt(
         &self,
         mut statement: LogicalPlan,

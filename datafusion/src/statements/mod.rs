@@ -7,6 +7,7 @@
 //! | `define` | `CREATE TABLE` and `ALTER TABLE` |
 //! | `insert` | `INSERT` |
 //! | `nested_values` | keeping the types of a table from the `VALUES` within the query that fills it |
+//! | `spelling` | unquoted names for columns with capitals |
 //! | `time` | watermarks and processing time |
 //! | `check` | whether rows keep the constraints |
 
@@ -16,6 +17,7 @@ mod constraints;
 mod define;
 mod insert;
 mod nested_values;
+mod spelling;
 mod time;
 
 use std::sync::Arc;
@@ -28,12 +30,14 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::parser;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
+use hashbrown::HashMap;
 
 pub(crate) use self::check::violation;
 pub(crate) use self::time::set_watermark;
-use crate::catalog::{Catalog, CatalogTable};
+use crate::catalog::{Catalog, CatalogTable, Entry};
 use crate::hints::Marks;
 use crate::job::Sink;
+use crate::limits::{self, Extent, Room};
 use crate::pipeline::Pipeline;
 use crate::{Error, Result, Statement};
 
@@ -145,22 +149,29 @@ impl Interpreter<'_> {
         {
             copy.stored_as.get_or_insert_with(|| "JSON".to_owned());
         }
-        let mut missing = Vec::new();
+        let (mut missing, mut views) = (Vec::new(), HashMap::new());
         for reference in self.state().resolve_table_references(&parsed)? {
-            if let Ok(name) = self.own_name(&reference)
-                && self.opens_on_binding(&parsed, &name)
-                && self.catalog.open(&name, self.state()).await?.is_none()
-            {
-                missing.push(name);
+            let Some(name) = self.own_name(&reference).ok().filter(|name| self.opens_on_binding(&parsed, name)) else {
+                continue;
+            };
+            match self.catalog.open(&name, self.state()).await? {
+                None => missing.push(name),
+                Some(Entry::View(view)) => drop(views.insert(name, Extent::of(view.get_logical_plan().as_deref())?)),
+                Some(_) => {}
             }
         }
-        self.state().statement_to_plan(parsed).await.map_err(|error| match Error::from(error) {
-            Error::Sql { place, message } => {
-                let name = missing.iter().find(|name| message.ends_with(&format!(".{name}' not found")));
-                Error::Sql { place, message: name.map_or(message, |name| self.catalog.not_found(name)) }
-            }
-            other => other,
-        })
+        limits::check_expansion(&mut parsed, &views)?;
+        let room = views.values().map(|view| view.room()).max().unwrap_or(Room::for_levels(0));
+        let bound =
+            room.around(self.bind_in_any_case(parsed)).await.map_err(|error| match Error::from(error) {
+                Error::Sql { place, message } => {
+                    let name = missing.iter().find(|name| message.ends_with(&format!(".{name}' not found")));
+                    Error::Sql { place, message: name.map_or(message, |name| self.catalog.not_found(name)) }
+                }
+                other => other,
+            })?;
+        Extent::of([&bound])?;
+        Ok(bound)
     }
 
     /// Files that a `CREATE TABLE` describes are opened later, with the columns it declares.

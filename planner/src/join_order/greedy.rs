@@ -36,7 +36,7 @@ pub(super) fn order(joiner: &Joiner<'_>) -> Result<NodeId> {
     let mut greedy =
         Greedy { joiner, sets: Partition::new(count), parts: joiner.parts.clone(), candidates: candidates.collect() };
     for _ in 1..count {
-        greedy.join_the_best(REPEATED_ESTIMATES / count)?;
+        greedy.join_the_best(if joiner.context.must_hurry() { 0 } else { REPEATED_ESTIMATES / count })?;
     }
     Ok(greedy.parts[greedy.sets.find(0)].node)
 }

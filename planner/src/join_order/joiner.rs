@@ -39,7 +39,7 @@ pub(super) struct Link {
 }
 
 pub(super) struct Joiner<'a> {
-    context: &'a Context<'a>,
+    pub(super) context: &'a Context<'a>,
     pub(super) graph: Graph,
     /// Each relation on its own.
     pub(super) parts: Vec<Part>,
@@ -197,6 +197,7 @@ impl<'a> Joiner<'a> {
 
     /// The join of two parts, given its [`price`](Self::price).
     pub(super) fn join(&self, parts: [&Part; 2], link: Link, mut cost: Rank) -> Result<Part> {
+        self.context.cancellation.check()?;
         let (pricing, query) = (self.context.pricing(), self.context.query());
         let Nodes { join, top } = self.nodes(parts, link)?;
         if !self.prices_nodes() {

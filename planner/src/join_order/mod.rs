@@ -73,7 +73,7 @@ impl Orderer<'_> {
         graph.map_nodes(context.plan(), &mut |node| self.visit(node))?;
         let joiner = Joiner::new(context, graph, wanted)?;
         let relations = joiner.parts.len();
-        if relations <= Table::MOST_RELATIONS {
+        if relations <= Table::MOST_RELATIONS && (relations == 2 || !context.must_hurry()) {
             if let Some(best) = dphyp::order(&joiner, budget.connected_sets)? {
                 tracing::debug!(relations, "ordered joins by DPhyp");
                 return Ok(best);

@@ -22,7 +22,7 @@ use self::blocks::Outcome;
 use self::candidates::Candidates;
 pub(crate) use self::cuts::{blocks_of, count_readers, narrowed_cut};
 use crate::cost::{Costs, CumulativeCost};
-use crate::{Context, Phase, PhaseReport, Result};
+use crate::{Context, Phase, PhaseReport, Result, StopReason};
 
 /// When a sub-plan with several readers is computed once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -84,6 +84,10 @@ impl Program<'_> {
         let (mut best, mut chosen) = (self.run_blocks(root, candidates, &[])?, Vec::new());
         let (singly, together) = candidates.shapes.split_at(candidates.shapes.len().min(MOST_TRIALS - 1));
         for added in singly.chunks(1).chain(Some(together).filter(|rest| !rest.is_empty())) {
+            if self.context.must_hurry() {
+                best.reports[0].stop = StopReason::Time;
+                break;
+            }
             let tried = [&chosen[..], added].concat();
             let trial = self.run_blocks(root, candidates, &tried)?;
             let pricing = self.context.pricing();

@@ -66,7 +66,8 @@ impl<'a> Explorer<'a> {
             if !self.tried.insert((index, binding)) {
                 continue;
             }
-            self.is_spent = self.steps_left == 0;
+            context.cancellation.check()?;
+            self.is_spent = self.steps_left == 0 || context.must_hurry();
             if self.is_spent {
                 break;
             }

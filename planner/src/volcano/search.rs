@@ -204,7 +204,8 @@ impl<'a> Search<'a> {
         source: Option<usize>,
         best: &mut Option<Winner>,
     ) -> Result<()> {
-        if best.is_some() && self.steps_left == 0 {
+        self.context.cancellation.check()?;
+        if best.is_some() && (self.steps_left == 0 || self.context.must_hurry()) {
             self.is_spent = true;
             return Ok(());
         }
