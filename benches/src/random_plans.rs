@@ -19,7 +19,7 @@ pub fn mixed() -> Result<Vec<(Plan, NodeId)>> {
 }
 
 /// A tree of exactly `nodes` nodes, whose first two columns are 64-bit integers.
-fn tree<'p>(plan: &'p Plan, rng: &mut Rng, nodes: usize) -> Result<Builder<'p>> {
+pub(crate) fn tree<'p>(plan: &'p Plan, rng: &mut Rng, nodes: usize) -> Result<Builder<'p>> {
     if nodes == 1 {
         return plan.scan(&table(rng.u32(0..8))?);
     }
