@@ -13,7 +13,7 @@ use crate::setup::declare;
 const BAR: &str = "{prefix:10} [{bar:30}] {percent:>3}% {elapsed:>4} {wide_msg}";
 
 pub(crate) async fn analyze(arguments: &Analysis) -> Result<(), Failure> {
-    let environment = TableEnvironment::new(Options::default());
+    let environment = TableEnvironment::new(Options::default().with_csv_overrides(&arguments.csv)?);
     arguments.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
     declare(&environment, &arguments.schema).await?;
 

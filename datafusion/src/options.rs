@@ -1,5 +1,6 @@
 //! How an environment plans.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,9 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::SessionConfig;
 use vaterite_metadata::{Backend, Providers};
 use vaterite_planner::Planner;
+
+use crate::CsvOptions;
+use crate::catalog::CsvSettings;
 
 /// The settings of a [`TableEnvironment`](crate::TableEnvironment).
 #[derive(Clone, Debug)]
@@ -30,6 +34,10 @@ pub struct Options {
     pub session: SessionConfig,
     /// DataFusion's memory pool and temporary files, if not its defaults.
     pub runtime: Option<Arc<RuntimeEnv>>,
+    /// How CSV is read, for the tables that have no options of their own.
+    pub csv: CsvOptions,
+    /// How the CSV of each of these tables is read.
+    pub csv_by_table: BTreeMap<String, CsvOptions>,
 }
 
 /// Who plans queries.
@@ -77,6 +85,8 @@ impl Default for Options {
             trace: Trace::default(),
             session: SessionConfig::new(),
             runtime: None,
+            csv: CsvOptions::default(),
+            csv_by_table: BTreeMap::new(),
         }
     }
 }
@@ -134,5 +144,24 @@ impl Options {
     #[must_use]
     pub fn with_runtime(self, runtime: Arc<RuntimeEnv>) -> Self {
         Self { runtime: Some(runtime), ..self }
+    }
+
+    /// States how CSV is read, where it is not to be found out from the files.
+    #[must_use]
+    pub fn with_csv(self, csv: CsvOptions) -> Self {
+        Self { csv, ..self }
+    }
+
+    /// Like [`with_csv`](Self::with_csv) for one table, in place of those options.
+    #[must_use]
+    pub fn with_csv_for(mut self, table: &str, csv: CsvOptions) -> Self {
+        self.csv_by_table.insert(table.to_owned(), csv);
+        self
+    }
+
+    /// DataFusion's settings, which carry ours to where files are opened.
+    pub(crate) fn session_config(&self) -> SessionConfig {
+        let csv = CsvSettings { general: self.csv.clone(), by_table: self.csv_by_table.clone() };
+        self.session.clone().with_extension(Arc::new(csv))
     }
 }

@@ -4,8 +4,12 @@
 //! `NOT ENFORCED`. So it sees tables without constraints, and the importer gets them from here.
 
 mod absent;
+mod csv;
+mod external;
 mod files;
+mod hive;
 mod lines;
+mod partitions;
 mod processing_time;
 mod stamp;
 mod statistics;
@@ -21,6 +25,9 @@ use datafusion::execution::SessionState;
 use parking_lot::RwLock;
 use vaterite_algebra::{Enforcement, nearest_name};
 
+pub(crate) use self::csv::{Batches, CsvSettings, essence};
+pub use self::csv::{CsvOptions, CsvOverride, DateOrder, DecimalMark};
+pub(crate) use self::external::untidy_csv;
 pub(crate) use self::files::FileTable;
 pub(crate) use self::processing_time::ProcessingTime;
 pub(crate) use self::stamp::FileStamp;
@@ -39,6 +46,16 @@ pub(crate) enum Entry {
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     entries: RwLock<BTreeMap<String, Entry>>,
+}
+
+/// A name as SQL has to quote it.
+pub(crate) fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+fn needs_quotes(name: &str) -> bool {
+    name.starts_with(|it: char| it.is_ascii_digit())
+        || name.chars().any(|it| it.is_ascii_uppercase() || !(it.is_alphanumeric() || it == '_'))
 }
 
 impl Entry {
@@ -61,6 +78,31 @@ impl Entry {
 impl Catalog {
     pub(crate) fn get(&self, name: &str) -> Option<Entry> {
         self.entries.read().get(name).cloned()
+    }
+
+    /// `name`, or if there is no such entry, that of files which differs in case alone: nobody chose their case.
+    pub(crate) fn spelled(&self, name: &str) -> String {
+        let entries = self.entries.read();
+        if entries.contains_key(name) {
+            return name.to_owned();
+        }
+        let is_files = |entry: &Entry| match entry {
+            Entry::Unopened(_) => true,
+            Entry::Table(table) => matches!(table.storage(), Storage::Files(..) | Storage::Absent(_)),
+            Entry::View(_) => false,
+        };
+        let folded = name.to_lowercase();
+        let mut alike = entries.iter().filter(|(other, entry)| is_files(entry) && other.to_lowercase() == folded);
+        alike.next().filter(|_| alike.next().is_none()).map_or(name, |(only, _)| only).to_owned()
+    }
+
+    /// Whether some column may be missed by an unquoted name.
+    pub(crate) fn has_unusual_column_names(&self) -> bool {
+        let is_unusual = |name: &String| needs_quotes(name) || !name.is_ascii();
+        self.entries.read().values().any(|entry| match entry {
+            Entry::Table(table) => table.schema().fields().iter().any(|field| is_unusual(field.name())),
+            _ => false,
+        })
     }
 
     pub(crate) fn insert(&self, name: &str, entry: Entry) -> Result<()> {
@@ -100,8 +142,9 @@ impl Catalog {
 
     /// The entry of this name, with its files opened if it has any.
     pub(crate) async fn open(&self, name: &str, state: &SessionState) -> Result<Option<Entry>> {
+        let name = &self.spelled(name);
         if let Some(Entry::Unopened(files)) = self.get(name) {
-            let table = Arc::new(CatalogTable::new(name, files.open(state, None).await?));
+            let table = Arc::new(CatalogTable::new(name, files.open(name, state, None).await?));
             // Another statement may have opened it meanwhile, and declared constraints on it.
             if let Some(entry @ Entry::Unopened(_)) = self.entries.write().get_mut(name) {
                 *entry = Entry::Table(table);
@@ -111,7 +154,7 @@ impl Catalog {
     }
 
     pub(crate) async fn open_table(&self, name: &str, state: &SessionState) -> Result<Arc<CatalogTable>> {
-        match self.open(name, state).await? {
+        match self.open(name, state).await?.filter(|_| self.table_exist(name)) {
             Some(Entry::Table(table)) => Ok(table),
             Some(_) => Err(Error::sql(format!("`{name}` is a view, not a table"))),
             None => Err(Error::sql(self.not_found(name))),
@@ -119,7 +162,12 @@ impl Catalog {
     }
 
     pub(crate) fn not_found(&self, name: &str) -> String {
-        match nearest_name(name, self.entries.read().keys().map(String::as_str)) {
+        let entries = self.entries.read();
+        let names = || entries.keys().map(String::as_str);
+        match names().find(|other| essence(other) == essence(name)).or_else(|| nearest_name(name, names())) {
+            Some(nearest) if needs_quotes(nearest) => {
+                format!("table `{name}` not found; did you mean {}?", quoted(nearest))
+            }
             Some(nearest) => format!("table `{name}` not found; did you mean `{nearest}`?"),
             None => format!("table `{name}` not found"),
         }
@@ -133,7 +181,7 @@ impl SchemaProvider for Catalog {
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>, DataFusionError> {
-        match self.get(name) {
+        match self.get(&self.spelled(name)) {
             Some(Entry::Table(table)) => processing_time::with_computed_column(table).map(Some),
             other => Ok(other.and_then(Entry::provider)),
         }

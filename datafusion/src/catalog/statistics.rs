@@ -17,6 +17,7 @@ use futures::TryStreamExt;
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnStatistics, TableStatistics};
 
+use super::hive::EveryFolder;
 use super::lines;
 use crate::{Error, Result, types};
 
@@ -24,7 +25,7 @@ pub(super) async fn measure(provider: &Arc<dyn TableProvider>, state: &SessionSt
     if let Some(memory) = provider.downcast_ref::<MemTable>() {
         return Ok(count(memory).await);
     }
-    match provider.downcast_ref::<ListingTable>() {
+    match provider.downcast_ref::<ListingTable>().or(provider.downcast_ref::<EveryFolder>().map(|it| &it.listing)) {
         Some(listing) if listing.options().format.is::<ParquetFormat>() => read_footers(listing, state).await,
         Some(listing) if let Some(csv) = listing.options().format.downcast_ref::<CsvFormat>() => {
             lines::measure(listing, csv.options(), state).await

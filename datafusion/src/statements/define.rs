@@ -11,7 +11,7 @@ use vaterite_algebra::{Enforcement, ForeignKey, KeyKind, Nullability, Table, Tab
 use super::constraints::{Declared, Promise};
 use super::insert::with_schema;
 use super::{Interpreter, Purpose};
-use crate::catalog::{CatalogTable, Entry, Storage};
+use crate::catalog::{CatalogTable, Entry, Storage, untidy_csv};
 use crate::streams::Pipe;
 use crate::types::nullable;
 use crate::{Error, Mode, Place, Result};
@@ -19,11 +19,12 @@ use crate::{Error, Mode, Place, Result};
 impl Interpreter<'_> {
     pub(super) async fn create_table(&self, create: CreateMemoryTable, declared: &[Declared]) -> Result<()> {
         let name = self.own_name(&create.name)?;
+        let name = if self.purpose == Purpose::Declare { self.catalog.spelled(&name) } else { name };
         let is_bare = matches!(&*create.input, LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
         match self.catalog.get(&name) {
             Some(Entry::Unopened(files)) if self.purpose == Purpose::Declare && is_bare => {
                 let schema = create.input.schema().inner();
-                let table = CatalogTable::new(&name, files.open(self.state(), Some(schema.clone())).await?);
+                let table = CatalogTable::new(&name, files.open(&name, self.state(), Some(schema.clone())).await?);
                 return self.describe(Arc::new(table), "files", schema, declared).await;
             }
             Some(Entry::Table(table))
@@ -73,7 +74,7 @@ impl Interpreter<'_> {
     ) -> Result<()> {
         let name = table.description().name.clone();
         for field in schema.fields() {
-            let position = table.description().position(field.name());
+            let position = position_in_any_case(&table.description(), field.name());
             let position =
                 position.map_err(|cause| Error::sql(format!("in the {origin} of table `{name}`, {cause}")))?;
             if !field.is_nullable() {
@@ -87,15 +88,20 @@ impl Interpreter<'_> {
 
     pub(super) async fn create_external_table(
         &self,
-        create: Box<CreateExternalTable>,
+        mut create: Box<CreateExternalTable>,
         declared: &[Declared],
     ) -> Result<()> {
         let name = self.own_name(&create.name)?;
         if create.if_not_exists && self.catalog.get(&name).is_some() {
             return Ok(());
         }
-        if create.unbounded && !self.pipeline.is_stock() {
-            let table = CatalogTable::new(&name, Storage::Foreign(Arc::new(Pipe::new(&create)?)));
+        let storage = match create.unbounded {
+            true if self.pipeline.is_stock() => None,
+            true => Some(Storage::Foreign(Arc::new(Pipe::new(&create, self.state())?))),
+            false => untidy_csv(&mut create, self.state()).await?,
+        };
+        if let Some(storage) = storage {
+            let table = CatalogTable::new(&name, storage);
             self.constrain(&table, declared).await?;
             if create.or_replace {
                 self.catalog.remove(&name)?;
@@ -112,7 +118,7 @@ impl Interpreter<'_> {
     }
 
     pub(super) async fn alter_table(&self, alter: &AlterTable) -> Result<()> {
-        let name = self.name_of(&alter.name)?;
+        let name = self.catalog.spelled(&self.name_of(&alter.name)?);
         if alter.if_exists && self.catalog.get(&name).is_none() {
             return Ok(());
         }
@@ -144,7 +150,7 @@ impl Interpreter<'_> {
             let Promise::Reference { parent, columns } = &constraint.promise else { continue };
             let parent = match self.name_of(parent)? {
                 name if *name == *description.name => Arc::new(description.clone()),
-                name => self.catalog.open_table(&name, self.state()).await?.description(),
+                name => self.catalog.open_table(&self.catalog.spelled(&name), self.state()).await?.description(),
             };
             let referred = match (&columns[..], primary_key(&parent)) {
                 ([], Some(key)) => key.columns.clone(),
@@ -182,7 +188,7 @@ impl Interpreter<'_> {
             let place = Some(Place { line: name.span.start.line, column: name.span.start.column });
             let fault = |cause: String| Error::Sql { place, message: format!("in table `{}`, {cause}", table.name) };
             let name = self.column_name(name);
-            let position = table.position(&name).map_err(|cause| fault(cause.to_string()))?;
+            let position = position_in_any_case(table, &name).map_err(|cause| fault(cause.to_string()))?;
             if positions.contains(&position) {
                 return Err(fault(format!("a constraint names `{name}` twice")));
             }
@@ -190,6 +196,15 @@ impl Interpreter<'_> {
         }
         Ok(positions)
     }
+}
+
+/// The column of this name, or else the only one that differs in case alone.
+fn position_in_any_case(table: &Table, name: &str) -> Result<usize, vaterite_algebra::Error> {
+    table.position(name).or_else(|fault| {
+        let mut alike =
+            (0..table.columns.len()).filter(|&it| table.columns[it].name.to_lowercase() == name.to_lowercase());
+        alike.next().filter(|_| alike.next().is_none()).ok_or(fault)
+    })
 }
 
 fn primary_key(table: &Table) -> Option<&TableKey> {

@@ -96,11 +96,11 @@ pub(crate) async fn load(statistics: &Statistics, catalog: &Catalog, state: &Ses
 async fn open(record: &Record, catalog: &Catalog, state: &SessionState) -> Result<Arc<CatalogTable>> {
     let name = &record.entry.name;
     if let Some(Entry::Unopened(files)) = catalog.get(name) {
-        let mut table = CatalogTable::new(name, files.open(state, None).await?);
+        let mut table = CatalogTable::new(name, files.open(name, state, None).await?);
         if !has_columns(&table.schema(), record)
             && record.entry.files == table.path().map(FileStamp::all_at).transpose()?
         {
-            table = CatalogTable::new(name, files.open(state, Some(record.schema.clone())).await?);
+            table = CatalogTable::new(name, files.open(name, state, Some(record.schema.clone())).await?);
         }
         catalog.supersede(Arc::new(table));
     }

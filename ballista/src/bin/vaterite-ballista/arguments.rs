@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use vaterite_ballista::{ExecutorOptions, SchedulerOptions, SchedulerUrl};
+use vaterite_datafusion::CsvOverride;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -90,6 +91,12 @@ pub(crate) struct Input {
     /// Make a table of each Parquet or CSV file in DIR, which the whole cluster sees under this path; may be repeated
     #[arg(long, value_name = "DIR")]
     pub(crate) data: Vec<PathBuf>,
+    /// State how CSV is read, as in `delimiter=;`, `decimal=comma` or for one table `orders.dates=dmy`; may be repeated
+    ///
+    /// The keys are delimiter, quote, escape, encoding, header (true or false), skip (lines above the table),
+    /// decimal (point or comma), dates (dmy, mdy or iso), null (spellings, between `|`), keep_empty_rows and sample_rows
+    #[arg(long, value_name = "[TABLE.]KEY=VALUE")]
+    pub(crate) csv: Vec<CsvOverride>,
     /// Read CREATE TABLE and ALTER TABLE statements first; may be repeated
     #[arg(long, value_name = "FILE")]
     pub(crate) schema: Vec<PathBuf>,

@@ -31,12 +31,12 @@ impl Script {
     }
 
     fn read(path: &Path) -> Result<Self, Failure> {
-        let (name, text) = match path.to_str() {
-            Some("-") => ("<stdin>".to_owned(), io::read_to_string(io::stdin())),
-            _ => (path.display().to_string(), std::fs::read_to_string(path)),
+        let (name, statements) = match path.to_str() {
+            Some("-") => ("<stdin>".to_owned(), Statement::read(io::stdin())),
+            _ => (path.display().to_string(), std::fs::File::open(path).and_then(Statement::read)),
         };
-        match text {
-            Ok(text) => Ok(Self { name, statements: Statement::split(&text) }),
+        match statements {
+            Ok(statements) => Ok(Self { name, statements }),
             Err(cause) => Err(Failure::Unreadable { name, cause }),
         }
     }
@@ -49,7 +49,7 @@ impl Script {
 }
 
 async fn connect(input: &Input) -> Result<Cluster, Failure> {
-    let mut options = Options::default();
+    let mut options = Options::default().with_csv_overrides(&input.csv)?;
     for path in input.provider.iter().rev() {
         options.providers = options.providers.with_first(formula_loader().load(path)?);
     }

@@ -1,28 +1,21 @@
-//! From bytes, which may end anywhere, to rows.
+//! From bytes of JSON lines, which may end anywhere, to rows.
 
-use csv_core::ReadRecordResult;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::error::ArrowError;
-use datafusion::arrow::{csv, json};
-
-use super::Encoding;
+use datafusion::arrow::json;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Decoder {
     schema: SchemaRef,
-    encoding: Encoding,
-    /// It only finds where the rows of CSV end.
-    framer: csv_core::Reader,
     /// What has not become rows yet.
     text: Vec<u8>,
     /// Where each complete row of that ends.
     ends: Vec<usize>,
     /// The line breaks ahead of it.
     lines: usize,
-    is_at_start: bool,
     has_ended: bool,
 }
 
@@ -35,32 +28,17 @@ fn line_breaks(text: &[u8]) -> usize {
 }
 
 impl Decoder {
-    pub(super) fn new(schema: SchemaRef, encoding: Encoding) -> Self {
-        let mut framer = csv_core::ReaderBuilder::new();
-        if let Encoding::Csv(dialect) = encoding {
-            framer.delimiter(dialect.delimiter).quote(dialect.quote).escape(dialect.escape);
-        }
-        let (text, ends) = Default::default();
-        Self { schema, encoding, framer: framer.build(), text, ends, lines: 0, is_at_start: true, has_ended: false }
+    pub(super) fn new(schema: SchemaRef) -> Self {
+        Self { schema, text: Vec::new(), ends: Vec::new(), lines: 0, has_ended: false }
     }
 
     pub(super) fn push(&mut self, bytes: &[u8]) {
-        let mut position = self.text.len();
+        let start = self.text.len();
         self.text.extend_from_slice(bytes);
-        let (mut fields, mut bounds) = ([0; 1024], [0; 64]);
-        while let rest @ [_, ..] = &self.text[position..] {
-            let (is_complete, read) = match self.encoding {
-                Encoding::Csv(_) => {
-                    let (outcome, read, ..) = self.framer.read_record(rest, &mut fields, &mut bounds);
-                    (outcome == ReadRecordResult::Record, read)
-                }
-                Encoding::JsonLines => match rest.iter().position(|&byte| byte == b'\n') {
-                    Some(end) => (!is_blank(&self.text[self.ends.last().map_or(0, |&it| it)..position + end]), end + 1),
-                    None => (false, rest.len()),
-                },
-            };
-            position += read;
-            self.ends.extend(is_complete.then_some(position));
+        for end in (start..self.text.len()).filter(|&position| self.text[position] == b'\n') {
+            if !is_blank(&self.text[self.ends.last().map_or(0, |&it| it)..end]) {
+                self.ends.push(end + 1);
+            }
         }
     }
 
@@ -76,20 +54,14 @@ impl Decoder {
 
     /// The complete rows up to the first faulty one, which fails the call after.
     pub(super) fn take_rows(&mut self) -> Result<Option<RecordBatch>, String> {
-        if !self.ends.is_empty() && std::mem::take(&mut self.is_at_start) {
-            self.discard(usize::from(matches!(self.encoding, Encoding::Csv(dialect) if dialect.has_header)));
-        }
         if self.ends.is_empty() {
-            let is_cut_off = self.has_ended && !is_blank(&self.text);
-            return if is_cut_off { Err(self.blame("the input ends inside quotes")) } else { Ok(None) };
+            return Ok(None);
         }
         let rows = self.decode(self.ends.len()).or_else(|_| {
             let counts: Vec<usize> = (1..=self.ends.len()).collect();
             self.decode(counts.partition_point(|&count| self.decode(count).is_ok()).max(1))
         });
-        // Arrow counts lines from the start of what it was given.
-        let rows =
-            rows.map_err(|cause| self.blame(&cause.to_string().replace(" at line 0", "").replace(" for line 1", "")))?;
+        let rows = rows.map_err(|cause| self.blame(&cause.to_string()))?;
         self.discard(rows.num_rows());
         Ok(Some(rows))
     }
@@ -110,17 +82,8 @@ impl Decoder {
     fn decode(&self, rows: usize) -> Result<RecordBatch, ArrowError> {
         let (text, schema) = (&self.text[..self.ends[rows - 1]], self.schema.clone());
         let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-        let batches: Vec<RecordBatch> = match self.encoding {
-            Encoding::JsonLines => {
-                json::ReaderBuilder::new(schema).with_batch_size(rows).build(text)?.collect::<Result<_, _>>()
-            }
-            Encoding::Csv(dialect) => {
-                let builder =
-                    csv::ReaderBuilder::new(schema).with_delimiter(dialect.delimiter).with_quote(dialect.quote);
-                let builder = dialect.escape.into_iter().fold(builder, csv::ReaderBuilder::with_escape);
-                builder.with_batch_size(rows).build_buffered(text)?.collect()
-            }
-        }?;
+        let batches: Vec<_> =
+            json::ReaderBuilder::new(schema).with_batch_size(rows).build(text)?.collect::<Result<_, _>>()?;
         let batch = concat_batches(&self.schema, &batches)?;
         if batch.num_rows() == rows {
             Ok(batch)

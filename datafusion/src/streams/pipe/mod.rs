@@ -15,6 +15,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::sink::DataSinkExec;
 use datafusion::error::Result as EngineResult;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{CreateExternalTable, Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
@@ -23,7 +24,7 @@ use parking_lot::Mutex;
 
 use self::read::Connection;
 use self::write::Appender;
-use crate::{Error, Result};
+use crate::{CsvOptions, Error, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pipe {
@@ -35,34 +36,26 @@ pub(crate) struct Pipe {
     idle: Arc<Mutex<Option<Connection>>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 enum Encoding {
-    Csv(Dialect),
+    Csv(CsvOptions),
     JsonLines,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Dialect {
-    has_header: bool,
-    delimiter: u8,
-    quote: u8,
-    escape: Option<u8>,
-}
-
 impl Pipe {
-    pub(crate) fn new(create: &CreateExternalTable) -> Result<Self> {
+    pub(crate) fn new(create: &CreateExternalTable, state: &SessionState) -> Result<Self> {
         let [location] = &create.locations[..] else { return Err(Error::sql("an unbounded table has one location")) };
         if create.schema.fields().is_empty() || !create.table_partition_cols.is_empty() {
             return Err(Error::sql("an unbounded table needs a list of its columns, and cannot be partitioned"));
         }
         let mut encoding = match &*create.file_type.to_ascii_uppercase() {
-            "CSV" => Encoding::Csv(Dialect { has_header: false, delimiter: b',', quote: b'"', escape: None }),
+            "CSV" => Encoding::Csv(CsvOptions::of_table(create.name.table(), state)),
             "JSON" | "NDJSON" | "JSONL" => Encoding::JsonLines,
             other => return Err(Error::sql(format!("an unbounded table is stored as CSV or JSON, not as {other}"))),
         };
         for (key, value) in &create.options {
             match &mut encoding {
-                Encoding::Csv(dialect) => dialect.set(key, value)?,
+                Encoding::Csv(options) => options.set(key, value)?,
                 Encoding::JsonLines => return Err(Error::sql(format!("a stream of JSON has no option '{key}'"))),
             }
         }
@@ -81,28 +74,6 @@ impl Pipe {
 
     pub(crate) fn path(&self) -> &Path {
         &self.path
-    }
-}
-
-impl Dialect {
-    fn set(&mut self, key: &str, value: &str) -> Result<()> {
-        let takes = |what: &str| Error::sql(format!("the option '{key}' takes {what}, not '{value}'"));
-        let character = || match value.as_bytes() {
-            &[only] => Ok(only),
-            b"\\t" => Ok(b'\t'),
-            _ => Err(takes("one ASCII character")),
-        };
-        match key.strip_prefix("format.").unwrap_or(key) {
-            "has_header" => self.has_header = value.to_lowercase().parse().map_err(|_| takes("'true' or 'false'"))?,
-            "delimiter" => self.delimiter = character()?,
-            "quote" => self.quote = character()?,
-            "escape" => self.escape = Some(character()?),
-            _ => {
-                let known = "format.has_header, format.delimiter, format.quote and format.escape";
-                return Err(Error::sql(format!("a stream of CSV has no option '{key}'; it has {known}")));
-            }
-        }
-        Ok(())
     }
 }
 

@@ -14,9 +14,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::PartitionStream;
 use tokio::sync::mpsc::{Receiver, channel};
 
-use super::Pipe;
 use super::decode::Decoder;
+use super::{Encoding, Pipe};
 use crate::Error;
+use crate::catalog::Batches;
 
 const BYTES_PER_READ: usize = 256 << 10;
 
@@ -78,15 +79,12 @@ impl Drop for Reader {
 impl Connection {
     fn open(pipe: &Pipe) -> io::Result<Self> {
         let ((requests, requested), (sender, answers)) = (mpsc::channel(), channel(1));
-        let (path, mut decoder) = (pipe.path.clone(), Decoder::new(pipe.schema.clone(), pipe.encoding));
+        let (path, schema, encoding) = (pipe.path.clone(), pipe.schema.clone(), pipe.encoding.clone());
         // Not one of Tokio's blocking tasks: a runtime waits for those, and a read of a pipe may never return.
         std::thread::Builder::new().name("pipe".to_owned()).spawn(move || {
-            let (mut file, mut buffer) = (File::open(path), vec![0; BYTES_PER_READ]);
+            let mut source = File::open(path).map_err(|it| it.to_string()).and_then(|it| source(it, schema, &encoding));
             for () in requested {
-                let next = file
-                    .as_mut()
-                    .map_err(|cause| cause.to_string())
-                    .and_then(|it| next_batch(it, &mut buffer, &mut decoder));
+                let next = source.as_mut().map_err(|cause| cause.clone()).and_then(|next| next());
                 if next.transpose().is_none_or(|answer| sender.blocking_send(answer).is_err()) {
                     return;
                 }
@@ -94,6 +92,21 @@ impl Connection {
         })?;
         Ok(Self { requests, answers, is_waiting: false })
     }
+}
+
+type Source = Box<dyn FnMut() -> Result<Option<RecordBatch>, String>>;
+
+fn source(mut file: File, schema: SchemaRef, encoding: &Encoding) -> Result<Source, String> {
+    Ok(match encoding {
+        Encoding::Csv(options) => {
+            let mut batches = Batches::of_pipe(file, schema, options)?;
+            Box::new(move || batches.next())
+        }
+        Encoding::JsonLines => {
+            let (mut decoder, mut buffer) = (Decoder::new(schema), vec![0; BYTES_PER_READ]);
+            Box::new(move || next_batch(&mut file, &mut buffer, &mut decoder))
+        }
+    })
 }
 
 /// All rows that are complete after the first read that completes one.

@@ -72,15 +72,16 @@ impl Appender {
             return Err(self.failure(format!("`{}` is NOT NULL, and would hold NULL", field.name())));
         }
         let mut text = Vec::new();
-        let Encoding::Csv(dialect) = self.pipe.encoding else {
+        let Encoding::Csv(dialect) = &self.pipe.encoding else {
             json::LineDelimitedWriter::new(&mut text).write(batch)?;
             return Ok(text);
         };
-        let mut builder = csv::WriterBuilder::new().with_header(dialect.has_header && is_first);
+        let mut builder = csv::WriterBuilder::new().with_header(dialect.header == Some(true) && is_first);
         if let Some(escape) = dialect.escape {
             builder = builder.with_escape(escape).with_double_quote(false);
         }
-        builder.with_delimiter(dialect.delimiter).with_quote(dialect.quote).build(&mut text).write(batch)?;
+        let builder = builder.with_delimiter(dialect.delimiter.unwrap_or(b','));
+        builder.with_quote(dialect.quote.unwrap_or(b'"')).build(&mut text).write(batch)?;
         Ok(text)
     }
 }
