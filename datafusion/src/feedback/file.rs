@@ -58,7 +58,8 @@ pub(super) fn write<'a>(path: &Path, observations: impl Iterator<Item = &'a Obse
     let line = |Observation { key: Key { digest: Digest(bits), table_rows }, rows }: &Observation| {
         format!("\n{{\"digest\": \"{bits:016x}\", \"rows\": {rows}, \"table_rows\": {table_rows}}}")
     };
-    let entries = observations.map(line).collect::<Vec<_>>().join(",");
+    // JSON has no infinity, and one such number would cost the whole file.
+    let entries = observations.filter(|it| it.key.table_rows.is_finite()).map(line).collect::<Vec<_>>().join(",");
     let text = format!("{{\"format\": \"{FORMAT}\", \"version\": {VERSION}, \"entries\": [{entries}\n]}}\n");
     atomic::replace(path, &[text.as_bytes()]).map_err(|cause| Error::write(path, cause))
 }

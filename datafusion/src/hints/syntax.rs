@@ -69,26 +69,27 @@ pub(super) fn find(tokens: &[TokenWithSpan]) -> Result<BTreeMap<Location, Hints>
 /// Each word outside parentheses, with its offset and the text of the closed parentheses that follow it.
 fn items(comment: &str) -> Vec<(usize, &str, Option<&str>)> {
     let is_in_word = |it: char| it.is_alphanumeric() || it == '_';
-    let (mut items, mut rest) = (Vec::new(), comment);
+    let (closings, mut items, mut rest) = (closings(comment), Vec::new(), comment);
     while let Some(start) = rest.find(is_in_word) {
         rest = &rest[start..];
         let at = comment.len() - rest.len();
         let (name, after) = rest.split_at(rest.find(|it| !is_in_word(it)).unwrap_or(rest.len()));
-        let (argument, after) = parenthesized(after.trim_start()).map_or((None, after), |it| (Some(it.0), it.1));
-        items.push((at, name, argument));
-        rest = after;
+        let open = comment.len() - after.trim_start().len();
+        let close = closings.get(&open);
+        items.push((at, name, close.map(|&close| &comment[open + 1..close])));
+        rest = close.map_or(after, |&close| &comment[close + 1..]);
     }
     items
 }
 
-/// What is inside the parentheses that `text` starts with, and what follows them.
-fn parenthesized(text: &str) -> Option<(&str, &str)> {
-    let (inside, mut depth) = (text.strip_prefix('(')?, 1);
-    let end = inside.find(|it| {
-        depth += i64::from(it == '(') - i64::from(it == ')');
-        depth == 0
-    })?;
-    Some((&inside[..end], &inside[end + 1..]))
+/// For the offset of each parenthesis that is closed, the offset of the one that closes it.
+fn closings(comment: &str) -> BTreeMap<usize, usize> {
+    let mut open = Vec::new();
+    let pair = |(at, byte)| {
+        open.extend((byte == b'(').then_some(at));
+        Some((open.pop_if(|_| byte == b')')?, at))
+    };
+    comment.bytes().enumerate().filter_map(pair).collect()
 }
 
 /// One of our hints, or nothing for another system's.

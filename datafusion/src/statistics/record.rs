@@ -19,6 +19,8 @@ pub(super) struct Record {
 
 /// How many of a column's values are its extremes.
 pub(super) const EXTREMES: usize = 2;
+/// Far more than `analyze` keeps of a column. Each is converted when the file is loaded.
+const MOST_VALUES: usize = 1 << 16;
 
 /// All that is not an Arrow array.
 #[derive(Default, Serialize, Deserialize)]
@@ -100,7 +102,7 @@ impl Record {
         };
         let rows = entry.rows.unwrap_or(0);
         let is_column = |(column, values): (&Measures, &ArrayRef)| {
-            values.len() >= EXTREMES + column.common_counts.len()
+            (EXTREMES + column.common_counts.len()..=MOST_VALUES).contains(&values.len())
                 && column.common_counts.iter().chain([&column.nulls, &column.distinct]).all(|&count| count <= rows)
         };
         let is_layout = |layout: &Layout| {

@@ -1,5 +1,6 @@
 //! Schemas and single columns as compressed bytes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -16,6 +17,7 @@ use datafusion::parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use datafusion::parquet::basic::{Compression, ZstdLevel};
 use datafusion::parquet::file::properties::{EnabledStatistics, WriterProperties};
 
+use super::stream_sizes;
 use crate::types;
 
 type Result<T> = std::result::Result<T, ArrowError>;
@@ -34,7 +36,7 @@ pub(super) fn encode_schema(schema: &Schema) -> Result<Bytes> {
 }
 
 pub(super) fn decode_schema(bytes: &[u8]) -> Result<SchemaRef> {
-    Ok(StreamReader::try_new(bytes, None)?.schema())
+    guarded(|| Ok(open_stream(bytes)?.schema()))
 }
 
 /// As an Arrow stream, which holds every type and costs little to open.
@@ -65,11 +67,28 @@ pub(in crate::statistics) fn encode_rows(array: &ArrayRef) -> Result<Bytes> {
 
 /// A column in either encoding.
 pub(in crate::statistics) fn decode(bytes: &Bytes) -> Result<ArrayRef> {
-    if bytes.starts_with(PARQUET_MAGIC) {
-        only_column(ParquetRecordBatchReaderBuilder::try_new(bytes.clone())?.with_batch_size(ROWS_PER_READ).build()?)
-    } else {
-        only_column(StreamReader::try_new(&bytes[..], None)?)
+    if !bytes.starts_with(PARQUET_MAGIC) {
+        return decode_values(bytes);
     }
+    guarded(|| {
+        only_column(ParquetRecordBatchReaderBuilder::try_new(bytes.clone())?.with_batch_size(ROWS_PER_READ).build()?)
+    })
+}
+
+pub(super) fn decode_values(bytes: &[u8]) -> Result<ArrayRef> {
+    guarded(|| only_column(open_stream(bytes)?))
+}
+
+fn open_stream(bytes: &[u8]) -> Result<StreamReader<&[u8]>> {
+    if !stream_sizes::are_possible(bytes) {
+        return Err(ArrowError::IpcError("a stream states sizes that it cannot have".into()));
+    }
+    StreamReader::try_new(bytes, None)
+}
+
+/// The readers of Arrow and Parquet panic at much that is malformed, such as a type that does not exist.
+fn guarded<T>(read: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(ArrowError::ParseError("a malformed array".into())))
 }
 
 fn batch_of(array: &ArrayRef) -> Result<RecordBatch> {

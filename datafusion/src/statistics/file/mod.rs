@@ -1,6 +1,7 @@
 //! The statistics file: a header, then sections that each start with their length. `docs/statistics.md` has the layout.
 
 pub(super) mod arrays;
+mod stream_sizes;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -75,7 +76,7 @@ fn decode(mut body: Bytes) -> Result<Vec<Record>, Fault> {
     while !body.is_empty() {
         let entry: Entry = serde_json::from_slice(&section(&mut body)?).map_err(Fault::corrupt)?;
         let schema = arrays::decode_schema(&section(&mut body)?).map_err(Fault::corrupt)?;
-        let values = entry.columns.iter().map(|_| arrays::decode(&section(&mut body)?).map_err(Fault::corrupt));
+        let values = entry.columns.iter().map(|_| arrays::decode_values(&section(&mut body)?).map_err(Fault::corrupt));
         let values = values.collect::<Result<_, _>>()?;
         let stored_columns = if entry.sample.is_some() { schema.fields().len() } else { 0 };
         let rows = (0..stored_columns).map(|_| section(&mut body)).collect::<Result<_, _>>()?;

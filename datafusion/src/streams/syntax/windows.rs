@@ -18,11 +18,17 @@ enum Shape {
 const PARAMETERS: [&str; 5] = ["DATA", "TIMECOL", "SLIDE", "SIZE", "OFFSET"];
 const SUFFIXES: [(&str, WindowBound); 3] =
     [("START", WindowBound::Start), ("END", WindowBound::End), ("ROWTIME", WindowBound::Time)];
+/// `HOP` adds four tokens for each window of a row, so a short statement could take gigabytes.
+const MOST_ADDED_TOKENS: usize = 1_000_000;
 
 pub(super) fn restate(tokens: &Tokens) -> Result<Vec<TokenWithSpan>> {
     let (mut restated, mut rest) = (Vec::new(), tokens);
     while let Some((name, after)) = rest.split_first() {
         rest = match call(name, after, &mut restated)? {
+            Some(_) if restated.len() > tokens.len() + MOST_ADDED_TOKENS => {
+                let cause = format!("the windows add SQL past the limit of {MOST_ADDED_TOKENS} tokens");
+                return Err(fault(name, cause));
+            }
             Some(behind_call) => behind_call,
             None => {
                 restated.push(name.clone());
