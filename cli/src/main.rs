@@ -13,6 +13,7 @@ mod render;
 mod script;
 mod setup;
 mod streams;
+mod warnings;
 
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
     std::panic::set_hook(Box::new(|panic| {
         report(format_args!("internal error: {}", panic.payload_as_str().unwrap_or("no cause was given")));
     }));
+    warnings::show();
     let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(|| execute(command));
     match worker.map(thread::JoinHandle::join) {
         Ok(Ok(Ok(()) | Err(Failure::ClosedPipe))) => return ExitCode::SUCCESS,

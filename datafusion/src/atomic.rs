@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
+/// Starts the name of whatever is still being written. Readers of folders skip it, so a kill leaves no false data.
+pub(crate) const HIDDEN_PREFIX: &str = ".vaterite-";
+
 /// Readers see the old file or the new one, even after a crash.
 pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
     // Renaming would put a file in the place of a link, a pipe or a device.
@@ -17,7 +20,8 @@ pub(crate) fn replace(path: &Path, parts: &[&[u8]]) -> io::Result<()> {
         return Err(io::Error::other(format!("there is no folder {}", folder.display())));
     }
     // A new file is its owner's alone, as it may hold rows of the data. The error would name the temporary file.
-    let mut file = tempfile::NamedTempFile::new_in(folder).map_err(|cause| io::Error::from(cause.kind()))?;
+    let file = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempfile_in(folder);
+    let mut file = file.map_err(|cause| io::Error::from(cause.kind()))?;
     if let Some(old) = old {
         file.as_file().set_permissions(old.permissions())?;
     }

@@ -1,5 +1,6 @@
 //! Owns machine code, and compiles a lane's.
 
+use std::io::ErrorKind;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use cranelift_codegen::ir::Signature;
 use cranelift_codegen::isa::{CallConv, OwnedTargetIsa, TargetFrontendConfig};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{FuncId, Module, default_libcall_names};
+use cranelift_module::{FuncId, Module, ModuleError, default_libcall_names};
 use once_cell::sync::OnceCell;
 
 use crate::machine::Entry;
@@ -24,14 +25,21 @@ pub struct Code<R: Runtime> {
     _memory: Memory,
 }
 
+/// Why this process can have no generated code, once that has been found. Each further try would be a wasted
+/// compilation, and a line in the system's audit log.
+static NO_CODE: OnceCell<Error> = OnceCell::new();
+
 /// A module whose memory is freed with it, which `JITModule` alone does not do.
 pub(crate) struct Memory(ManuallyDrop<JITModule>);
 
 impl Memory {
     /// A module of its own for one function, with the context in which to write that.
     pub(crate) fn declare(signature: fn(CallConv) -> Signature) -> Result<(Self, FuncId, Context), Error> {
-        let mut memory =
-            Self(ManuallyDrop::new(JITModule::new(JITBuilder::with_isa(target()?.clone(), default_libcall_names()))));
+        if let Some(reason) = NO_CODE.get() {
+            return Err(reason.clone());
+        }
+        let target = target().map_err(remembered)?.clone();
+        let mut memory = Self(ManuallyDrop::new(JITModule::new(JITBuilder::with_isa(target, default_libcall_names()))));
         let mut context = memory.0.make_context();
         context.func.signature = signature(memory.0.isa().default_call_conv());
         let function = memory.0.declare_anonymous_function(&context.func.signature).map_err(codegen_error)?;
@@ -45,7 +53,7 @@ impl Memory {
     /// Compiles the function, and gives its address.
     pub(crate) fn define(&mut self, function: FuncId, context: &mut Context) -> Result<*const u8, Error> {
         self.0.define_function(function, context).map_err(codegen_error)?;
-        self.0.finalize_definitions().map_err(codegen_error)?;
+        self.0.finalize_definitions().map_err(|cause| remembered(protection_error(cause)))?;
         Ok(self.0.get_finalized_function(function))
     }
 }
@@ -63,6 +71,24 @@ impl Drop for Memory {
 
 fn codegen_error(error: impl std::fmt::Display) -> Error {
     Error::Codegen(error.to_string())
+}
+
+/// Tells a policy from a shortage, which may pass. Cranelift's own message hides the system's cause.
+fn protection_error(error: ModuleError) -> Error {
+    let ModuleError::Backend(cause) = &error else { return codegen_error(error) };
+    match cause.downcast_ref() {
+        Some(region::Error::SystemCall(refusal)) if refusal.kind() == ErrorKind::PermissionDenied => {
+            Error::Denied(refusal.to_string())
+        }
+        _ => codegen_error(format_args!("{cause:#}")),
+    }
+}
+
+fn remembered(error: Error) -> Error {
+    if error.is_lasting() && NO_CODE.set(error.clone()).is_ok() {
+        tracing::warn!("{error}; the portable back end takes over");
+    }
+    error
 }
 
 /// `JITBuilder::new` would panic on a host that Cranelift does not support.

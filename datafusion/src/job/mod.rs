@@ -140,6 +140,7 @@ impl Interpreter<'_> {
         let finish = async |(run, sink): (Run, &Sink)| {
             let ended = SpawnedTask::spawn(run.collect()).join_unwind().await;
             let ended = ended.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?;
+            let ended = ended.map_err(|error| sink.write_failure(&error).unwrap_or(error));
             ended.map_err(|error| if sinks.len() > 1 { sink.blame(error) } else { error })
         };
         let results: Vec<QueryResult> = try_join_all(runs.into_iter().zip(&sinks).map(finish)).await?;

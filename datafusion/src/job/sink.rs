@@ -82,6 +82,19 @@ impl Sink {
         }
     }
 
+    /// Restates a failure to write this sink's file. DataFusion passes those on as text, which names no file.
+    pub(super) fn write_failure(&self, error: &Error) -> Option<Error> {
+        let (Self::File(copy), Error::Engine(_)) = (self, error) else { return None };
+        let message = error.to_string();
+        let cause = match message.rsplit_once("Unable to copy data to file: ") {
+            Some((_, cause)) => cause,
+            // For CSV and JSON it drops the cause of the last write, and asks for a bug report.
+            None if message.contains("while finalizing writes") => "its last write failed, so the disk may be full",
+            None => return None,
+        };
+        Some(Error::write(Path::new(&copy.output_url), cause))
+    }
+
     /// Names this sink in a failure that says nothing else of where it happened.
     pub(super) fn blame(&self, error: Error) -> Error {
         match error {

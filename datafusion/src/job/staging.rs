@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 use url::Url;
 
+use crate::atomic::HIDDEN_PREFIX;
 use crate::{Error, Result};
 
 /// Where a `COPY` goes.
@@ -66,7 +67,7 @@ impl Staged {
         // A rename is atomic only within one file system.
         let nearest =
             path.ancestors().skip(usize::from(!path.is_dir())).find(|ancestor| ancestor.exists()).unwrap_or(path);
-        let folder = tempfile::Builder::new().prefix(".vaterite-").tempdir_in(nearest);
+        let folder = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(nearest);
         let folder = folder.map_err(|cause| Error::write(path, cause.kind()))?;
         let written = folder.path().join("new").join(&destination.name);
         Ok(Self { folder, written, destination: path.clone(), is_folder: destination.is_folder })

@@ -122,7 +122,9 @@ impl<H: Host> Query<'_, H> {
         });
         if let Err(reason) = installed {
             chain.no_code.get_or_init(|| {
-                tracing::warn!("{reason}; metadata calls use the portable back end");
+                if !reason.is_lasting() {
+                    tracing::warn!("{reason}; metadata calls use the portable back end");
+                }
                 reason
             });
             self.memo.engine.set(Engine::Interpreted);
