@@ -106,6 +106,7 @@ impl Cluster {
 
 /// The plan as the scheduler will decode it, so that what it lacks is an error before anything is sent.
 fn as_received(plan: LogicalPlan, session: SessionConfig) -> Result<(LogicalPlan, SessionState), DataFusionError> {
+    crate::limits::check(&plan)?;
     let state = session::state(session::job_settings(session))?;
     let encoded = logical_plan_to_bytes_with_extension_codec(&in_parcels(without_views(plan)?)?, &ParcelCodec)?;
     Ok((logical_plan_from_bytes_with_extension_codec(&encoded, &state.task_ctx(), &ParcelCodec)?, state))

@@ -26,6 +26,7 @@ mod address;
 mod cluster;
 mod error;
 mod job;
+mod limits;
 mod parcels;
 mod probe;
 mod server;
