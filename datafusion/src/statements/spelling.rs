@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::common::{Column, SchemaError};
+use datafusion::common::{Column, SchemaError, Span};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{self, CopyToSource};
@@ -27,7 +27,9 @@ impl Interpreter<'_> {
                 Ok(bound) => return Ok(bound),
                 Err(error) => error,
             };
-            let DataFusionError::SchemaError(cause, _) = error.iter().next().unwrap_or(&error).find_root() else {
+            let first = error.iter().next().unwrap_or(&error);
+            let span = first.diagnostic().and_then(|diagnostic| diagnostic.span);
+            let DataFusionError::SchemaError(cause, _) = first.find_root() else {
                 return Err(error);
             };
             let SchemaError::FieldNotFound { field, valid_fields } = &**cause else { return Err(error) };
@@ -36,7 +38,8 @@ impl Interpreter<'_> {
             let mut alike = in_scope().filter(|it| it.name.to_lowercase() == field.name.to_lowercase());
             let only = alike.next().filter(|first| alike.all(|other| other.name == first.name));
             respellings += 1;
-            if only.is_some_and(|only| respellings <= MOST_RESPELLINGS && respell(&mut parsed, field, &only.name)) {
+            if only.is_some_and(|only| respellings <= MOST_RESPELLINGS && respell(&mut parsed, field, span, &only.name))
+            {
                 continue;
             }
             let near = in_scope().filter(|it| it.name != field.name && essence(&it.name) == essence(&field.name));
@@ -46,7 +49,7 @@ impl Interpreter<'_> {
             }
             let message = format!("column `{}` not found; did you mean {}?", field.name, near.join(" or "));
             let clearer = DataFusionError::Plan(message);
-            return Err(match error.diagnostic() {
+            return Err(match first.diagnostic() {
                 Some(diagnostic) => clearer.with_diagnostic(diagnostic.clone()),
                 None => clearer,
             });
@@ -55,14 +58,14 @@ impl Interpreter<'_> {
 }
 
 /// Says whether it found an unquoted name to change.
-fn respell(parsed: &mut parser::Statement, missed: &Column, spelling: &str) -> bool {
-    let mut respeller = Respeller { missed, spelling, has_changed: false };
+fn respell(parsed: &mut parser::Statement, missed: &Column, span: Option<Span>, spelling: &str) -> bool {
+    let mut respeller = Respeller { missed, span, spelling, has_changed: false };
     let ControlFlow::Continue(()) = match parsed {
         parser::Statement::Statement(inner) => inner.visit(&mut respeller),
         parser::Statement::CopyTo(parser::CopyToStatement { source: CopyToSource::Query(query), .. }) => {
             query.visit(&mut respeller)
         }
-        parser::Statement::Explain(explain) => return respell(&mut explain.statement, missed, spelling),
+        parser::Statement::Explain(explain) => return respell(&mut explain.statement, missed, span, spelling),
         _ => ControlFlow::Continue(()),
     };
     respeller.has_changed
@@ -70,6 +73,7 @@ fn respell(parsed: &mut parser::Statement, missed: &Column, spelling: &str) -> b
 
 struct Respeller<'a> {
     missed: &'a Column,
+    span: Option<Span>,
     spelling: &'a str,
     has_changed: bool,
 }
@@ -78,8 +82,7 @@ impl Respeller<'_> {
     /// Only the very name that was missed changes, if the binder tells where that is.
     fn respell(&mut self, name: &mut Ident) {
         let end = name.span.end;
-        let is_there =
-            self.missed.spans().first().is_none_or(|it| (it.end.line, it.end.column) == (end.line, end.column));
+        let is_there = self.span.is_none_or(|it| (it.end.line, it.end.column) == (end.line, end.column));
         if is_there && name.quote_style.is_none() && name.value.to_ascii_lowercase() == self.missed.name {
             (name.value, name.quote_style, self.has_changed) = (self.spelling.to_owned(), Some('"'), true);
         }
@@ -91,8 +94,13 @@ impl VisitorMut for Respeller<'_> {
 
     fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<Infallible> {
         match expr {
-            ast::Expr::Identifier(name) => self.respell(name),
-            ast::Expr::CompoundIdentifier(parts) => parts.iter_mut().for_each(|name| self.respell(name)),
+            ast::Expr::Identifier(name) if self.missed.relation.is_none() => self.respell(name),
+            ast::Expr::CompoundIdentifier(parts) => match (&mut parts[..], &self.missed.relation) {
+                ([.., table, name], Some(relation)) if table.value.eq_ignore_ascii_case(relation.table()) => {
+                    self.respell(name);
+                }
+                _ => {}
+            },
             _ => {}
         }
         ControlFlow::Continue(())

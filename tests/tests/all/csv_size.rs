@@ -55,11 +55,11 @@ fn a_line_is_sampled_up_to_two_mebibytes() {
 }
 
 #[test]
-fn external_tables_are_sampled_unless_they_are_compressed() {
+fn external_tables_are_sampled_or_counted() {
     let (db, folder) = (Fixture::new(""), TempDir::new().unwrap());
     for (name, file, options, rows) in [
         ("plain", "t.csv", "'format.has_header' 'false'", Some(5000.0)),
-        ("packed", "t.csv.gz", "'format.compression' 'gzip'", None),
+        ("packed", "t.csv.gz", "'format.compression' 'gzip', 'format.has_header' 'false'", Some(5000.0)),
     ] {
         let path = folder.path().join(file);
         fs::write(&path, LINE.repeat(5000)).unwrap();

@@ -61,7 +61,7 @@ fn corrupt_files() {
     fs::write(path("smudged.parquet"), bytes).unwrap();
     fs::write(path("empty.parquet"), "").unwrap();
     fs::write(path("ragged.csv"), "a,b\n1,2\n3\n").unwrap();
-    fs::write(path("late.csv"), format!("a\n{}x\n", "1\n".repeat(5000))).unwrap();
+    fs::write(path("late.csv"), format!("a\n{}x,y\n", "1\n".repeat(5000))).unwrap();
     db.environment.register_folder(folder.path()).unwrap();
     for name in ["cut.parquet", "smudged.parquet", "empty.parquet", "ragged.csv", "late.csv"] {
         let error = db.error(&format!("SELECT * FROM {}", name.split('.').next().unwrap()));

@@ -94,7 +94,8 @@ pub(crate) struct Input {
     /// State how CSV is read, as in `delimiter=;`, `decimal=comma` or for one table `orders.dates=dmy`; may be repeated
     ///
     /// The keys are delimiter, quote, escape, encoding, header (true or false), skip (lines above the table),
-    /// decimal (point or comma), dates (dmy, mdy or iso), null (spellings, between `|`), keep_empty_rows and sample_rows
+    /// decimal (point or comma), dates (dmy, mdy or iso), null (spellings, between `|`), keep_empty_rows,
+    /// keep_totals and sample_rows
     #[arg(long, value_name = "[TABLE.]KEY=VALUE")]
     pub(crate) csv: Vec<CsvOverride>,
     /// Read CREATE TABLE and ALTER TABLE statements first; may be repeated

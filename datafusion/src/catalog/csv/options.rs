@@ -38,6 +38,8 @@ pub struct CsvOptions {
     pub null: Option<Vec<String>>,
     /// Whether a line of delimiters alone is a row of NULLs, and not skipped.
     pub keep_empty_rows: bool,
+    /// Whether a row that starts with a word such as `Total` is a row of the table, and not skipped.
+    pub keep_totals: Option<bool>,
     /// How many rows of each file decide the types, if not all.
     pub sample_rows: Option<u64>,
     pub(super) encoding: Option<&'static Encoding>,
@@ -107,7 +109,7 @@ impl crate::Options {
 }
 
 impl CsvOptions {
-    pub(crate) const KEYS: [&str; 12] = [
+    pub(crate) const KEYS: [&str; 13] = [
         "delimiter",
         "quote",
         "escape",
@@ -119,6 +121,7 @@ impl CsvOptions {
         "dates",
         "null",
         "keep_empty_rows",
+        "keep_totals",
         "sample_rows",
     ];
 
@@ -160,6 +163,7 @@ impl CsvOptions {
             }
             "null" => self.null = Some(value.split('|').filter(|it| !it.is_empty()).map(Into::into).collect()),
             "keep_empty_rows" => self.keep_empty_rows = truth()?,
+            "keep_totals" => self.keep_totals = Some(truth()?),
             "sample_rows" => self.sample_rows = Some(count()?),
             _ => {
                 let prefix = if key.starts_with("format.") { "format." } else { "" };

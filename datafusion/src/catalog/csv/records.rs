@@ -7,6 +7,7 @@ use super::text::Text;
 
 /// A quote that is never closed would otherwise take the rest of the file into memory.
 const LONGEST_ROW_BYTES: usize = 64 << 20;
+const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
 
 /// Whether reading may block.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +51,12 @@ impl<'a> Record<'a> {
 
     pub(super) fn cells(self) -> impl Iterator<Item = &'a str> {
         (0..self.width()).map(move |position| self.cell(position))
+    }
+
+    /// Whether it starts as a spreadsheet's row of totals does.
+    pub(super) fn is_total(self) -> bool {
+        let label = self.cell(0).trim().trim_end_matches(':');
+        self.width() > 1 && TOTALS.iter().any(|word| label.eq_ignore_ascii_case(word))
     }
 
     pub(super) fn is_blank(self) -> bool {

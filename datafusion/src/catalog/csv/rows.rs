@@ -10,6 +10,7 @@ pub(super) struct Rows {
     layout: Layout,
     width: usize,
     keeps_empty_rows: bool,
+    skips_totals: bool,
     is_tidy: bool,
 }
 
@@ -17,7 +18,8 @@ impl Rows {
     pub(super) fn new(text: Text, layout: Layout, width: usize, options: &CsvOptions) -> Self {
         let records = Records::new(text, layout.delimiter, options);
         let is_tidy = !layout.has_title && !layout.is_padded();
-        Self { records, layout, width, keeps_empty_rows: options.keep_empty_rows, is_tidy }
+        let skips_totals = options.keep_totals == Some(false);
+        Self { records, layout, width, keeps_empty_rows: options.keep_empty_rows, skips_totals, is_tidy }
     }
 
     /// Whether Arrow's reader would have found the same cells so far.
@@ -35,7 +37,8 @@ impl Rows {
             let is_kept = record.width() == width && (width == 1 || self.keeps_empty_rows);
             // Files that were joined end to end repeat their header.
             let is_header = width > 1 && header.as_ref().is_some_and(|names| record.cells().eq(names));
-            if record.line < *first_line || (record.is_blank() && !is_kept) || is_header {
+            let is_total = self.skips_totals && record.is_total();
+            if record.line < *first_line || (record.is_blank() && !is_kept) || is_header || is_total {
                 self.is_tidy = false;
                 continue;
             }

@@ -92,16 +92,24 @@ impl Survey {
             evidence.iter_mut().zip(text_columns).for_each(|(column, is_text)| column.has_text = is_text);
 
             let (mut rows, mut count) = (Rows::new(text, layout.clone(), width, &options), 0);
+            let mut total_line = None;
             while let Some(record) = rows.next(Patience::Wait).map_err(fault)? {
                 if Some(count) == options.sample_rows || is_abandoned.load(Ordering::Relaxed) {
                     is_complete = false;
                     break;
                 }
+                // It is out of place: text below values, or with gaps where no sum makes sense.
+                let stands_out = || evidence[0].is_typed() || record.cells().any(str::is_empty);
+                total_line = (count > 0 && record.is_total() && stands_out()).then_some(record.line);
                 for (column, cell) in evidence.iter_mut().zip(record.cells()) {
                     let cell = if is_padded { unpadded(cell) } else { cell };
                     column.add(cell, (path, record.line), declared.is_some(), &options);
                 }
                 count += 1;
+            }
+            if let Some(line) = total_line.filter(|_| options.keep_totals.is_none()) {
+                let advice = "set --csv keep_totals=false to skip it, or --csv keep_totals=true";
+                return Err(fault(format!("line {line}: the last row looks like one of totals; {advice}")));
             }
             (total, is_tidy) = (total + count as usize, is_tidy && rows.is_tidy());
             files.push((path.clone(), layout));

@@ -42,7 +42,7 @@ fn a_faulty_line_is_an_error_that_names_the_file() {
         ("CSV", &b"1,\"x\ny\"\nz,y\n4,w\n"[..], "'z'"),
         ("CSV", b"1,x\r\n\r\n2\r\n", "number of fields"),
         ("CSV", b"\n\n1,\"x\n", "inside quotes"),
-        ("CSV", b"1,x\n1,x\n1,\xff\n", "UTF-8"),
+        ("CSV", b"1,x\n1,\xc3\xa9\n1,\xff\n", "UTF-8"),
         ("JSON", b"{}\n{}\n{\"a\": 1\n{}", "Truncated"),
         ("JSON", b"{}\n\n{} {}", "one row on each line"),
         ("JSON", b"\n{}\n{\"a\": \"z\"}", "\"z\""),
@@ -51,7 +51,7 @@ fn a_faulty_line_is_an_error_that_names_the_file() {
         assert!(message.starts_with("cannot read FILE: line 3: ") && message.contains(cause), "{message}");
     }
     assert!(read("PARQUET", b"").unwrap_err().contains("CSV or JSON"));
-    assert!(read("CSV OPTIONS ('format.header' 'true')", b"").unwrap_err().contains("format.has_header"));
+    assert!(read("CSV OPTIONS ('format.heading' 'true')", b"").unwrap_err().contains("format.has_header"));
 }
 
 #[test]
