@@ -335,3 +335,22 @@ fn bench_times_each_kind_on_both_back_ends() {
     }
     assert_eq!(complaint(&["bench", SETUP], 1), "error: there is no query to time\n");
 }
+
+#[test]
+fn text_and_csv_are_printed_before_the_query_ends() {
+    for (format, expected) in [("text", "| 150000 |"), ("csv", "150000")] {
+        let endless = "SELECT value FROM range(9000000000000000000)";
+        let mut child = command(&["run", "--parallelism", "1", "--format", format, endless]).spawn().unwrap();
+        let lines = std::io::BufReader::new(child.stdout.take().unwrap()).lines();
+        assert!(lines.take(200_000).any(|line| line.unwrap() == expected));
+        assert_eq!(child.wait().unwrap().code(), Some(0));
+    }
+    let table = printed(&["run", "SELECT value % 10 AS digit FROM range(120000)"], "");
+    assert!(table.lines().all(|line| line.len() == 9) && table.lines().count() == 120_004);
+}
+
+#[test]
+fn a_memory_limit_ends_a_query_that_cannot_spill() {
+    let sql = "SELECT count(*) FROM range(2000000) a JOIN range(2000000) b ON a.value + 1 = b.value * 2";
+    assert!(complaint(&["run", "--memory-limit", "1M", sql], 1).contains("memory"));
+}

@@ -144,14 +144,18 @@ impl Statement {
 
     fn check_size(&self) -> Result<()> {
         Limit::Tokens.check(self.token_count())?;
-        let mut depth = 0usize;
-        self.tokens().iter().try_for_each(|token| {
+        // At its own limit the parser takes a keyword for a name, and then reports a syntax error.
+        let (mut depth, mut negations) = (0usize, 0);
+        self.tokens().iter().filter(|token| !is_blank(token)).try_for_each(|token| {
+            negations = if is_word(token, "NOT") { negations + 1 } else { 0 };
             match token.token {
+                _ if is_word(token, "CASE") => depth += 1,
+                _ if is_word(token, "END") => depth = depth.saturating_sub(1),
                 Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
                 Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
                 _ => {}
             }
-            Limit::Nesting.check(depth)
+            Limit::Nesting.check(depth + negations)
         })
     }
 

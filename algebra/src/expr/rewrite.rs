@@ -55,7 +55,8 @@ impl Plan {
 
     /// `expr` with columns replaced by what `definition` gives for them.
     ///
-    /// Returns `None` if a subquery reads a column that would have to be replaced.
+    /// Returns `None` if a subquery reads a column that would have to be replaced. So it does if the result would grow
+    /// past 100,000 terms, as it can by doubling at each of a few projections.
     pub fn substitute(&self, expr: ExprId, definition: impl Fn(ColumnId) -> Option<ExprId>) -> Option<ExprId> {
         let is_replaced = |column| definition(column).is_some();
         if !self.expr(expr).columns().iter().any(is_replaced) {
@@ -70,7 +71,8 @@ impl Plan {
             }
             _ => None,
         });
-        (!blocked).then_some(result)
+        const MOST_TERMS: u32 = 100_000;
+        (!blocked && self.expr(result).size() <= MOST_TERMS.max(self.expr(expr).size())).then_some(result)
     }
 
     /// The roots of the subqueries that a node's own expressions hold, from left to right.

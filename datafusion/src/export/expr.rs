@@ -83,9 +83,8 @@ impl Exporter<'_> {
                     candidates.iter().map(|&it| self.expr_as(it, &common)).collect::<Result<_>>()?;
                 let value = self.expr_as(*operand, &common)?;
                 match varies && !self.plan.expr(*operand).is_volatile() {
-                    true => {
-                        candidates.into_iter().map(|it| value.clone().eq(it)).reduce(Expr::or).unwrap_or(lit(false))
-                    }
+                    true => balanced(candidates.into_iter().map(|it| value.clone().eq(it)).collect(), Operator::Or)
+                        .unwrap_or(lit(false)),
                     false => value.in_list(candidates, false),
                 }
             }
@@ -186,12 +185,16 @@ pub(super) fn convert(expr: Expr, from: &ArrowType, to: &ArrowType) -> Expr {
     }
 }
 
-pub(super) fn conjunction(operands: Vec<Expr>) -> Option<Expr> {
+/// DataFusion takes a filter apart at its `AND`s, and puts it together as one deep tree. So it sees only the first few.
+pub(super) fn conjunction(mut operands: Vec<Expr>) -> Option<Expr> {
+    const MOST_SEEN: usize = 64;
+    let rest = balanced(operands.split_off(operands.len().min(MOST_SEEN)), Operator::And);
+    operands.extend(rest.map(|rest| rest.eq(lit(true))));
     balanced(operands, Operator::And)
 }
 
 /// A tree of logarithmic depth, which keeps the order of evaluation.
-fn balanced(mut operands: Vec<Expr>, op: Operator) -> Option<Expr> {
+pub(crate) fn balanced(mut operands: Vec<Expr>, op: Operator) -> Option<Expr> {
     if operands.len() <= 1 {
         return operands.pop();
     }

@@ -6,7 +6,6 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::arrow::record_batch::{RecordBatch, RecordBatchOptions};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::execution::SessionState;
-use hashbrown::HashMap;
 use vaterite_algebra::{ExprId, Fold, Plan};
 
 use super::{Counting, Exporter};
@@ -16,8 +15,7 @@ pub(crate) struct Folder<'a>(pub(crate) &'a SessionState);
 
 impl Folder<'_> {
     fn evaluate(&self, plan: &Plan, expr: ExprId) -> Result<ScalarValue> {
-        let (fields, done) = (HashMap::new(), HashMap::new());
-        let mut exporter = Exporter { plan, state: self.0, counting: Counting::Off, fields, done };
+        let mut exporter = Exporter::new(plan, self.0, Counting::Off);
         let logical = exporter.expr_as(expr, &types::to_arrow(plan.expr(expr).data_type())?)?;
         let physical = self.0.create_physical_expr(logical, &DFSchema::empty())?;
         let one_row = RecordBatch::try_new_with_options(

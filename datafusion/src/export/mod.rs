@@ -54,6 +54,7 @@ use vaterite_algebra::{
 
 use self::counter::CounterNode;
 pub(crate) use self::counter::{Tallies, keeps_every_row};
+pub(crate) use self::expr::balanced;
 use self::expr::convert;
 pub(crate) use self::fold::Folder;
 pub(crate) use self::join_node::JoinPlanner;
@@ -110,11 +111,13 @@ struct Exporter<'a> {
     counting: Counting,
     fields: HashMap<ColumnId, FieldRef>,
     done: HashMap<NodeId, Arc<LogicalPlan>>,
+    /// For each computed column, the most terms that it has with all definitions below it put in.
+    expanded_terms: HashMap<ColumnId, u32>,
 }
 
 impl<'a> Exporter<'a> {
     fn new(plan: &'a Plan, state: &'a SessionState, counting: Counting) -> Self {
-        Self { plan, state, counting, fields: HashMap::new(), done: HashMap::new() }
+        Self { plan, state, counting, fields: HashMap::new(), done: HashMap::new(), expanded_terms: HashMap::new() }
     }
 
     fn node(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
@@ -226,7 +229,24 @@ impl<'a> Exporter<'a> {
     }
 
     fn project(&mut self, project: &Project, input: Arc<LogicalPlan>) -> Result<Arc<LogicalPlan>> {
-        projected(input, self.outputs(project)?, self.schema(project.columns())?)
+        let mut outputs = self.outputs(project)?;
+        for (output, &column) in outputs.iter_mut().zip(project.columns()) {
+            if project.definition(column).is_some_and(|definition| self.expands_too_far(column, definition)) {
+                *output = padding::unknown(std::mem::take(output))?;
+            }
+        }
+        projected(input, outputs, self.schema(project.columns())?)
+    }
+
+    /// DataFusion copies definitions into a filter until it meets a volatile one, which can double it at each step.
+    fn expands_too_far(&mut self, column: ColumnId, definition: ExprId) -> bool {
+        const MOST_TERMS: u32 = 256;
+        let expr = self.plan.expr(definition);
+        let largest_read = expr.columns().iter().filter_map(|read| self.expanded_terms.get(&read)).max();
+        let terms = expr.size().saturating_mul(largest_read.copied().unwrap_or(1));
+        let is_too_far = terms > MOST_TERMS && terms > expr.size() && expr.size() > 1;
+        self.expanded_terms.insert(column, if is_too_far { 1 } else { terms });
+        is_too_far
     }
 
     fn outputs(&mut self, project: &Project) -> Result<Vec<Expr>> {

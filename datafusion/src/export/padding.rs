@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::{JoinType, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, Volatility, create_udf, when};
 use datafusion::physical_expr::expressions::{Column, case};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
@@ -51,4 +51,9 @@ pub(super) fn always() -> ScalarUDF {
 fn call_always() -> Arc<dyn PhysicalExpr> {
     let field = Arc::new(Field::new("always", DataType::Boolean, false));
     Arc::new(ScalarFunctionExpr::new("always", Arc::new(always()), Vec::new(), field, Arc::new(ConfigOptions::new())))
+}
+
+/// `value`, in a form of which DataFusion can prove nothing, and which it copies nowhere.
+pub(super) fn unknown(value: Expr) -> crate::Result<Expr> {
+    Ok(when(always().call(Vec::new()), value).end()?)
 }

@@ -4,15 +4,18 @@
 //! |---|---|
 //! | `syntax` | the parsed statement, before DataFusion's binder can take exponential time over it |
 //! | `bound` | the bound plan, whoever made it |
+//! | `execution` | the physical plan, for the stack that it takes to run |
 //! | `stack` | nothing: it makes room for DataFusion's recursion |
 
 mod bound;
+mod execution;
 mod stack;
 mod syntax;
 
 use std::fmt;
 
 pub(crate) use self::bound::Extent;
+pub(crate) use self::execution::with_room_to_run;
 pub(crate) use self::stack::Room;
 pub(crate) use self::syntax::{check_expansion, flatten};
 use crate::{Error, Result};

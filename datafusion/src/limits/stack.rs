@@ -23,32 +23,31 @@ impl Room {
         stacker::maybe_grow(self.0, self.0 + (4 << 20), work)
     }
 
-    /// Likewise, each time that `work` is polled, and when it is dropped.
+    /// Keeps a value that is used, and dropped, only with this much stack.
+    pub(super) fn hold<T>(self, value: T) -> Held<T> {
+        Held { room: self, value: Some(value) }
+    }
+
+    /// Polls `work` with this much stack.
     pub(crate) fn around<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
-        let mut held = Held { room: self, work: Some(Box::pin(work)) };
-        poll_fn(move |context| held.poll(context))
+        let mut work = self.hold(Box::pin(work));
+        poll_fn(move |context| work.with(|work| work.as_mut().poll(context)))
     }
 }
 
-struct Held<F> {
+pub(super) struct Held<T> {
     room: Room,
-    work: Option<std::pin::Pin<Box<F>>>,
+    value: Option<T>,
 }
 
-impl<F: Future> Held<F> {
-    fn poll(&mut self, context: &mut std::task::Context<'_>) -> std::task::Poll<F::Output> {
-        self.room.run(|| {
-            let polled = self.work.as_mut().expect("a future is not polled after its end").as_mut().poll(context);
-            self.work.take_if(|_| polled.is_ready());
-            polled
-        })
+impl<T> Held<T> {
+    pub(super) fn with<R>(&mut self, work: impl FnOnce(&mut T) -> R) -> R {
+        self.room.run(|| work(self.value.as_mut().expect("it is there until the drop")))
     }
 }
 
-impl<F> Drop for Held<F> {
+impl<T> Drop for Held<T> {
     fn drop(&mut self) {
-        if let Some(unfinished) = self.work.take() {
-            self.room.run(|| drop(unfinished));
-        }
+        self.room.run(|| self.value = None);
     }
 }

@@ -20,6 +20,7 @@ use crate::export::{
     with_sound_shortcuts,
 };
 use crate::import::import;
+use crate::limits::with_room_to_run;
 use crate::session::HostPlanner;
 use crate::spool::SpoolPlanner;
 use crate::{Error, Explanation, PhasePlan, PlanNode, Result, Run, Trace};
@@ -43,6 +44,7 @@ impl Pipeline<'_> {
                 planned.physical = physical;
                 Attempt::Planned(planned)
             }
+            Err(cancelled @ Error::Planner(vaterite_planner::Error::Cancelled)) => return Err(cancelled),
             Err(refusal) => Attempt::Declined(format!("DataFusion refused the plan: {refusal}")),
         })
     }
@@ -162,11 +164,12 @@ impl Pipeline<'_> {
         }
         let (planner, mut physical) = (DefaultPhysicalPlanner::with_extension_planners(extensions), Vec::new());
         for logical in exported {
-            physical.push(match planner.create_physical_plan(logical, &state).await {
+            self.cancellation.check()?;
+            physical.push(with_room_to_run(match planner.create_physical_plan(logical, &state).await {
                 Ok(physical) => physical,
                 // The repair is seldom needed, so only a refused plan pays for it.
                 Err(_) => planner.create_physical_plan(logical, &restoring_lost_traits(state.clone())).await?,
-            });
+            })?);
         }
         Ok(physical)
     }

@@ -7,9 +7,12 @@ use vaterite_algebra::{
     Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, Project, Quantifier, SetKind, SetOperation, Sort, Window,
 };
 
-use super::{LARGEST_INLINED, Offer, pair};
+use super::{Offer, pair};
 use crate::rewrite::{Conjuncts, filtered};
 use crate::{Match, Operand, Rule};
+
+/// A conjunct may grow to so many terms on its way down. The definitions that it takes in are then computed twice.
+const LARGEST_COPIED: u32 = 200;
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
@@ -66,7 +69,7 @@ fn through_project(found: &Match<'_>) -> Offer {
     push(found, |conjunct| {
         let mut definitions = plan.expr(conjunct).columns().iter().filter_map(|column| project.definition(column));
         let below = plan.substitute(conjunct, |column| project.definition(column))?;
-        let is_small = plan.expr(below).size() <= LARGEST_INLINED.max(plan.expr(conjunct).size());
+        let is_small = plan.expr(below).size() <= LARGEST_COPIED.max(plan.expr(conjunct).size());
         (is_small && !definitions.any(|definition| plan.expr(definition).is_volatile())).then_some(below)
     })
 }

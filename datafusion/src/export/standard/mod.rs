@@ -14,11 +14,11 @@ use std::sync::Arc;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{JoinConstraint, JoinType};
 use datafusion::logical_expr::expr::NullTreatment;
-use datafusion::logical_expr::{Aggregate, Expr, Extension, Join, LogicalPlan, ScalarUDF, Window, when};
+use datafusion::logical_expr::{Aggregate, Expr, Extension, Join, LogicalPlan, ScalarUDF, Window};
 
 use super::join_node::{Algorithm, JoinNode};
 use super::one_phase::OnePhaseNode;
-use super::padding::always;
+use super::padding::{always, unknown};
 use super::single_value::SingleValue;
 use super::{filtered, projected};
 use crate::spool::SpoolNode;
@@ -110,11 +110,6 @@ fn with_varying_keys(mut window: Window) -> Result<Window> {
     let outputs = schema.iter().map(Expr::from).map(|it| if keys.contains(&it) { unknown(it) } else { Ok(it) });
     window.input = projected(window.input, outputs.collect::<Result<_>>()?, schema)?;
     Ok(window)
-}
-
-/// `value`, in a form of which DataFusion can prove nothing.
-fn unknown(value: Expr) -> Result<Expr> {
-    Ok(when(always().call(Vec::new()), value).end()?)
 }
 
 /// See `shortcuts`. The rule cannot be taken out of another planner, but above a filter no statistics are exact.

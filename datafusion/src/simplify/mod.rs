@@ -3,6 +3,8 @@
 //! It is told that anything may be NULL. DataFusion takes a scalar subquery over a `NOT NULL` column, or an `IN`
 //! subquery, for never NULL, and would fold tests of them wrongly. Our rules fold such tests from proven facts.
 
+mod lists;
+
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::Field;
@@ -57,7 +59,14 @@ fn simplify_node(node: LogicalPlan, state: &SessionState) -> Result<Transformed<
 
 fn simplify_expr(expr: Expr, inputs: &DFSchema, state: &SessionState) -> Result<Expr> {
     let (mut fields, mut hidden) = (Vec::new(), Vec::new());
-    let masked = expr.transform_up(|part| {
+    let without_lists = expr.transform_down(|part| match lists::connective_of(&part) {
+        Some(connective) => {
+            let list = lists::simplify(part, connective, |operand| simplify_expr(operand, inputs, state))?;
+            mask(list, inputs, &mut fields, &mut hidden)
+        }
+        None => Ok(Transformed::no(part)),
+    })?;
+    let masked = without_lists.data.transform_up(|part| {
         if let Expr::InSubquery(_) | Expr::SetComparison(_) = part {
             // Their operand is hidden along with them, so it is simplified first.
             let restored = unmask(part, &hidden)?;
