@@ -10,8 +10,13 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use crate::failure::warn;
 
 /// Late rows of a stream are left out: the command counts them.
-const SOURCES: [&str; 4] =
-    ["vaterite_jit", "vaterite_metadata", "vaterite_datafusion::job", "vaterite_datafusion::statistics::sample"];
+const SOURCES: [&str; 5] = [
+    "vaterite_jit",
+    "vaterite_datafusion::catalog::csv",
+    "vaterite_metadata",
+    "vaterite_datafusion::job",
+    "vaterite_datafusion::statistics::sample",
+];
 
 pub(crate) fn show() {
     // It fails only if there is a subscriber already.

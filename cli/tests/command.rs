@@ -354,3 +354,18 @@ fn a_memory_limit_ends_a_query_that_cannot_spill() {
     let sql = "SELECT count(*) FROM range(2000000) a JOIN range(2000000) b ON a.value + 1 = b.value * 2";
     assert!(complaint(&["run", "--memory-limit", "1M", sql], 1).contains("memory"));
 }
+
+#[test]
+fn skipping_what_could_be_a_row_of_nulls_is_said() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("t.csv"), "a,b\n1,2\n,\n\n").unwrap();
+    let arguments = ["run", "--data", folder.path().to_str().unwrap(), "--format", "csv", "SELECT count(*) n FROM t"];
+    let skipped = output(&arguments, "");
+    assert_eq!(skipped.stdout, b"n\n1\n");
+    assert!(
+        String::from_utf8(skipped.stderr)
+            .unwrap()
+            .contains("t.csv: rows without any value are skipped, first at line 3")
+    );
+    assert_eq!(printed(&[&arguments[..], &["--csv", "keep_empty_rows=true"]].concat(), ""), "n\n2\n");
+}

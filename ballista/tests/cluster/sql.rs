@@ -45,7 +45,7 @@ const REFUSED: &[(&str, &str)] = &[
     ("SELECT (SELECT id FROM rides)", "more than one row"),
     ("SELECT (SELECT id FROM rides WHERE town = t.id) FROM towns t", "more than one row"),
     ("SELECT 1 / (id - 3) FROM rides", "DivideByZero"),
-    ("SELECT * FROM generate_series(1, 3)", "neither files nor in memory"),
+    ("SELECT * FROM generate_series(1, 3)", "neither tidy files nor in memory"),
     ("WITH RECURSIVE n AS (SELECT 1 i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT * FROM n", "on a cluster"),
     ("SELECT sum(id) FILTER (WHERE id < 3) OVER () FROM rides", "FILTER or IGNORE NULLS on a cluster"),
     ("SELECT lag(town) IGNORE NULLS OVER (ORDER BY id) FROM rides", "FILTER or IGNORE NULLS on a cluster"),

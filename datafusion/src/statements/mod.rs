@@ -162,14 +162,13 @@ impl Interpreter<'_> {
         }
         limits::check_expansion(&mut parsed, &views)?;
         let room = views.values().map(|view| view.room()).max().unwrap_or(Room::for_levels(0));
-        let bound =
-            room.around(self.bind_in_any_case(parsed)).await.map_err(|error| match Error::from(error) {
-                Error::Sql { place, message } => {
-                    let name = missing.iter().find(|name| message.ends_with(&format!(".{name}' not found")));
-                    Error::Sql { place, message: name.map_or(message, |name| self.catalog.not_found(name)) }
-                }
-                other => other,
-            })?;
+        let bound = room.around(self.bind_in_any_case(parsed)).await.map_err(|error| match Error::from(error) {
+            Error::Sql { place, message } => {
+                let name = missing.iter().find(|name| message.ends_with(&format!(".{name}' not found")));
+                Error::Sql { place, message: name.map_or(message, |name| self.catalog.not_found(name)) }
+            }
+            other => other,
+        })?;
         Extent::of([&bound])?;
         Ok(bound)
     }

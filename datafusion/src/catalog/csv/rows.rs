@@ -12,6 +12,8 @@ pub(super) struct Rows {
     keeps_empty_rows: bool,
     skips_totals: bool,
     is_tidy: bool,
+    /// The first row that was skipped though it could be one of NULLs.
+    pub(super) doubtful_line: Option<u64>,
 }
 
 impl Rows {
@@ -19,7 +21,8 @@ impl Rows {
         let records = Records::new(text, layout.delimiter, options);
         let is_tidy = !layout.has_title && !layout.is_padded();
         let skips_totals = options.keep_totals == Some(false);
-        Self { records, layout, width, keeps_empty_rows: options.keep_empty_rows, skips_totals, is_tidy }
+        let keeps_empty_rows = options.keep_empty_rows;
+        Self { records, layout, width, keeps_empty_rows, skips_totals, is_tidy, doubtful_line: None }
     }
 
     /// Whether Arrow's reader would have found the same cells so far.
@@ -39,6 +42,9 @@ impl Rows {
             let is_header = width > 1 && header.as_ref().is_some_and(|names| record.cells().eq(names));
             let is_total = self.skips_totals && record.is_total();
             if record.line < *first_line || (record.is_blank() && !is_kept) || is_header || is_total {
+                if record.line >= *first_line && record.width() == width && record.bytes() == 0 {
+                    self.doubtful_line.get_or_insert(record.line);
+                }
                 self.is_tidy = false;
                 continue;
             }

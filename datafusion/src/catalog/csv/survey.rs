@@ -111,6 +111,13 @@ impl Survey {
                 let advice = "set --csv keep_totals=false to skip it, or --csv keep_totals=true";
                 return Err(fault(format!("line {line}: the last row looks like one of totals; {advice}")));
             }
+            if let Some(line) = rows.doubtful_line {
+                let advice = "set --csv keep_empty_rows=true to read them as rows of NULLs";
+                tracing::warn!(
+                    "{}: rows without any value are skipped, first at line {line}; {advice}",
+                    path.display()
+                );
+            }
             (total, is_tidy) = (total + count as usize, is_tidy && rows.is_tidy());
             files.push((path.clone(), layout));
         }

@@ -28,7 +28,9 @@ pub(super) fn scan(scan: TableScan) -> Result<Arc<LogicalPlan>> {
         return Ok(Arc::new(LogicalPlan::TableScan(scan)));
     }
     let Some(memory) = provider.downcast_ref::<MemTable>() else {
-        return Err(Error::unsupported(format!("reading `{name}` on a cluster, as it is neither files nor in memory")));
+        return Err(Error::unsupported(format!(
+            "reading `{name}` on a cluster, as it is neither tidy files nor in memory"
+        )));
     };
     let mut batches = Vec::new();
     for partition in &memory.batches {
