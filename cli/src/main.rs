@@ -30,6 +30,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// DataFusion recurses over plans and expressions. Pages of a stack that are never touched cost nothing.
 const STACK_BYTES: usize = 256 << 20;
+/// There can be hundreds of workers, and their stacks count against a limit on address space.
+const WORKER_STACK_BYTES: usize = 32 << 20;
 
 fn main() -> ExitCode {
     let command = Arguments::parse().command;
@@ -50,7 +52,8 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build();
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().thread_stack_size(WORKER_STACK_BYTES).enable_all().build();
     let runtime = runtime.map_err(Failure::Start)?;
     let mut out = BufWriter::new(io::stdout().lock());
     let interrupt = interrupt::Interrupt::default();

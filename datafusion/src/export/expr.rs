@@ -185,11 +185,12 @@ pub(super) fn convert(expr: Expr, from: &ArrowType, to: &ArrowType) -> Expr {
     }
 }
 
-/// DataFusion takes a filter apart at its `AND`s, and puts it together as one deep tree. So it sees only the first few.
+/// DataFusion takes a filter apart at its `AND`s, puts it together as one deep tree, and analyzes that in quadratic time.
+/// So it sees only the first few. It does neither within a `NOT`.
 pub(super) fn conjunction(mut operands: Vec<Expr>) -> Option<Expr> {
-    const MOST_SEEN: usize = 64;
+    const MOST_SEEN: usize = 32;
     let rest = balanced(operands.split_off(operands.len().min(MOST_SEEN)), Operator::And);
-    operands.extend(rest.map(|rest| rest.eq(lit(true))));
+    operands.extend(rest.map(|rest| Expr::Not(Expr::Not(rest.into()).into())));
     balanced(operands, Operator::And)
 }
 

@@ -68,6 +68,8 @@ use crate::{Error, Result, types};
 
 /// Column names in DataFusion's plans are for reading, and the id makes them unique.
 const LONGEST_NAME: usize = 32;
+/// DataFusion's time for a union grows with the square of its inputs.
+const WIDEST_UNION: usize = 64;
 
 /// Whether an exported plan counts the rows of its nodes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -296,10 +298,16 @@ impl<'a> Exporter<'a> {
             return self.node(lower::set_operation(self.plan, operation, inputs)?);
         }
         let schema = self.schema(&operation.columns)?;
-        let inputs = (inputs.iter().zip(&operation.input_columns))
+        let mut inputs: Vec<_> = (inputs.iter().zip(&operation.input_columns))
             .map(|(&input, columns)| self.deliver(input, columns, schema.clone()))
             .collect::<Result<_>>()?;
-        Ok(Arc::new(LogicalPlan::Union(logical::Union { inputs, schema })))
+        let united = |inputs| Arc::new(LogicalPlan::Union(logical::Union { inputs, schema: schema.clone() }));
+        while inputs.len() > WIDEST_UNION {
+            let size = inputs.len().div_ceil(inputs.len().div_ceil(WIDEST_UNION));
+            let part = |part: &[Arc<LogicalPlan>]| if let [only] = part { only.clone() } else { united(part.to_vec()) };
+            inputs = inputs.chunks(size).map(part).collect();
+        }
+        Ok(united(inputs))
     }
 
     fn opaque(&mut self, opaque: &Opaque, inputs: &[NodeId]) -> Result<Arc<LogicalPlan>> {

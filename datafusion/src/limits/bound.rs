@@ -36,7 +36,7 @@ impl Extent {
         Limit::PlanNodes.check(self.nodes)?;
         Limit::Joins.check(self.joins)?;
         Limit::PlanDepth.check(depth)?;
-        Limit::Columns.check(plan.schema().fields().len())?;
+        Limit::Columns.check(if let LogicalPlan::Projection(list) = plan { list.expr.len() } else { 0 })?;
         let mut outcome = Ok(());
         plan.apply_expressions(|expr| Ok(go_on(&mut outcome, self.add_expr(expr, depth, 0))))?;
         outcome?;

@@ -36,7 +36,7 @@ pub enum Limit {
     PlanDepth,
     /// Joins, counted as the operators are.
     Joins,
-    /// Columns of one table or intermediate result.
+    /// Columns of one select list. A table may have more.
     Columns,
     /// Columns, constants, operators and calls in all expressions, counted as the operators are.
     Terms,
@@ -52,7 +52,7 @@ impl Limit {
             Self::PlanNodes => 50_000,
             Self::PlanDepth => 5_000,
             Self::Joins => 1_000,
-            Self::Columns => 20_000,
+            Self::Columns => 5_000,
             Self::Terms => 2_000_000,
         }
     }
@@ -73,7 +73,7 @@ impl fmt::Display for Limit {
             Self::PlanNodes => write!(f, "plan nodes, {EACH_USE}"),
             Self::PlanDepth => write!(f, "plan nodes on top of each other"),
             Self::Joins => write!(f, "joins, {EACH_USE}"),
-            Self::Columns => write!(f, "columns in one table or result"),
+            Self::Columns => write!(f, "columns in one select list"),
             Self::Terms => write!(f, "terms in its expressions, {EACH_USE}"),
         }
     }

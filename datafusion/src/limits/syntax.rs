@@ -4,8 +4,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use datafusion::sql::parser::{self, CopyToSource};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, Query, Select, SetExpr, SetOperator, SetQuantifier, TableFactor, Value, VisitMut,
-    VisitorMut,
+    BinaryOperator, Expr, Ident, Insert, Query, Select, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor,
+    Value, VisitMut, VisitorMut,
 };
 use hashbrown::HashMap;
 
@@ -219,6 +219,13 @@ impl VisitorMut for Expander {
         within(Limit::Columns, select.projection.len())?;
         let joins = select.from.iter().map(|it| 1 + it.joins.len()).sum::<usize>().saturating_sub(1);
         self.add(Size { nodes: 1 + joins, joins, depth: 0 })
+    }
+
+    /// An `INSERT` is bound as a select list of all the table's columns.
+    fn pre_visit_statement(&mut self, statement: &mut Statement) -> ControlFlow<Error> {
+        let Statement::Insert(Insert { source: Some(query), .. }) = statement else { return Continue(()) };
+        let SetExpr::Values(values) = &*query.body else { return Continue(()) };
+        within(Limit::Columns, values.rows.first().map_or(0, |row| row.len()))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {

@@ -5,6 +5,7 @@
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
+use vaterite_datafusion::Error;
 use vaterite_tests::Fixture;
 use vaterite_tests::huge::{SHAPES, Shape, TABLE};
 
@@ -32,7 +33,12 @@ fn main() -> ExitCode {
 fn measure(shape: &Shape, size: usize) {
     let (fixture, script) = (Fixture::new(TABLE), (shape.script)(size));
     let start = Instant::now();
-    let result = fixture.execute(&script).remove(0);
+    let result = match fixture.wait(fixture.environment.run_script(&script)) {
+        Err(Error::TooLarge(limit)) if size > shape.usual => {
+            return print!("refused in {:.3} s: over {limit}", start.elapsed().as_secs_f64());
+        }
+        outcome => outcome.expect("the script runs").remove(0),
+    };
     let elapsed = start.elapsed();
     assert_eq!((&result.fallback, vaterite_tests::rows(&result)), (&None, vec![(shape.answer)(size).to_string()]));
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
