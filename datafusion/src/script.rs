@@ -13,7 +13,7 @@ use crate::limits::{self, Room};
 use crate::{Error, Limit, Result};
 
 /// The parser counts a subquery twice, and a few levels around any statement.
-const DEEPEST_RECURSION: usize = 2 * Limit::Nesting.most() + 10;
+const DEEPEST_RECURSION: usize = Limit::ExpressionDepth.most() + Limit::Nesting.most() + 10;
 
 /// A position in a script. Both numbers count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -145,17 +145,21 @@ impl Statement {
     fn check_size(&self) -> Result<()> {
         Limit::Tokens.check(self.token_count())?;
         // At its own limit the parser takes a keyword for a name, and then reports a syntax error.
-        let (mut depth, mut negations) = (0usize, 0);
+        let (mut levels, mut negations, mut previous) = (Vec::new(), 0, &Token::EOF);
         self.tokens().iter().filter(|token| !is_blank(token)).try_for_each(|token| {
             negations = if is_word(token, "NOT") { negations + 1 } else { 0 };
-            match token.token {
-                _ if is_word(token, "CASE") => depth += 1,
-                _ if is_word(token, "END") => depth = depth.saturating_sub(1),
-                Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
-                Token::RParen | Token::RBracket | Token::RBrace => depth = depth.saturating_sub(1),
+            let level = levels.last().copied().unwrap_or(0);
+            match (std::mem::replace(&mut previous, &token.token), &token.token) {
+                // As in `(((a OR b) OR c) OR d)`, which is how query builders write a list.
+                (Token::LParen, Token::LParen) => levels.push(level),
+                (_, Token::LParen | Token::LBracket | Token::LBrace) => levels.push(level + 1),
+                (_, Token::RParen | Token::RBracket | Token::RBrace) => drop(levels.pop()),
+                _ if is_word(token, "CASE") => levels.push(level + 1),
+                _ if is_word(token, "END") => drop(levels.pop()),
                 _ => {}
             }
-            Limit::Nesting.check(depth + negations)
+            Limit::ExpressionDepth.check(levels.len())?;
+            Limit::Nesting.check(level + negations)
         })
     }
 

@@ -51,6 +51,24 @@ pub const SHAPES: &[Shape] = &[
         answer: |_| 10,
     },
     Shape {
+        name: "ORs, each in parentheses",
+        usual: 2_000,
+        script: |n| {
+            format!(
+                "SELECT count(*) FROM t WHERE {}a = 0 {}",
+                "(".repeat(n),
+                list(n, " ", |i| format!("OR a = {})", 2 * i))
+            )
+        },
+        answer: |_| 10,
+    },
+    Shape {
+        name: "nested COALESCEs",
+        usual: 30,
+        script: |n| format!("SELECT max({}) FROM t", wrapped(n, "coalesce(", "nullif(a, 19)", ", b + 20)")),
+        answer: |_| 25,
+    },
+    Shape {
         name: "ORs of ANDs",
         usual: 2_000,
         script: |n| {

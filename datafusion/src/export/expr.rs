@@ -79,8 +79,10 @@ impl Exporter<'_> {
                 let common = self.common_type(all.iter().copied())?;
                 // DataFusion takes a list for constant if it yields scalars on no rows, as a `CASE` may.
                 let varies = candidates.iter().any(|&it| !self.plan.expr(it).columns().is_empty());
-                let candidates: Vec<_> =
+                let mut candidates: Vec<_> =
                     candidates.iter().map(|&it| self.expr_as(it, &common)).collect::<Result<_>>()?;
+                // Unlike `=`, a list compares the bits of floats.
+                candidates.extend(candidates.iter().find_map(other_zero));
                 let value = self.expr_as(*operand, &common)?;
                 match varies && !self.plan.expr(*operand).is_volatile() {
                     true => balanced(candidates.into_iter().map(|it| value.clone().eq(it)).collect(), Operator::Or)
@@ -173,6 +175,15 @@ impl Exporter<'_> {
 fn operator<T: Copy + PartialEq + std::fmt::Debug>(table: &[(Operator, T)], op: T) -> Result<Operator> {
     let found = table.iter().find(|(_, known)| *known == op).map(|&(operator, _)| operator);
     found.ok_or_else(|| Error::unsupported(format!("the operator {op:?}")))
+}
+
+fn other_zero(candidate: &Expr) -> Option<Expr> {
+    use datafusion::common::ScalarValue::{Float32, Float64};
+    match candidate {
+        Expr::Literal(Float64(Some(zero)), _) if *zero == 0.0 => Some(lit(-zero)),
+        Expr::Literal(Float32(Some(zero)), _) if *zero == 0.0 => Some(lit(-zero)),
+        _ => None,
+    }
 }
 
 /// `expr`, whose type is `from`, as a value of type `to`.

@@ -12,9 +12,6 @@ use hashbrown::HashMap;
 use super::{Extent, Limit};
 use crate::{Error, Result};
 
-/// Shorter lists stay as they are written.
-const LONGEST_CHAIN: usize = 32;
-
 fn visit(parsed: &mut parser::Statement, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
     let outcome = match parsed {
         parser::Statement::Statement(inner) => inner.visit(visitor),
@@ -76,6 +73,8 @@ impl VisitorMut for Flattener {
 /// An operator for which the grouping of operands makes no difference.
 trait Associative {
     type Tree;
+    /// Shorter lists stay as they are written.
+    const SHORTEST_BALANCED: usize;
 
     fn operands<'a>(&self, tree: &'a mut Self::Tree) -> Option<[&'a mut Self::Tree; 2]>;
     fn join(&self, left: Self::Tree, right: Self::Tree) -> Self::Tree;
@@ -87,8 +86,12 @@ struct Connective(BinaryOperator);
 
 impl Associative for Connective {
     type Tree = Expr;
+    const SHORTEST_BALANCED: usize = 32;
 
-    fn operands<'a>(&self, tree: &'a mut Expr) -> Option<[&'a mut Expr; 2]> {
+    fn operands<'a>(&self, mut tree: &'a mut Expr) -> Option<[&'a mut Expr; 2]> {
+        while let Expr::Nested(inner) = tree {
+            tree = inner;
+        }
         match tree {
             Expr::BinaryOp { left, op, right } if *op == self.0 => Some([left, right]),
             _ => None,
@@ -108,6 +111,8 @@ struct UnionAll;
 
 impl Associative for UnionAll {
     type Tree = SetExpr;
+    /// Grouping does matter to a column of whole numbers, fractions and text: it decides between `1` and `1.0`.
+    const SHORTEST_BALANCED: usize = 1_000;
 
     fn operands<'a>(&self, tree: &'a mut SetExpr) -> Option<[&'a mut SetExpr; 2]> {
         match tree {
@@ -129,7 +134,8 @@ impl Associative for UnionAll {
 }
 
 fn rebalance<A: Associative>(tree: &mut A::Tree, operator: &A) {
-    if (0..LONGEST_CHAIN).try_fold(&mut *tree, |tree, _| operator.operands(tree).map(|[left, _]| left)).is_none() {
+    if (0..A::SHORTEST_BALANCED).try_fold(&mut *tree, |tree, _| operator.operands(tree).map(|[left, _]| left)).is_none()
+    {
         return;
     }
     let take = |place: &mut A::Tree| std::mem::replace(place, A::filler());

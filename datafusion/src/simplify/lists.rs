@@ -1,6 +1,7 @@
 //! Long lists of `AND`s or `OR`s. The simplifier compares each operand with all others, so it gets them one at a time.
 
 use datafusion::common::Result;
+use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::utils::split_binary_owned;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
 use indexmap::IndexMap;
@@ -42,6 +43,21 @@ pub(super) fn simplify(list: Expr, connective: Operator, simplify: impl Fn(Expr)
         _ => column.in_list(values, is_negated),
     });
     Ok(balanced(tests.chain(others).collect(), connective).expect("a list has operands"))
+}
+
+/// The simplifier copies each argument but the last, and so would double a nested call at each level.
+pub(super) fn with_flat_coalesce(mut expr: Expr) -> Result<Transformed<Expr>> {
+    if let Expr::ScalarFunction(call) = &mut expr
+        && call.name() == "coalesce"
+    {
+        let parts = |argument| match argument {
+            Expr::ScalarFunction(inner) if inner.name() == "coalesce" => inner.args,
+            other => vec![other],
+        };
+        call.args = std::mem::take(&mut call.args).into_iter().flat_map(parts).collect();
+        return Ok(Transformed::yes(expr));
+    }
+    Ok(Transformed::no(expr))
 }
 
 /// A column compared with a constant that is not NULL.

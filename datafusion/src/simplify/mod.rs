@@ -59,12 +59,14 @@ fn simplify_node(node: LogicalPlan, state: &SessionState) -> Result<Transformed<
 
 fn simplify_expr(expr: Expr, inputs: &DFSchema, state: &SessionState) -> Result<Expr> {
     let (mut fields, mut hidden) = (Vec::new(), Vec::new());
-    let without_lists = expr.transform_down(|part| match lists::connective_of(&part) {
-        Some(connective) => {
-            let list = lists::simplify(part, connective, |operand| simplify_expr(operand, inputs, state))?;
-            mask(list, inputs, &mut fields, &mut hidden)
+    let without_lists = expr.transform_up(lists::with_flat_coalesce)?.data.transform_down(|part| {
+        match lists::connective_of(&part) {
+            Some(connective) => {
+                let list = lists::simplify(part, connective, |operand| simplify_expr(operand, inputs, state))?;
+                mask(list, inputs, &mut fields, &mut hidden)
+            }
+            None => Ok(Transformed::no(part)),
         }
-        None => Ok(Transformed::no(part)),
     })?;
     let masked = without_lists.data.transform_up(|part| {
         if let Expr::InSubquery(_) | Expr::SetComparison(_) = part {

@@ -19,7 +19,10 @@ fn bad_sql() {
     check(&db, "SELECT 1;\nSELEC 2", (2, 1), "syntax error: Expected: an SQL statement, found: SELEC");
     check(&db, "SELECT 1;\nSELECT 'open", (2, 8), "Unterminated string literal");
     let nested = format!("SELECT {}1{}", "(".repeat(5000), ")".repeat(5000));
-    assert_eq!(db.error(&nested).to_string(), "the statement is past the limit of 500 levels of nesting");
+    assert_eq!(
+        db.error(&nested).to_string(),
+        "the statement is past the limit of 2500 levels of nesting in one expression"
+    );
 }
 
 #[test]

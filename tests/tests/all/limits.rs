@@ -42,8 +42,9 @@ fn past_a_limit_the_error_names_it() {
     on_a_small_stack(|fixture| {
         let many = |count, item: &str| item.repeat(count);
         let cases = [
-            (format!("SELECT {}1{}", many(50_000, "("), many(50_000, ")")), Limit::Nesting),
-            (format!("SELECT * FROM {}t{}", many(50_000, "("), many(50_000, ")")), Limit::Nesting),
+            (format!("SELECT {}1{}", many(50_000, "("), many(50_000, ")")), Limit::ExpressionDepth),
+            (format!("SELECT * FROM {}t{}", many(50_000, "(SELECT * FROM "), many(50_000, ")")), Limit::Nesting),
+            (format!("SELECT {}a{} FROM t", many(30, "coalesce(1 + "), many(30, ", 0)")), Limit::NestedCoalesce),
             (format!("SELECT {}true", many(50_000, "NOT ")), Limit::Nesting),
             (format!("SELECT {}1{}", many(5_000, "CASE WHEN true THEN "), many(5_000, " END")), Limit::Nesting),
             (format!("SELECT 1{}", many(200_000, "+1")), Limit::ExpressionDepth),
@@ -95,8 +96,15 @@ fn long_lists_keep_their_meaning() {
     let filtered = format!("SELECT a FROM n WHERE {} ORDER BY a", list("AND", "+ 100 >=", "a * 2 > 0"));
     assert_eq!(fixture.rows(fixture.prepare(&filtered)), ["1", "50"]);
 
-    let branches = format!("SELECT 1 AS x, 2 AS y{} UNION ALL SELECT NULL, 0.5", " UNION ALL SELECT 0, 0".repeat(100));
-    assert_eq!(fixture.rows(fixture.prepare(&format!("SELECT count(x), sum(y) FROM ({branches})"))), ["101 2.5"]);
+    let zeros = "SELECT count(*) FROM (VALUES (0.0), (-0.0), (0.5)) AS n (a) WHERE ";
+    for (condition, count) in [(list("AND", "<>", "a <> 0"), "1"), ("a IN (0, 1, 2, 3, 4)".to_owned(), "2")] {
+        assert_eq!(fixture.rows(fixture.prepare(&format!("{zeros}{condition}"))), [count]);
+    }
+    let mixed = format!("SELECT 'a' AS x{}", " UNION ALL SELECT 1 UNION ALL SELECT 2.5".repeat(30));
+    assert_eq!(fixture.rows(fixture.prepare(&format!("SELECT count(DISTINCT x) FROM ({mixed})"))), ["3"]);
+
+    let branches = format!("SELECT 1 AS x, 2 AS y{} UNION ALL SELECT NULL, 0.5", " UNION ALL SELECT 0, 0".repeat(1100));
+    assert_eq!(fixture.rows(fixture.prepare(&format!("SELECT count(x), sum(y) FROM ({branches})"))), ["1101 2.5"]);
 }
 
 #[test]

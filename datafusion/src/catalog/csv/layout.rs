@@ -80,6 +80,13 @@ impl Sample {
         Self { delimiter, rows, width }
     }
 
+    /// Notes such as `Account:;DE12;` fill more cells than a title, but fewer than the header below the gap.
+    fn is_below_notes(&self, at: usize) -> bool {
+        let (above, row) = (&self.rows[..at], &self.rows[at]);
+        let has_gap = above.last().is_some_and(|note| row.line > note.line + 1);
+        has_gap && above.iter().all(|note| note.extent() < row.extent())
+    }
+
     /// The row of the header: the first, unless that looks like a title and a later one like a header.
     fn header(&self) -> usize {
         let extent = self.rows.iter().filter(|row| row.fits(self.width)).map(Row::extent).max().unwrap_or(0);
@@ -87,14 +94,18 @@ impl Sample {
             let is_sparse = row.extent() < extent && row.filled().count() * 2 <= extent;
             is_sparse || row.cells.len() < extent || row.extent() > self.width
         };
-        let Some(at @ 1..=MOST_TITLE_ROWS) = self.rows.iter().position(|row| !is_title(row)) else { return 0 };
+        let below_notes = (1..self.rows.len().min(MOST_TITLE_ROWS)).find(|&at| self.is_below_notes(at));
+        let candidate = below_notes.filter(|&at| !is_title(&self.rows[at]));
+        let candidate = candidate.or_else(|| self.rows.iter().position(|row| !is_title(row)));
+        let Some(at @ 1..=MOST_TITLE_ROWS) = candidate else { return 0 };
         let (titles, header, below) = (&self.rows[..at], &self.rows[at], &self.rows[at + 1..]);
         let holds_values = |column: usize| {
             let cells = below.iter().filter_map(|row| row.cells.get(column)).filter(|cell| !cell.is_empty());
             !header.cells[column].is_empty() && cells.clone().filter(|cell| is_value(cell)).count() * 2 > cells.count()
         };
         // Without values below it, only a title that cannot be the header of a single column will do.
-        let is_set_apart = header.line > titles[at - 1].line + 1 || self.delimiter == b',' || self.width > 2;
+        let is_phrase = self.width > 2 && titles[0].filled().any(|cell| cell.contains(' '));
+        let is_set_apart = header.line > titles[at - 1].line + 1 || is_phrase;
         let is_plain_title = is_set_apart && titles.iter().all(|row| row.filled().count() == 1);
         let is_header = !header.filled().any(is_value) && (is_plain_title || (0..header.cells.len()).any(holds_values));
         if is_header { at } else { 0 }
@@ -160,7 +171,9 @@ impl Layout {
                 let header = sample.rows.iter().take(depth + 1).position(|row| row.names(declared));
                 // Below a row of the table, it is a value.
                 let is_row = |row: &Row| row.fits(declared.len()) && (declared.len() == 1 || row.filled().count() > 1);
-                if let Some(at) = header.filter(|&at| !sample.rows[..at].iter().any(is_row)) {
+                if let Some(at) =
+                    header.filter(|&at| sample.is_below_notes(at) || !sample.rows[..at].iter().any(is_row))
+                {
                     return Ok(Self::at(sample, at, true, skip));
                 }
             }

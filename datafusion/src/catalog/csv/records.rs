@@ -19,6 +19,9 @@ pub(super) enum Patience {
 pub(super) struct Records {
     text: Text,
     parser: csv_core::Reader,
+    delimiter: u8,
+    /// Whether the options leave open how quotes are escaped.
+    minds_escapes: bool,
     bytes: Vec<u8>,
     ends: Vec<usize>,
     /// How much of those two a row that is not complete has filled.
@@ -64,12 +67,31 @@ impl<'a> Record<'a> {
     }
 }
 
+/// Whether a `\"` in the middle of a cell was taken for the end of its quotes.
+fn has_lost_a_quote(raw: &[u8], parsed: &[u8], delimiter: u8) -> bool {
+    let is_escape = |bytes: &&[u8]| bytes.starts_with(b"\\\"") && ![delimiter, b'"', b'\r', b'\n'].contains(&bytes[2]);
+    parsed.contains(&b'\\')
+        && raw.windows(3).find(is_escape).is_some_and(|it| !parsed.windows(3).any(|kept| kept == it))
+}
+
 impl Records {
     pub(super) fn new(text: Text, delimiter: u8, options: &CsvOptions) -> Self {
         let mut parser = csv_core::ReaderBuilder::new();
         parser.delimiter(delimiter).quote(options.quote.unwrap_or(b'"')).escape(options.escape);
         let (parser, bytes, ends) = (parser.build(), vec![0; 1024], vec![0; 64]);
-        Self { text, parser, bytes, ends, partial: None, row_line: 1, line: 1, is_after_return: false }
+        let minds_escapes = options.escape.is_none() && options.quote.is_none();
+        Self {
+            text,
+            parser,
+            delimiter,
+            minds_escapes,
+            bytes,
+            ends,
+            partial: None,
+            row_line: 1,
+            line: 1,
+            is_after_return: false,
+        }
     }
 
     pub(super) fn is_plain(&self) -> bool {
@@ -99,6 +121,11 @@ impl Records {
             let (outcome, read, written, ended) =
                 self.parser.read_record(input, &mut self.bytes[bytes..], &mut self.ends[cells..]);
             let (bytes, cells, ends_in_return) = (bytes + written, cells + ended, input[..read].ends_with(b"\r"));
+            if has_lost_a_quote(&input[..read], &self.bytes[bytes - written..bytes], self.delimiter)
+                && self.minds_escapes
+            {
+                return Err(format!("line {}: a quote is escaped as \\\"; set --csv escape=\\", self.row_line));
+            }
             self.text.consume(if is_at_end { 0 } else { read });
             self.line += self.parser.line() - before;
             self.partial = Some((bytes, cells));

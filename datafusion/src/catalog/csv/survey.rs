@@ -10,7 +10,7 @@ use hashbrown::HashSet;
 
 use super::CsvOptions;
 use super::convert::{is_text, unpadded};
-use super::evidence::Evidence;
+use super::evidence::{Evidence, is_value};
 use super::layout::Layout;
 use super::records::Patience;
 use super::rows::Rows;
@@ -82,6 +82,14 @@ impl Survey {
             let layout = Layout::of(&mut text, &options, declared_names.as_deref(), Patience::Wait).map_err(fault)?;
             if declared.is_none() && layout.width > 0 {
                 let own = column_names(&layout);
+                if options.header.is_none() && own.iter().all(|name| is_value(name)) {
+                    let advice = "set --csv header=false if it is a row, or else --csv header=true";
+                    tracing::warn!(
+                        "{}: line {} has only values, and is taken for the header; {advice}",
+                        path.display(),
+                        layout.first_line
+                    );
+                }
                 if *names.get_or_insert_with(|| own.clone()) != own {
                     return Err(fault("its header differs from that of the files beside it".to_owned()));
                 }

@@ -37,6 +37,7 @@ fn variants() -> Vec<Vec<u8>> {
         CLEAN.replace(",,", ",N/A,"),
         format!("Prices of 2024\n\n{CLEAN}"),
         format!("Prices,,,\n,,,\n{CLEAN}"),
+        format!("Account:,DE12,since,\nBalance:,100 EUR,,\n\n{CLEAN}"),
         format!("sep=|\n{}", CLEAN.replace(',', "|")),
         " id;town ;price;day\n1;Zürich;1.234,5;31.01.2024\n2;Köln;NULL;01.02.2024".to_owned(),
         "id,town,price,day\n1,Zürich,\"1,234.5\",1/31/2024\n2,Köln,\\N,2/1/2024\n".to_owned(),
@@ -98,6 +99,19 @@ fn text_that_looks_like_something_else_stays_text() {
     );
     assert_eq!(read("name\nSmith; John\nDoe; Jane\n", &[]), ["Smith; John", "Doe; Jane"]);
     assert_eq!(read("id,tags\n1,a|b\n2,c|d\n", &[]), ["1 a|b", "2 c|d"]);
+}
+
+#[test]
+fn what_would_lose_a_header_or_a_quote_is_refused() {
+    let escaped = "a,b\n1,\"say \\\"hi\\\"\"\n";
+    for (text, advice) in
+        [("name\nSmith, John\nDoe, Jane\nLee, Al\n", "skip="), (escaped, "line 2: a quote is escaped")]
+    {
+        let error = Folder::of(&[("t.csv", text.as_bytes())]).open().error("SELECT * FROM t").to_string();
+        assert!(error.contains(advice), "{error}");
+    }
+    assert_eq!(read(escaped, &["escape=\\"]), ["1 say \"hi\""]);
+    assert_eq!(read("a,b\n\"C:\\\",x\\\"y\n", &[]), ["C:\\ x\\\"y"]);
 }
 
 #[test]
