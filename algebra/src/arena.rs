@@ -1,17 +1,17 @@
 //! Append-only storage in which equal items are stored once.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use hashbrown::HashTable;
+use once_cell::race::OnceBox;
 use parking_lot::Mutex;
 
 /// So many items, which is all of them for most plans, are found without locating a bucket.
-const HEAD: usize = 1024;
+const HEAD: usize = 2048;
 
 /// Reading takes no lock, and references stay valid while items are added.
 pub(crate) struct Arena<T> {
-    head: Box<[OnceLock<Box<T>>; HEAD]>,
+    head: Box<[OnceBox<T>; HEAD]>,
     tail: boxcar::Vec<T>,
     /// Every index below this is filled.
     len: AtomicUsize,
@@ -21,20 +21,21 @@ pub(crate) struct Arena<T> {
 
 impl<T> Default for Arena<T> {
     fn default() -> Self {
-        let head = Box::new([const { OnceLock::new() }; HEAD]);
+        let head = Box::new([const { OnceBox::new() }; HEAD]);
         Self { head, tail: boxcar::Vec::new(), len: AtomicUsize::new(0), index: Mutex::default() }
     }
 }
 
 impl<T> Arena<T> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, index: usize) -> Option<&T> {
         match self.head.get(index) {
-            Some(cell) => cell.get().map(|item| &**item),
+            Some(cell) => cell.get(),
             None => self.get_from_tail(index),
         }
     }
 
+    #[cold]
     #[inline(never)]
     fn get_from_tail(&self, index: usize) -> Option<&T> {
         self.tail.get(index - HEAD)
@@ -55,7 +56,7 @@ impl<T> Arena<T> {
         let index = self.len();
         let item = make(index as u32);
         match self.head.get(index) {
-            Some(cell) => _ = cell.get_or_init(|| Box::new(item)),
+            Some(cell) => _ = cell.set(Box::new(item)),
             None => _ = self.tail.push(item),
         }
         self.len.store(index + 1, Ordering::Release);

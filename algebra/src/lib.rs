@@ -29,6 +29,7 @@ mod expr;
 mod handle;
 mod ids;
 mod interval;
+mod lineage;
 mod node;
 mod operator;
 mod operators;
@@ -53,6 +54,7 @@ pub use expr::{
 pub use handle::Handle;
 pub use ids::{ColumnId, ExprId, NodeId};
 pub use interval::Interval;
+pub use lineage::type_bits;
 pub use node::Node;
 pub use operator::{AnyNode, Operator};
 pub use operators::*;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::lineage::Lineage;
 use crate::operator::ErasedOperator;
 use crate::{ClassId, ColumnId, ColumnSet, ExprId, NodeId, Operator, Plan};
 
@@ -14,6 +15,7 @@ pub struct Node {
     pub(crate) class: ClassId,
     pub(crate) operator: Arc<dyn ErasedOperator>,
     pub(crate) operator_hash: u64,
+    pub(crate) lineage: Lineage,
     pub(crate) inputs: SmallVec<[NodeId; 4]>,
     pub(crate) columns: Vec<ColumnId>,
     pub(crate) column_set: ColumnSet,
@@ -32,6 +34,9 @@ impl Node {
     /// Its operator as a `C`, if that is its class or an ancestor.
     #[inline]
     pub fn operator<C: Operator>(&self) -> Option<&C> {
+        if !self.lineage.may_include::<C>() {
+            return None;
+        }
         let mut operator = &*self.operator;
         loop {
             if let Some(found) = (operator as &dyn Any).downcast_ref() {
@@ -44,7 +49,7 @@ impl Node {
     /// Its operator as a `C`, if that is its very class. Whatever rebuilds a `C` would lose a sub-class.
     #[inline]
     pub fn exact_operator<C: Operator>(&self) -> Option<&C> {
-        (&*self.operator as &dyn Any).downcast_ref()
+        self.lineage.may_include::<C>().then(|| (&*self.operator as &dyn Any).downcast_ref())?
     }
 
     /// Its inputs. A [`Group`](crate::Group) has members instead.

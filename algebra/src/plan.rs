@@ -186,13 +186,26 @@ impl Plan {
         let outer_columns = ColumnSet::from(&free[..]);
         let (inputs, height) =
             (SmallVec::from_slice(inputs), below.iter().map(|input| input.height + 1).max().unwrap_or(0));
-        Ok(Node { class, operator, operator_hash, inputs, columns, column_set, outer_columns, volatile, height })
+        let lineage = operator.erased_lineage();
+        Ok(Node {
+            class,
+            operator,
+            operator_hash,
+            lineage,
+            inputs,
+            columns,
+            column_set,
+            outer_columns,
+            volatile,
+            height,
+        })
     }
 
     /// Adds a node without inputs that stands for `model`, and is never interned.
     pub(crate) fn add_stand_in<C: Operator>(&self, operator: C, model: &Node) -> NodeId {
         NodeId::new(self.nodes.push(|_| Node {
             class: ClassId::of::<C>(),
+            lineage: operator.erased_lineage(),
             operator: Arc::new(operator),
             operator_hash: 0,
             inputs: SmallVec::new(),

@@ -57,7 +57,7 @@ impl<'a> SampledColumn<'a> {
 }
 
 /// A set of row numbers, as a bitmap.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct RowSet(Vec<u64>);
 
 impl RowSet {
@@ -95,6 +95,26 @@ impl RowSet {
                 Some(first + bit)
             })
         })
+    }
+
+    /// The lowest `count` members, in ascending order.
+    pub fn first(&self, count: usize) -> Vec<u32> {
+        let mut members = Vec::with_capacity(count.min(self.0.len() * 64) + 64);
+        for (first, mut rest) in (0u32..).step_by(64).zip(self.0.iter().copied()) {
+            if members.len() >= count {
+                break;
+            } else if rest == u64::MAX {
+                members.extend(first..first + 64);
+                continue;
+            }
+            members.extend((0..rest.count_ones()).map(|_| {
+                let bit = rest.trailing_zeros();
+                rest &= rest - 1;
+                first + bit
+            }));
+        }
+        members.truncate(count);
+        members
     }
 
     /// The members that `keep` accepts. It sees them in ascending order.

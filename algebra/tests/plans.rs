@@ -5,7 +5,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use vaterite_algebra::{
     Builder, ClassId, ColumnId, ColumnSet, Comparison, DataType, Error, ExprId, ExprKind, Filter, Function, HashJoin,
-    Join, JoinKind, NodeId, Nullability, Operator, Plan, Quantifier, SetKind, SortKey, Table, Test, Value, Volatility,
+    Join, JoinKind, NodeId, Nullability, Operator, Plan, Quantifier, RowSet, SetKind, SortKey, Table, Test, Value,
+    Volatility,
 };
 
 fn scan(plan: &Plan) -> Builder<'_> {
@@ -200,4 +201,13 @@ fn a_conjunction_rejects_nulls_in_each_operand_and_a_disjunction_only_in_all() {
     assert_eq!(rejected(plan.and([ab, ac])), [a, b, c].into());
     assert_eq!(rejected(plan.or([ab, ac])), a.into());
     assert_eq!(rejected(plan.is(Test::NotFalse, ab)), ColumnSet::new());
+}
+
+#[test]
+fn the_first_members_of_a_row_set_are_those_that_it_lists_first() {
+    let rows = RowSet::from_words(vec![0b1010, u64::MAX, 0, 1 << 63]);
+    assert_eq!(rows.first(3), [1, 3, 64]);
+    for count in [0, 2, 66, 67, usize::MAX] {
+        assert_eq!(rows.first(count), rows.iter().take(count).collect::<Vec<_>>());
+    }
 }

@@ -108,6 +108,19 @@ where
     deliver(machine, unsafe { guarded(machine, |context| function(context, Question { node, argument }, step)) })
 }
 
+/// A thunk that answers with the word at `data`. It never declines, so it can end a list of calls.
+pub(crate) unsafe extern "C" fn constant_thunk<R: Runtime>(
+    machine: &Machine<R>,
+    _node: u32,
+    _argument: u32,
+    _step: u32,
+    data: *const (),
+) -> u32 {
+    // SAFETY: generated code passes the address of a word that its `Code` keeps alive.
+    let word = unsafe { *data.cast::<Word>() };
+    deliver(machine, Some(word).filter(|word| !word.is_declined()))
+}
+
 /// What `slot_thunk` returns if the runtime panicked or named a slot that does not exist.
 pub(crate) const NO_SLOT: u32 = u32::MAX;
 

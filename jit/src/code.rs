@@ -12,6 +12,7 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{FuncId, Module, ModuleError, default_libcall_names};
 use once_cell::sync::OnceCell;
 
+use crate::codegen::CallLists;
 use crate::machine::Entry;
 use crate::{Error, Lane, Program, Runtime, codegen};
 
@@ -22,6 +23,7 @@ pub struct Code<R: Runtime> {
     pub(crate) lanes_needed: usize,
     /// One for each class. They own the callbacks whose addresses are in the code.
     programs: Vec<Arc<Program<R>>>,
+    _lists: CallLists,
     _memory: Memory,
 }
 
@@ -126,6 +128,7 @@ struct Draft {
     memory: Memory,
     function: FuncId,
     context: Context,
+    lists: CallLists,
     lanes_needed: usize,
 }
 
@@ -133,8 +136,9 @@ impl Draft {
     fn new<R: Runtime>(lane: Lane, programs: &[Arc<Program<R>>]) -> Result<Self, Error> {
         let (mut memory, function, mut context) = Memory::declare(codegen::entry_signature)?;
         let itself = memory.0.declare_func_in_func(function, &mut context.func);
-        let lanes_needed = codegen::emit(&mut context.func, memory.target_config(), itself, lane, programs)?;
-        Ok(Self { memory, function, context, lanes_needed })
+        let lists = CallLists::of(lane, programs);
+        let lanes_needed = codegen::emit(&mut context.func, memory.target_config(), itself, lane, programs, &lists)?;
+        Ok(Self { memory, function, context, lists, lanes_needed })
     }
 }
 
@@ -143,11 +147,11 @@ impl<R: Runtime> Code<R> {
     ///
     /// Classes that share a program, by pointer, share its code.
     pub fn compile(lane: Lane, programs: Vec<Arc<Program<R>>>) -> Result<Self, Error> {
-        let Draft { mut memory, function, mut context, lanes_needed } = Draft::new(lane, &programs)?;
+        let Draft { mut memory, function, mut context, lists, lanes_needed } = Draft::new(lane, &programs)?;
         let address = memory.define(function, &mut context)?;
         // SAFETY: the function was compiled with `entry_signature`, which is `Entry` in the host's C convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry<R>>(address) };
-        Ok(Self { lane, entry, lanes_needed, programs, _memory: memory })
+        Ok(Self { lane, entry, lanes_needed, programs, _lists: lists, _memory: memory })
     }
 
     /// Whether it was compiled with a program for `class`.

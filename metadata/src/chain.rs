@@ -2,7 +2,6 @@
 
 use std::any::TypeId;
 use std::fmt;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use hashbrown::HashMap;
@@ -14,6 +13,7 @@ use vaterite_jit::{LaneId, Step};
 use crate::dispatcher::{Dispatcher, Link};
 use crate::erased::ErasedKind;
 use crate::formula::BoundFormula;
+use crate::lanes::{BUCKETS, bucket, fixed_kinds};
 use crate::provider::Action;
 use crate::{Host, Kind, MaxRows, MinRows, Provider, Range};
 
@@ -37,34 +37,6 @@ pub(crate) struct Chain<H: Host> {
     pub(crate) no_code: OnceCell<vaterite_jit::Error>,
     /// Longer chains, by the name of the provider that they add.
     completed: Mutex<HashMap<String, Providers<H>>>,
-}
-
-pub(crate) const BUCKETS: usize = 256;
-
-/// A constant for each type, once optimized.
-#[inline(always)]
-pub(crate) fn bucket(type_id: TypeId) -> usize {
-    struct Bits(u64);
-
-    impl Hasher for Bits {
-        #[inline(always)]
-        fn write_u64(&mut self, bits: u64) {
-            self.0 ^= bits;
-        }
-
-        fn write(&mut self, bytes: &[u8]) {
-            self.0 = bytes.iter().fold(self.0, |bits, &byte| bits.rotate_left(5) ^ u64::from(byte));
-        }
-
-        #[inline(always)]
-        fn finish(&self) -> u64 {
-            self.0
-        }
-    }
-
-    let mut bits = Bits(0);
-    type_id.hash(&mut bits);
-    bits.finish() as usize % BUCKETS
 }
 
 impl<H: Host> Providers<H> {
@@ -113,7 +85,8 @@ impl<H: Host> Providers<H> {
 
     fn link(providers: Vec<Arc<Provider<H>>>) -> Self {
         let mut kinds = Kinds::default();
-        let mut links: Vec<Vec<Link<H>>> = Vec::new();
+        fixed_kinds().into_iter().for_each(|kind| _ = kinds.lane(kind));
+        let mut links: Vec<Vec<Link<H>>> = kinds.all.iter().map(|_| Vec::new()).collect();
         // The last provider's kinds come first, so that adding a provider ahead moves no lane.
         for (rank, provider) in providers.iter().enumerate().rev() {
             for entry in &provider.entries {
@@ -182,6 +155,7 @@ impl<H: Host> Chain<H> {
         self.providers[rank].name()
     }
 
+    #[inline(never)]
     pub(crate) fn lane(&self, kind: TypeId) -> Option<LaneId> {
         self.lanes.get(&kind).copied()
     }

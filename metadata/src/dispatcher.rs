@@ -56,12 +56,16 @@ impl<H: Host> Dispatcher<H> {
         Self {
             lane: Lane::new(id, kind.keying, kind.unknown, kind.range.ceiling()),
             kind,
-            has_one_provider: links.windows(2).all(|pair| pair[0].rank == pair[1].rank),
+            has_one_provider: !links.is_empty() && links.windows(2).all(|pair| pair[0].rank == pair[1].rank),
             links,
             programs: boxcar::Vec::new(),
             code: ArcSwapOption::empty(),
             shared_programs: Mutex::default(),
         }
+    }
+
+    pub(crate) fn has_no_handler(&self) -> bool {
+        self.links.is_empty()
     }
 
     /// The program of a class, if it has been resolved.

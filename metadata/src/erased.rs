@@ -1,7 +1,7 @@
 //! Kinds, values and arguments without their types, as dispatchers see them.
 //!
-//! Estimates, bounds and booleans travel as numbers. Ids do as arguments. Anything else stays in a
-//! [`Store`] and travels as its position there. The tests of types below cost nothing once optimized.
+//! Estimates, bounds and booleans travel as numbers. Ids do as arguments. Anything else stays in
+//! [`Stores`] and travels as its position there. The tests of types below cost nothing once optimized.
 
 use std::any::{Any, TypeId};
 use std::cell::{OnceCell, RefCell};
@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use vaterite_algebra::{ColumnId, ColumnSet, ExprId};
-use vaterite_jit::{Keying, Word};
+use vaterite_jit::{Keying, LaneId, Word};
 
 use crate::{AtLeast, Bound, Estimate, Kind, Nature, Range};
 
@@ -23,7 +23,7 @@ pub(crate) struct ErasedKind {
     pub(crate) keying: Keying,
     pub(crate) unknown: Word,
     pub(crate) in_cycle: Word,
-    pub(crate) merge: fn(&Store, Word, Word) -> Word,
+    pub(crate) merge: fn(Values<'_>, Word, Word) -> Word,
 }
 
 /// Handles for the two values that a kind declares, which need no storage.
@@ -79,7 +79,7 @@ pub(crate) fn as_number<K: Kind>(value: &K::Value) -> Option<Word> {
 }
 
 #[inline(always)]
-pub(crate) fn from_number<V: Clone + 'static>(word: Word) -> Option<V> {
+fn from_number<V: Clone + 'static>(word: Word) -> Option<V> {
     if is::<V, Estimate>() {
         cast(Estimate::from_raw(word.value, word.tag))
     } else if is::<V, Bound>() {
@@ -116,10 +116,18 @@ fn from_handle<A: Clone + 'static>(handle: u32) -> Option<A> {
     cast(()).or_else(|| cast(ColumnId::new(handle))).or_else(|| cast(ExprId::new(handle)))
 }
 
-/// The values and arguments of one kind within one query.
-#[derive(Default)]
-pub(crate) struct Store {
-    typed: OnceCell<Box<dyn Clear>>,
+/// The values and arguments within one query.
+pub(crate) struct Stores {
+    by_lane: Box<[OnceCell<Box<dyn Clear>>]>,
+    /// The lanes that have a store.
+    in_use: RefCell<Vec<LaneId>>,
+}
+
+/// Those of one kind. Its store is not looked up for what travels as a number.
+#[derive(Clone, Copy)]
+pub(crate) struct Values<'a> {
+    stores: &'a Stores,
+    lane: LaneId,
 }
 
 trait Clear: Any + Send {
@@ -141,10 +149,29 @@ impl<K: Kind> Clear for TypedStore<K> {
     }
 }
 
-impl Store {
+impl Stores {
+    pub(crate) fn new(lanes: usize) -> Self {
+        Self { by_lane: std::iter::repeat_with(OnceCell::new).take(lanes).collect(), in_use: RefCell::default() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(&self, lane: LaneId) -> Values<'_> {
+        Values { stores: self, lane }
+    }
+
     #[inline]
-    fn typed<K: Kind>(&self) -> &TypedStore<K> {
-        let typed = self.typed.get_or_init(|| {
+    pub(crate) fn clear(&mut self) {
+        for lane in self.in_use.get_mut() {
+            self.by_lane[lane.0 as usize].get_mut().into_iter().for_each(|store| store.clear());
+        }
+    }
+}
+
+impl<'a> Values<'a> {
+    #[inline(always)]
+    fn typed<K: Kind>(self) -> &'a TypedStore<K> {
+        let typed = self.stores.by_lane[self.lane.0 as usize].get_or_init(|| {
+            self.stores.in_use.borrow_mut().push(self.lane);
             let (values, arguments, positions) = Default::default();
             Box::new(TypedStore::<K> { values, arguments, positions, hasher: DefaultHashBuilder::default() })
         });
@@ -152,7 +179,7 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn encode<K: Kind>(&self, value: K::Value) -> Word {
+    pub(crate) fn encode<K: Kind>(self, value: K::Value) -> Word {
         as_number::<K>(&value).unwrap_or_else(|| {
             let mut values = self.typed::<K>().values.borrow_mut();
             values.push(value);
@@ -161,7 +188,7 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn decode<K: Kind>(&self, word: Word) -> K::Value {
+    pub(crate) fn decode<K: Kind>(self, word: Word) -> K::Value {
         from_number(word).unwrap_or_else(|| match word.value {
             UNKNOWN_HANDLE => K::unknown(),
             IN_CYCLE_HANDLE => K::in_cycle(),
@@ -170,11 +197,11 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn intern<K: Kind>(&self, args: K::Args) -> u32 {
+    pub(crate) fn intern<K: Kind>(self, args: K::Args) -> u32 {
         as_handle(&args).unwrap_or_else(|| self.store_argument::<K>(args))
     }
 
-    fn store_argument<K: Kind>(&self, args: K::Args) -> u32 {
+    fn store_argument<K: Kind>(self, args: K::Args) -> u32 {
         let store = self.typed::<K>();
         let (mut arguments, mut positions) = (store.arguments.borrow_mut(), store.positions.borrow_mut());
         let hash = store.hasher.hash_one(&args);
@@ -188,14 +215,7 @@ impl Store {
     }
 
     #[inline(always)]
-    pub(crate) fn argument<K: Kind>(&self, handle: u32) -> K::Args {
+    pub(crate) fn argument<K: Kind>(self, handle: u32) -> K::Args {
         from_handle(handle).unwrap_or_else(|| self.typed::<K>().arguments.borrow()[handle as usize].clone())
-    }
-
-    #[inline]
-    pub(crate) fn clear(&mut self) {
-        if let Some(typed) = self.typed.get_mut() {
-            typed.clear();
-        }
     }
 }

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use vaterite_algebra::{NodeId, Plan};
 use vaterite_jit::{Callback, Formula, LaneId, Question, Word};
 
+use crate::lanes::fixed_lane;
 use crate::query::Hosted;
 use crate::{Host, Kind, Nature, Query, Result};
 
@@ -40,7 +41,7 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     /// The arguments of the question.
     #[inline(always)]
     pub fn args(&self) -> K::Args {
-        self.query.store(self.lane).argument::<K>(self.question.argument)
+        self.query.values(self.lane).argument::<K>(self.question.argument)
     }
 
     /// The plan.
@@ -75,13 +76,13 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     ///     Ok(call.get(RowCount, call.node())?.value().map(|rows| Bound::AtMost(rows as u64)))
     /// });
     /// ```
-    #[inline]
+    #[inline(always)]
     pub fn get<Q: Kind<Args = ()>>(&self, kind: Q, node: NodeId) -> Result<Q::Value> {
         self.ask(kind, node, ())
     }
 
     /// As [`Query::ask`]. The handler of a fact that asks for an estimate does not compile.
-    #[inline]
+    #[inline(always)]
     pub fn ask<Q: Kind>(&self, kind: Q, node: NodeId, args: Q::Args) -> Result<Q::Value> {
         const {
             let is_sound = matches!(K::NATURE, Nature::Estimate) || matches!(Q::NATURE, Nature::Fact);
@@ -91,9 +92,9 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     }
 
     /// Asks this same question, with the same arguments, about another node.
-    #[inline]
+    #[inline(always)]
     pub fn forward(&self, node: NodeId) -> Result<K::Value> {
-        self.query.answer::<K>(self.lane, Question { node: node.get(), ..self.question })
+        self.query.answer::<K>(fixed_lane::<K>().unwrap_or(self.lane), Question { node: node.get(), ..self.question })
     }
 
     /// What the rest of the chain answers to this question. It is computed on each call.
@@ -135,7 +136,7 @@ pub(crate) fn binder<K: Kind, H: Host>(
                 step,
                 kind: PhantomData,
             }) {
-                Ok(Some(value)) => query.store(lane).encode::<K>(value),
+                Ok(Some(value)) => query.values(lane).encode::<K>(value),
                 Ok(None) => Word::DECLINED,
                 Err(error) => query.fail(error),
             },

@@ -42,6 +42,7 @@ pub mod harness;
 mod host;
 mod kind;
 mod kinds;
+mod lanes;
 mod provider;
 mod query;
 pub mod tutorials;

@@ -1,5 +1,7 @@
 //! Making expressions. Operands are not coerced: that is the binder's job.
 
+use std::mem::discriminant;
+
 use smallvec::SmallVec;
 
 use super::{Comparison, Expr, ExprKind, Function, SubqueryKind, Test, Volatility};
@@ -103,7 +105,7 @@ impl Plan {
         let mut flat = SmallVec::<[ExprId; 8]>::new();
         for operand in operands {
             match self.expr(operand).parts() {
-                (inner, args) if *inner == kind => flat.extend_from_slice(args),
+                (inner, args) if discriminant(inner) == discriminant(&kind) => flat.extend_from_slice(args),
                 (ExprKind::Literal(Value::Boolean(value)), _) if *value == neutral => {}
                 (ExprKind::Literal(Value::Boolean(_)), _) => return operand,
                 _ => flat.push(operand),
@@ -135,11 +137,13 @@ fn drop_repeats(operands: &mut SmallVec<[ExprId; 8]>) {
         let mut seen = hashbrown::HashSet::with_capacity(operands.len());
         operands.retain(|operand| seen.insert(*operand));
     } else {
-        let all = operands.clone();
-        let mut position = 0;
-        operands.retain(|operand| {
-            position += 1;
-            !all[..position - 1].contains(operand)
-        });
+        let (all, mut kept) = (operands.as_mut_slice(), 0);
+        for position in 0..all.len() {
+            if !all[..kept].contains(&all[position]) {
+                all[kept] = all[position];
+                kept += 1;
+            }
+        }
+        operands.truncate(kept);
     }
 }

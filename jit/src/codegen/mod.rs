@@ -7,7 +7,7 @@
 //!     if its slot is open:                  escape Cycle
 //!     if deep, or its class is unknown:     escape Retry
 //!     open the slot
-//!     switch class:                         each program's steps, unrolled (steps.rs)
+//!     switch class:                         each program's steps, unrolled (steps.rs), then its callbacks (calls.rs)
 //!     hold the answer within its bounds
 //!     if it failed or the machine is alert: escape Finish
 //!     commit the slot and return the answer
@@ -16,6 +16,7 @@
 //! Arrays may move during any call, so their addresses are loaded again afterwards.
 
 mod arithmetic;
+mod calls;
 mod memory;
 mod skip;
 mod steps;
@@ -33,6 +34,8 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::{CallConv, TargetFrontendConfig};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 
+pub(crate) use self::calls::CallLists;
+use self::calls::first_listed;
 use crate::boundary::{CYCLE, FINISH, NO_SLOT, RETRY, escape_thunk, slot_thunk};
 use crate::machine::{RawClaim, RawLane, RawNode, RawSlot};
 use crate::{Bounds, Error, Keying, Lane, Machine, Program, Runtime, Word};
@@ -78,6 +81,8 @@ struct Emitter<'a, R> {
     commit: Block,
     /// Each takes an answer, bounds it and commits it.
     bounding: Vec<(Bounds, Block)>,
+    /// For each block that takes the answer of listed callbacks, the block that tries them.
+    calling: Vec<(Block, Block)>,
     lanes_needed: usize,
     runtime: PhantomData<R>,
 }
@@ -89,6 +94,7 @@ pub(crate) fn emit<R: Runtime>(
     itself: FuncRef,
     lane: Lane,
     programs: &[Arc<Program<R>>],
+    lists: &CallLists,
 ) -> Result<usize, Error> {
     let mut scratch = FunctionBuilderContext::new();
     let mut builder = FunctionBuilder::new(function, &mut scratch);
@@ -115,17 +121,18 @@ pub(crate) fn emit<R: Runtime>(
         failed,
         commit,
         bounding: Vec::new(),
+        calling: Vec::new(),
         lanes_needed: 0,
         runtime: PhantomData,
     };
-    emitter.dispatcher(programs)?;
+    emitter.dispatcher(programs, lists)?;
     emitter.builder.seal_all_blocks();
     emitter.builder.finalize(target);
     Ok(emitter.lanes_needed)
 }
 
 impl<R: Runtime> Emitter<'_, R> {
-    fn dispatcher(&mut self, programs: &[Arc<Program<R>>]) -> Result<(), Error> {
+    fn dispatcher(&mut self, programs: &[Arc<Program<R>>], lists: &CallLists) -> Result<(), Error> {
         let retry = self.cold_block();
         let node_count = self.load(I64, self.machine, offset_of!(Machine<R>, nodes.len));
         let node = self.builder.ins().uextend(I64, self.node);
@@ -150,6 +157,9 @@ impl<R: Runtime> Emitter<'_, R> {
         self.store(ticket, address, offset_of!(RawSlot, bits));
 
         self.switch(class, programs);
+        for (done, block) in std::mem::take(&mut self.calling) {
+            self.try_listed(lists, class, block, done);
+        }
         for (bounds, block) in std::mem::take(&mut self.bounding) {
             self.bound(bounds, block);
         }
@@ -242,6 +252,10 @@ impl<R: Runtime> Emitter<'_, R> {
         let mut cases = Vec::with_capacity(programs.len());
         for program in programs {
             let block = *blocks.entry((!is_skippable(program)).then_some(Arc::as_ptr(program))).or_insert_with(|| {
+                if first_listed(program.steps()) == Some(0) {
+                    let done = self.bounding_block(program.bounds());
+                    return self.calling_block(done);
+                }
                 let block = self.builder.create_block();
                 distinct.push((block, program));
                 block

@@ -6,6 +6,7 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
+use super::calls::{THUNK_PARAMETERS, first_listed};
 use super::{Answer, ENTRY_PARAMETERS, Emitter};
 use crate::machine::RawLane;
 use crate::{Bounds, Callback, Formula, LaneId, MAX_FIELDS, Machine, Runtime, Step, Word};
@@ -15,8 +16,8 @@ impl<R: Runtime> Emitter<'_, R> {
     pub(super) fn steps(&mut self, steps: &[Step<R>], mut done: Block) {
         // A formula that reads the rest of the chain runs after it, as its continuation.
         let mut continuations = Vec::new();
-        let mut last = None;
-        for (position, step) in (0..).zip(steps) {
+        let (mut last, listed) = (None, first_listed(steps));
+        for (position, step) in (0..).zip(&steps[..listed.unwrap_or(steps.len())]) {
             match step {
                 Step::Constant(word) => last = Some(self.constant(*word)),
                 Step::SameAsInput => {
@@ -44,8 +45,13 @@ impl<R: Runtime> Emitter<'_, R> {
                 Step::Formula(formula, tag) => self.try_formula(formula, *tag, None, done),
             }
         }
-        let last = last.unwrap_or_else(|| self.constant(self.lane.unknown));
-        self.jump_with(done, last);
+        if listed.is_some() {
+            let calling = self.calling_block(done);
+            self.builder.ins().jump(calling, &[]);
+        } else {
+            let last = last.unwrap_or_else(|| self.constant(self.lane.unknown));
+            self.jump_with(done, last);
+        }
 
         for (continuation, formula, tag, done) in continuations.into_iter().rev() {
             let rest = self.enter(continuation);
@@ -73,7 +79,7 @@ impl<R: Runtime> Emitter<'_, R> {
     fn callback(&mut self, callback: &Callback<R>, position: u32, done: Block) {
         let data = self.builder.ins().iconst(I64, callback.data().expose_provenance() as i64);
         let arguments = [self.machine, self.node, self.argument, self.int(position), data];
-        let tag = self.call_rust(callback.thunk as *const (), &[I64, I32, I32, I32, I64], I32, &arguments);
+        let tag = self.call_rust(callback.thunk as *const (), THUNK_PARAMETERS, I32, &arguments);
         let answer = self.delivered(tag);
         let answered = self.builder.ins().icmp_imm_u(IntCC::NotEqual, tag, i64::from(Word::DECLINED_TAG));
         self.answer_if(answered, answer, done);

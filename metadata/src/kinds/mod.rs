@@ -26,7 +26,7 @@ mod parallelism;
 mod population_size;
 mod predicates;
 mod row_count;
-mod sampled;
+pub(crate) mod sampled;
 mod selectivity;
 mod stream;
 mod support;

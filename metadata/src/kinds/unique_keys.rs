@@ -48,10 +48,12 @@ pub(super) fn register(provider: Provider) -> Provider {
 }
 
 /// Makes strict each lax key that is known to hold no NULL.
+#[inline(always)]
 fn tighten(keys: Keys, call: &Call<'_, UniqueKeys>) -> Answer<UniqueKeys> {
-    if keys.lax().next().is_none() {
-        return Ok(Some(keys));
-    }
+    if keys.lax().next().is_none() { Ok(Some(keys)) } else { tighten_lax(&keys, call) }
+}
+
+fn tighten_lax(keys: &Keys, call: &Call<'_, UniqueKeys>) -> Answer<UniqueKeys> {
     let not_null = call.get(NotNull, call.node())?;
     let tightened =
         |key: &Key| if key.columns.is_subset(&not_null) { Key::strict(key.columns.clone()) } else { key.clone() };
@@ -97,11 +99,10 @@ fn values(values: &Values, call: &Call<'_, UniqueKeys>) -> Answer<UniqueKeys> {
 }
 
 /// A column that holds one value adds nothing to a key. It must not be NULL to leave a lax one.
-fn without_fixed(keys: Keys, fixed: impl Iterator<Item = (ColumnId, Comparison)>) -> Keys {
-    let fixed: SmallVec<[_; 4]> = fixed.collect();
-    if fixed.is_empty() {
-        return keys;
-    }
+#[inline(always)]
+fn without_fixed(keys: Keys, mut fixed: impl Iterator<Item = (ColumnId, Comparison)>) -> Keys {
+    let Some(first) = fixed.next() else { return keys };
+    let fixed: SmallVec<[_; 4]> = [first].into_iter().chain(fixed).collect();
     Keys::collect(keys.all().iter().cloned().map(|mut key| {
         for &(column, comparison) in &fixed {
             if key.strength == Strength::Strict || comparison == Comparison::Eq {

@@ -92,7 +92,9 @@ impl<H: Host> Query<'_, H> {
     }
 
     fn retry(&self, lane: LaneId, question: Question) -> Word {
+        let dispatcher = self.memo.chain.dispatcher(lane);
         match self.class_or_answer(lane, question.node) {
+            Ok(_) if dispatcher.has_no_handler() => self.fail(self.no_handler(dispatcher.kind.name, question.node)),
             Ok(class) => {
                 if self.memo.engine.get() == Engine::Compiled && !self.machine().covers(lane, class) {
                     self.refresh_code(lane, class);

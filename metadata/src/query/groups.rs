@@ -26,7 +26,7 @@ impl<H: Host> Query<'_, H> {
             if word.is_failed() {
                 return word;
             }
-            merged = Some(merged.map_or(word, |older| (kind.merge)(self.store(lane), older, word)));
+            merged = Some(merged.map_or(word, |older| (kind.merge)(self.values(lane), older, word)));
         }
         merged.unwrap_or(kind.in_cycle)
     }

@@ -13,8 +13,9 @@ use vaterite_jit::{LaneId, Machine, Question, SlotIndex};
 use super::Hosted;
 use super::cycles::Cycles;
 use super::graph::Graph;
-use crate::chain::{BUCKETS, Chain};
-use crate::erased::Store;
+use crate::chain::Chain;
+use crate::erased::Stores;
+use crate::lanes::BUCKETS;
 use crate::{Error, Host, Providers};
 
 /// How a question finds its handlers. Both give the same answers, to the bit.
@@ -59,6 +60,7 @@ pub struct Counters {
 pub struct Memo<H: Host = Plan> {
     pub(super) machine: Machine<Hosted<H>>,
     pub(super) lanes: Box<[Lane]>,
+    pub(super) stores: Stores,
     pub(super) likely_lanes: [u8; BUCKETS],
     pub(super) engine: Cell<Engine>,
     /// The addresses, as a start and a length, at which the running call has stack to spare. Empty between calls.
@@ -87,7 +89,6 @@ pub(super) enum Engine {
 /// One kind's share of the memo, beyond its slots in the machine.
 pub(super) struct Lane {
     pub(super) type_id: TypeId,
-    pub(super) store: Store,
     /// For a kind with arguments, the slot of each question that does not have its node's own.
     pub(super) slots: RefCell<HashMap<u64, SlotIndex>>,
 }
@@ -95,11 +96,12 @@ pub(super) struct Lane {
 impl<H: Host> Memo<H> {
     pub(super) fn new(providers: &Providers<H>, backend: Backend) -> Self {
         let chain = providers.0.clone();
-        let lane = |type_id| Lane { type_id, store: Store::default(), slots: RefCell::default() };
+        let lane = |type_id| Lane { type_id, slots: RefCell::default() };
         let is_compiled = backend == Backend::Jit && chain.no_code.get().is_none();
         Self {
             machine: Machine::new(chain.dispatchers.len()),
             lanes: chain.dispatchers.iter().map(|dispatcher| lane(dispatcher.kind.type_id)).collect(),
+            stores: Stores::new(chain.dispatchers.len()),
             likely_lanes: chain.likely_lanes,
             engine: Cell::new(if is_compiled { Engine::Compiled } else { Engine::Interpreted }),
             roomy_stack: Cell::new((0, 0)),
@@ -132,11 +134,14 @@ impl<H: Host> Memo<H> {
     #[inline]
     pub(super) fn clear(&mut self) {
         self.machine.forget_all();
-        self.new_slots.get_mut().clear();
-        self.graph.get_mut().extra_slots.clear();
-        for lane in &mut self.lanes {
-            lane.store.clear();
-            lane.slots.get_mut().clear();
+        self.stores.clear();
+        let older = &mut self.graph.get_mut().extra_slots;
+        if !older.is_empty() {
+            older.clear();
+            self.lanes.iter_mut().for_each(|lane| lane.slots.get_mut().clear());
+        }
+        for (_, lane, _) in self.new_slots.get_mut().drain(..) {
+            self.lanes[lane.0 as usize].slots.get_mut().clear();
         }
     }
 

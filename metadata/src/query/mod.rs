@@ -21,6 +21,7 @@ mod portable;
 mod provenance;
 
 use std::any::TypeId;
+use std::cell::OnceCell;
 use std::fmt;
 
 use vaterite_algebra::{NodeId, Plan};
@@ -28,8 +29,9 @@ use vaterite_jit::{LaneId, Machine, NO_NODE, Question, SlotIndex, Word};
 
 pub(crate) use self::dispatch::Hosted;
 pub use self::memo::{Backend, Counters, Memo};
-use crate::chain::bucket;
-use crate::erased::{Store, from_number, is};
+use crate::erased::{Values, is};
+use crate::kinds::sampled::Tallies;
+use crate::lanes::{bucket, fixed_lane};
 use crate::{Error, ErrorKind, Host, Kind, Providers, Result};
 
 /// Answers questions about the nodes of one plan, and remembers the answers.
@@ -40,6 +42,7 @@ use crate::{Error, ErrorKind, Host, Kind, Providers, Result};
 pub struct Query<'p, H: Host = Plan> {
     plan: &'p H,
     memo: Memo<H>,
+    tallies: OnceCell<Box<Tallies>>,
 }
 
 impl<'p, H: Host> Query<'p, H> {
@@ -60,20 +63,19 @@ impl<'p, H: Host> Query<'p, H> {
     }
 
     /// The answer for `node`, of a kind without arguments.
-    #[inline]
+    #[inline(always)]
     pub fn get<K: Kind<Args = ()>>(&self, kind: K, node: NodeId) -> Result<K::Value> {
         self.ask(kind, node, ())
     }
 
     /// The answer for `node` and `args`.
-    #[inline]
+    #[inline(always)]
     pub fn ask<K: Kind>(&self, _kind: K, node: NodeId, args: K::Args) -> Result<K::Value> {
-        let type_id = TypeId::of::<K>();
-        let mut lane = LaneId(self.memo.likely_lanes[bucket(type_id)].into());
-        if self.memo.lanes.get(lane.0 as usize).is_none_or(|lane| lane.type_id != type_id) {
-            lane = self.find_lane(type_id, K::NAME, node)?;
-        }
-        self.answer::<K>(lane, Question { node: node.get(), argument: self.store(lane).intern::<K>(args) })
+        let lane = match fixed_lane::<K>() {
+            Some(lane) => lane,
+            None => self.lane_of(TypeId::of::<K>()).ok_or_else(|| self.no_handler(K::NAME, node.get()))?,
+        };
+        self.answer::<K>(lane, Question { node: node.get(), argument: self.values(lane).intern::<K>(args) })
     }
 
     /// The back end in use, which is the portable one if no code can be generated.
@@ -90,6 +92,11 @@ impl<'p, H: Host> Query<'p, H> {
     #[inline]
     pub fn clear(&mut self) {
         self.memo.clear();
+        self.tallies.take();
+    }
+
+    pub(crate) fn tallies(&self) -> &Tallies {
+        self.tallies.get_or_init(Box::default)
     }
 
     /// Lets go of the plan, so that a host without interior mutability can change.
@@ -105,19 +112,15 @@ impl<'p, H: Host> Query<'p, H> {
     /// Whether one provider has every handler of the kind, so that none of its answers can be overridden.
     #[inline]
     pub fn has_one_provider<K: Kind>(&self) -> bool {
-        let (type_id, chain) = (TypeId::of::<K>(), &self.memo.chain);
-        let likely = chain
-            .dispatchers
-            .get(usize::from(self.memo.likely_lanes[bucket(type_id)]))
-            .filter(|it| it.kind.type_id == type_id);
-        likely
-            .or_else(|| Some(chain.dispatcher(chain.lane(type_id)?)))
-            .is_some_and(|dispatcher| dispatcher.has_one_provider)
+        let lane = fixed_lane::<K>().or_else(|| self.lane_of(TypeId::of::<K>()));
+        lane.is_some_and(|lane| self.memo.chain.dispatcher(lane).has_one_provider)
     }
 
-    #[inline(never)]
-    fn find_lane(&self, kind: TypeId, name: &'static str, node: NodeId) -> Result<LaneId> {
-        self.memo.chain.lane(kind).ok_or_else(|| self.no_handler(name, node.get()))
+    #[inline(always)]
+    fn lane_of(&self, kind: TypeId) -> Option<LaneId> {
+        let likely = self.memo.likely_lanes[bucket(kind)];
+        let is_right = self.memo.lanes.get(usize::from(likely)).is_some_and(|lane| lane.type_id == kind);
+        if is_right { Some(LaneId(likely.into())) } else { self.memo.chain.lane(kind) }
     }
 
     #[inline(always)]
@@ -137,7 +140,7 @@ impl<'p, H: Host> Query<'p, H> {
 
     #[inline(always)]
     fn decode<K: Kind>(&self, lane: LaneId, word: Word) -> K::Value {
-        from_number(word).unwrap_or_else(|| self.store(lane).decode::<K>(word))
+        self.values(lane).decode::<K>(word)
     }
 
     /// One copy of the way into a back end, for all callers.
@@ -151,9 +154,9 @@ impl<'p, H: Host> Query<'p, H> {
         &self.memo.machine
     }
 
-    #[inline]
-    pub(crate) fn store(&self, lane: LaneId) -> &Store {
-        &self.memo.lanes[lane.0 as usize].store
+    #[inline(always)]
+    pub(crate) fn values(&self, lane: LaneId) -> Values<'_> {
+        self.memo.stores.of(lane)
     }
 
     /// Keeps `error` for the Rust caller that the failure will reach next.
@@ -183,7 +186,7 @@ impl<H: Host> Memo<H> {
     ///
     /// Call [`Query::invalidate`] for each node that has changed since.
     pub fn attach(self, plan: &H) -> Query<'_, H> {
-        Query { plan, memo: self }
+        Query { plan, memo: self, tallies: OnceCell::new() }
     }
 }
 

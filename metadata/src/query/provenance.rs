@@ -14,8 +14,8 @@ impl<H: Host> Query<'_, H> {
     /// if proven bounds leave no choice, and for a group that goes by its members. The node's handlers run again.
     pub fn provider_of<K: Kind<Value: PartialEq>>(&self, kind: K, node: NodeId, args: K::Args) -> Result<Option<&str>> {
         self.ask(kind, node, args.clone())?;
-        let (chain, lane) = (&self.memo.chain, self.find_lane(TypeId::of::<K>(), K::NAME, node)?);
-        let question = Question { node: node.get(), argument: self.store(lane).intern::<K>(args) };
+        let (chain, Some(lane)) = (&self.memo.chain, self.lane_of(TypeId::of::<K>())) else { return Ok(None) };
+        let question = Question { node: node.get(), argument: self.values(lane).intern::<K>(args) };
         let Some(class) = self.machine().class(question.node) else { return Ok(None) };
         let program = self.program(lane, class);
 

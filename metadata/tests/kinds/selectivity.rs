@@ -92,3 +92,13 @@ fn common_values_histograms_and_nulls_add_up() -> Outcome {
     assert_near(share(&plan, t.filter(a(Gt, 10_000))?, a(Gt, 50_000)), 0.5);
     Ok(())
 }
+
+#[test]
+fn an_or_that_follows_from_another_is_not_counted_again() {
+    let plan = Plan::new();
+    let t = scan(&plan, measured(table(1000.0), "a", |a| a.distinct = Some(100.0)));
+    let [one, two, other] = [("a", 1), ("a", 2), ("b", 3)].map(|(column, value)| test(&plan, t, column, Eq, value));
+    let (strong, weak) = (plan.or([plan.and([one, other]), two]), plan.or([one, two]));
+    assert_eq!(share(&plan, t, plan.and([weak, strong])), share(&plan, t, strong));
+    assert!(share(&plan, t, plan.and([weak, plan.or([one, other])])) < share(&plan, t, weak));
+}

@@ -8,7 +8,8 @@ use vaterite_algebra::{
 
 use super::Sampled;
 use super::share::prior_weight;
-use super::view::{View, follow};
+use super::tallies::{Path, PerRow};
+use super::view::{View, follow, follow_all};
 use crate::estimation::{Repeats, share_from_sample};
 use crate::kinds::support::join_estimate::pairs_from_columns;
 use crate::{Answer, Call, Estimate, Kind, Nature, Provider, Result, RowCount, Source};
@@ -23,7 +24,7 @@ pub(crate) struct Joined {
     child: Arc<View>,
     parent: Arc<View>,
     /// From a stored row of the child's root to its partner in the parent's root.
-    path: Vec<Arc<[u32]>>,
+    path: Path,
     /// The child's rows that have a match.
     matched: Arc<RowSet>,
     /// Their estimated share, if the parent has the rows that the built-in estimates give it.
@@ -57,7 +58,7 @@ pub(super) fn register(provider: Provider) -> Provider {
 
 /// The way from the child's root to the parent's, and the conjuncts that following it takes care of.
 struct Link {
-    path: Vec<Arc<[u32]>>,
+    path: Path,
     conjuncts: Vec<ExprId>,
 }
 
@@ -73,7 +74,7 @@ fn find_link(plan: &Plan, keys: &[(ExprId, EquiKey)], child_side: Side, child: &
         std::iter::once(&pairs[..]).filter(|all| !all.is_empty()).chain(singles).find_map(|pairs| {
             let (own, theirs): (Vec<_>, Vec<_>) = pairs.iter().map(|&(_, own, theirs)| (own, theirs)).unzip();
             let partners = member.sample.partners(&own, &*parent.root().sample, &theirs)?;
-            let path = member.path.iter().cloned().chain([partners]).collect();
+            let path = member.path.iter().cloned().chain([PerRow(partners)]).collect();
             Some(Link { path, conjuncts: pairs.iter().map(|&(conjunct, ..)| conjunct).collect() })
         })
     })
@@ -101,13 +102,14 @@ fn join(join: &Join, call: &Call<'_, SampledJoin>) -> Answer<SampledJoin> {
     let Some((child_side, link)) = sides.into_iter().find_map(link_from) else { return Ok(None) };
     let (child, parent) = (views[child_side.index()].clone(), views[child_side.other().index()].clone());
 
-    let mut matched = child.passing().filter(|row| parent.passing().contains(follow(&link.path, row)));
+    let mut matched = Arc::new(child.leading_to(call.query(), &link.path, parent.passing()));
     if conjuncts.len() > link.conjuncts.len() {
         let (both, others) = (
             child.joined(&parent, &link.path),
             plan.and(conjuncts.into_iter().filter(|it| !link.conjuncts.contains(it))),
         );
-        let Some(rows) = both.can_evaluate(plan, others).then(|| both.select(plan, others, &matched)).flatten() else {
+        let Some(rows) = both.can_evaluate(plan, others).then(|| both.select(call.query(), others, &matched)).flatten()
+        else {
             return Ok(None);
         };
         matched = rows;
@@ -125,16 +127,7 @@ fn join(join: &Join, call: &Call<'_, SampledJoin>) -> Answer<SampledJoin> {
     let share = share_from_sample(hits, sampled, child.coverage(), (prior / most).min(1.0), prior_weight(expected, 2));
     let pairs = most_pairs * Estimate::new(share, if sampled > 0 { Source::Sample } else { expected.source() });
     let surprise = most * share / prior.max(f64::MIN_POSITIVE);
-    Ok(Some(Some(Arc::new(Joined {
-        child_side,
-        child,
-        parent,
-        path: link.path,
-        matched: Arc::new(matched),
-        share,
-        pairs,
-        surprise,
-    }))))
+    Ok(Some(Some(Arc::new(Joined { child_side, child, parent, path: link.path, matched, share, pairs, surprise }))))
 }
 
 impl Joined {
@@ -147,7 +140,7 @@ impl Joined {
                 let partner = |row| if matched.contains(row) { follow(&self.path, row) } else { NO_ROW };
                 let padded = (0..child.root().sample.stored_rows() as u32).map(partner).collect();
                 // A computed column of the parent is NULL on padded rows, whatever its definition says.
-                child.joined(&self.parent.without_computed(), &[padded])
+                child.joined(&self.parent.without_computed(), &[PerRow(padded)])
             }
             (JoinKind::Semi, Side::Left) => child.narrowed(matched, self.share),
             (JoinKind::Anti, Side::Left) => {
@@ -169,7 +162,7 @@ impl Joined {
         if side == self.child_side {
             return Ok(per_row(self.pairs));
         }
-        let partners = self.child.sampled(&self.matched).map(|row| follow(&self.path, row).into());
+        let partners = follow_all(&self.path, self.child.sampled(&self.matched)).into_iter().map(u64::from);
         let (repeats, own_rows) = (Repeats::count(partners), self.parent.own_rows());
         // Each parent is taken to have as many more chances of a match as there are more pairs than expected.
         let prior = prior()?.map(|share| 1.0 - (1.0 - share).powf(self.surprise));

@@ -9,6 +9,7 @@
 mod distinct;
 mod join;
 mod share;
+mod tallies;
 mod view;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use self::join::SampledJoin;
 pub(crate) use self::join::sampled_join;
 use self::share::Matching;
 pub(crate) use self::share::SampledShare;
+pub(crate) use self::tallies::Tallies;
 use self::view::View;
 use crate::{Answer, Call, Kind, Nature, Provider, Result};
 

@@ -82,9 +82,7 @@ fn matching(_: &AnyNode, call: &Call<'_, Matching>) -> Answer<Matching> {
         return Ok(None);
     }
     let (evaluated, left_over) = (plan.and(evaluated), plan.and(left_over));
-    Ok(view
-        .select(plan, evaluated, view.passing())
-        .map(|rows| Some(Matches { rows: Arc::new(rows), evaluated, left_over })))
+    Ok(view.select(call.query(), evaluated, view.passing()).map(|rows| Some(Matches { rows, evaluated, left_over })))
 }
 
 /// How many sampled hits a prior is worth. Statistics on one column were counted on all rows, while

@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use vaterite_algebra::{ColumnId, ColumnSet, ExprId, NO_ROW, Plan, RowSet, Sample, SampledColumn, Scan};
 
+use super::tallies::{Path, PerRow, Place};
+use crate::Query;
+
 /// A relation with at most one row for each row of a root table, seen on that table's stored rows.
 #[derive(Clone, Debug)]
 pub(crate) struct View {
@@ -24,23 +27,26 @@ pub(super) struct Member {
     pub(super) sample: Arc<dyn Sample>,
     columns: Arc<[(ColumnId, usize)]>,
     /// The partners that lead from a stored row of the root to one of this table.
-    pub(super) path: Vec<Arc<[u32]>>,
+    pub(super) path: Path,
 }
 
 impl Member {
     pub(super) fn position(&self, column: ColumnId) -> Option<usize> {
         self.columns.iter().find(|(id, _)| *id == column).map(|&(_, position)| position)
     }
-
-    #[inline]
-    pub(super) fn row(&self, root_row: u32) -> u32 {
-        follow(&self.path, root_row)
-    }
 }
 
 #[inline]
-pub(super) fn follow(path: &[Arc<[u32]>], row: u32) -> u32 {
-    path.iter().fold(row, |row, partners| partners.get(row as usize).copied().unwrap_or(NO_ROW))
+pub(super) fn follow(path: &[PerRow], row: u32) -> u32 {
+    path.iter().fold(row, |row, partners| partners.0.get(row as usize).copied().unwrap_or(NO_ROW))
+}
+
+/// Step by step for all rows, so that their loads overlap.
+pub(super) fn follow_all(path: &[PerRow], mut rows: Vec<u32>) -> Vec<u32> {
+    for PerRow(partners) in path {
+        rows.iter_mut().for_each(|row| *row = partners.get(*row as usize).copied().unwrap_or(NO_ROW));
+    }
+    rows
 }
 
 impl View {
@@ -85,9 +91,8 @@ impl View {
     }
 
     /// Those of `rows` that are in the uniform sample.
-    pub(super) fn sampled<'a>(&self, rows: &'a RowSet) -> impl Iterator<Item = u32> + use<'a> {
-        let end = self.root().sample.uniform_rows() as u32;
-        rows.iter().take_while(move |&row| row < end)
+    pub(super) fn sampled(&self, rows: &RowSet) -> Vec<u32> {
+        rows.first(self.count(rows))
     }
 
     /// The part of the relation that `passing` stands for, which is estimated at `share` of it.
@@ -106,7 +111,7 @@ impl View {
     }
 
     /// With the columns of `parent`, to whose root `path` leads from this one's.
-    pub(super) fn joined(&self, parent: &Self, path: &[Arc<[u32]>]) -> Self {
+    pub(super) fn joined(&self, parent: &Self, path: &[PerRow]) -> Self {
         let mut view = self.clone();
         view.members.extend(
             parent.members.iter().map(|member| Member { path: [path, &member.path].concat(), ..member.clone() }),
@@ -134,28 +139,55 @@ impl View {
     }
 
     /// Those of `rows` for which `predicate` is true.
-    pub(super) fn select(&self, plan: &Plan, predicate: ExprId, rows: &RowSet) -> Option<RowSet> {
+    pub(super) fn select(&self, query: &Query<'_>, predicate: ExprId, rows: &Arc<RowSet>) -> Option<Arc<RowSet>> {
+        let (plan, root) = (query.plan(), &*self.root().sample);
         let predicate = self.expanded(plan, predicate)?;
         let read: &ColumnSet = plan.expr(predicate).columns();
         let found: Vec<_> = read
             .iter()
             .map(|column| self.find(column).map(|(member, at)| (column, member, at)))
             .collect::<Option<_>>()?;
-        let root = &*self.root().sample;
-        if found.iter().all(|(_, member, _)| member.path.is_empty()) {
+        let places = found.iter().map(|&(_, member, position)| Place {
+            path: member.path.clone(),
+            address: Arc::as_ptr(&member.sample).addr(),
+            position,
+        });
+        let (places, selected): (Vec<_>, _) = (places.collect(), &query.tallies().selected);
+        if !found.is_empty() && found.iter().all(|(_, member, _)| member.path.is_empty()) {
             // Reading columns whole is faster than gathering a part of them.
             let columns: Vec<_> = found.iter().map(|&(id, _, at)| SampledColumn::new(id, root, at, None)).collect();
-            return Some(root.select(plan, predicate, &columns, root.stored_rows())?.intersection(rows));
+            let select = |_: &_| root.select(plan, predicate, &columns, root.stored_rows()).map(Arc::new);
+            return Some(Arc::new(selected.get_or((predicate, places, None), select)?.intersection(rows)));
         }
-        let gathered: Vec<Vec<u32>> =
-            found.iter().map(|(_, member, _)| rows.iter().map(|row| member.row(row)).collect()).collect();
-        let columns = found
-            .iter()
-            .zip(&gathered)
-            .map(|(&(id, member, at), rows)| SampledColumn::new(id, &*member.sample, at, Some(rows)));
-        let selected =
-            root.select(plan, predicate, &columns.collect::<Vec<_>>(), rows.count_below(root.stored_rows()))?;
-        let mut tuples = 0..;
-        Some(rows.filter(|_| tuples.next().is_some_and(|tuple| selected.contains(tuple))))
+        selected.get_or((predicate, places, Some(rows.clone())), |_| {
+            let listed = rows.first(rows.count_below(root.stored_rows()));
+            let gathered: Vec<_> =
+                found.iter().map(|(_, member, _)| follow_all(&member.path, listed.clone())).collect();
+            let columns = found
+                .iter()
+                .zip(&gathered)
+                .map(|(&(id, member, at), rows)| SampledColumn::new(id, &*member.sample, at, Some(rows)));
+            let selected = root.select(plan, predicate, &columns.collect::<Vec<_>>(), listed.len())?;
+            let mut tuples = 0..;
+            Some(Arc::new(rows.filter(|_| tuples.next().is_some_and(|tuple| selected.contains(tuple)))))
+        })
+    }
+
+    /// Its rows from which `path` leads to one of `targets`.
+    pub(super) fn leading_to(&self, query: &Query<'_>, path: &[PerRow], targets: &Arc<RowSet>) -> RowSet {
+        /// Below this share of the stored rows, following just those is faster than a pass that others can use too.
+        const SPARSE: usize = 16;
+        let stored = self.root().sample.stored_rows();
+        if self.passing.count_below(stored) * SPARSE < stored {
+            return self.passing.filter(|row| targets.contains(follow(path, row)));
+        }
+        let all = query.tallies().leading_to.get_or((path.to_vec(), targets.clone()), |_| {
+            let (first, rest) = path.split_first().expect("a link has a step");
+            let further = (!rest.is_empty()).then(|| follow_all(rest, first.0.to_vec()));
+            let reached = further.as_deref().unwrap_or(&first.0);
+            let word = |rows: &[u32]| rows.iter().rfold(0, |word, &row| word << 1 | u64::from(targets.contains(row)));
+            Arc::new(RowSet::from_words(reached.chunks(64).map(word).collect()))
+        });
+        self.passing.intersection(&all)
     }
 }

@@ -13,7 +13,7 @@ const HIGHEST_CONDITIONING: u32 = 64;
 pub(crate) type Conjuncts = SmallVec<[ExprId; 8]>;
 
 pub(crate) fn scan<K: Kind>(scan: &Scan, call: &Call<'_, K>, asked: ExprId) -> Result<Estimate> {
-    estimate(&Columns::Scan(call, scan), &[asked])
+    estimate(&Columns::Scan(call, call.node(), scan), &[asked])
 }
 
 /// The share among the rows that the filter lets through.
@@ -24,13 +24,33 @@ pub(crate) fn filter<K: Kind>(filter: &Filter, call: &Call<'_, K>, asked: ExprId
         return estimate(&Columns::Node(call), &[asked]);
     }
     let read = plan.expr(asked).columns();
-    let related = plan.conjuncts(filter.predicate).filter(|&conjunct| !plan.expr(conjunct).columns().is_disjoint(read));
-    let related: Conjuncts = related.collect();
+    let mut related = Conjuncts::new();
+    for conjunct in plan.conjuncts(filter.predicate).filter(|&it| !plan.expr(it).columns().is_disjoint(read)) {
+        related.push(conjunct);
+    }
     if related.is_empty() {
         return call.ask(Selectivity, input, asked);
     }
-    let given = plan.and(related);
-    let (both, given) = (call.ask(Selectivity, input, plan.and([given, asked]))?, call.ask(Selectivity, input, given)?);
+    let (both, given) = match plan.node(input).exact_operator::<Scan>() {
+        // This is what the scan would answer, without making an expression of each list.
+        Some(scan)
+            if !plan.has_samples()
+                && related.len() <= related.inline_size()
+                && call.query().has_one_provider::<Selectivity>() =>
+        {
+            let (columns, known) = (Columns::Scan(call, input, scan), related.len());
+            for conjunct in plan.conjuncts(asked) {
+                if !related[..known].contains(&conjunct) {
+                    related.push(conjunct);
+                }
+            }
+            (estimate(&columns, &related)?, estimate(&columns, &related[..known])?)
+        }
+        _ => {
+            let given = plan.and(related);
+            (call.ask(Selectivity, input, plan.and([given, asked]))?, call.ask(Selectivity, input, given)?)
+        }
+    };
     Ok(if given.value() == Some(0.0) {
         call.ask(Selectivity, input, asked)?
     } else {

@@ -118,6 +118,15 @@ impl Keys {
 
     #[inline]
     pub(crate) fn collect(keys: impl IntoIterator<Item = Key>) -> Self {
+        let mut keys = keys.into_iter().fuse();
+        let Some(first) = keys.next() else { return Self::default() };
+        match keys.next() {
+            None if (1..=ColumnSet::INLINE).contains(&first.columns.len()) => Self(Storage::Short(first)),
+            second => Self::minimal(&mut [first].into_iter().chain(second).chain(keys)),
+        }
+    }
+
+    fn minimal(keys: &mut dyn Iterator<Item = Key>) -> Self {
         let mut kept = SmallVec::<[Key; 4]>::new();
         for mut key in keys {
             if key.columns.is_empty() {

@@ -4,8 +4,8 @@ use std::ops::Bound;
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    Arithmetic, CaseSensitivity, ColumnId, ColumnStatistics, Comparison, DataType, ExprId, ExprKind, Plan, Scan, Test,
-    Value, with_stack,
+    Arithmetic, CaseSensitivity, ColumnId, ColumnStatistics, Comparison, DataType, Expr, ExprId, ExprKind, NodeId,
+    Plan, Scan, Test, Value, with_stack,
 };
 
 use crate::estimation::{ValueRange, defaults, equal_fraction, range_fraction, rough_order};
@@ -13,7 +13,7 @@ use crate::{Call, DistinctRowCount, Estimate, Kind, NullFraction, PopulationSize
 
 /// Where to learn about the columns that a predicate reads.
 pub(crate) enum Columns<'a, 'q, K: Kind> {
-    Scan(&'a Call<'q, K>, &'a Scan),
+    Scan(&'a Call<'q, K>, NodeId, &'a Scan),
     Node(&'a Call<'q, K>),
     Inputs(&'a Call<'q, K>),
 }
@@ -37,25 +37,32 @@ impl Truth {
 
 /// The share of rows on which all of `conjuncts` are true.
 pub(crate) fn estimate<K: Kind>(columns: &Columns<'_, '_, K>, conjuncts: &[ExprId]) -> Result<Estimate> {
-    // One range is the most common predicate, and needs none of the bookkeeping.
-    if let &[only] = conjuncts
-        && let Some((column, range)) = as_range(columns.call().plan(), only)
-    {
-        return Ok(columns.range(column, range)?.holds);
+    let (plan, &[only]) = (columns.call().plan(), conjuncts) else { return Ok(columns.conjunction(conjuncts)?.holds) };
+    if let (ExprKind::And, conjuncts) = plan.expr(only).parts() {
+        return Ok(columns.conjunction(conjuncts)?.holds);
     }
-    Ok(columns.conjunction(conjuncts)?.holds)
+    // One conjunct needs none of the bookkeeping.
+    let truth = match as_range(plan, only) {
+        Some((column, range)) => columns.range(column, range)?,
+        None => columns.truth(only)?,
+    };
+    Ok(truth.holds)
 }
 
 /// The column that `expr` is, through any cast that keeps values roughly as they are.
+#[inline(always)]
 fn plain_column(plan: &Plan, expr: ExprId) -> Option<ColumnId> {
-    let is_text = |expr| matches!(plan.expr(expr).data_type(), DataType::Text(_));
-    match plan.expr(expr).parts() {
-        (ExprKind::Cast(_), &[operand]) if is_text(operand) == is_text(expr) => plan.expr(operand).as_column(),
-        _ => plan.expr(expr).as_column(),
-    }
+    let (expr, is_text) = (plan.expr(expr), |expr: &Expr| matches!(expr.data_type(), DataType::Text(_)));
+    expr.as_column().or_else(|| match expr.parts() {
+        (ExprKind::Cast(_), &[operand]) if is_text(plan.expr(operand)) == is_text(expr) => {
+            plan.expr(operand).as_column()
+        }
+        _ => None,
+    })
 }
 
 /// `conjunct` as a column within an interval.
+#[inline(always)]
 fn as_range(plan: &Plan, conjunct: ExprId) -> Option<(ColumnId, ValueRange<'_>)> {
     let (&ExprKind::Compare(op), &[left, right]) = plan.expr(conjunct).parts() else { return None };
     let (op, operand, value) = match plan.expr(right).as_literal() {
@@ -73,6 +80,25 @@ fn as_range(plan: &Plan, conjunct: ExprId) -> Option<(ColumnId, ValueRange<'_>)>
     Some((plain_column(plan, operand)?, interval))
 }
 
+/// Whether `conjunct` is an OR that follows from another among `all`, as one that was derived to be pushed down does.
+#[inline(always)]
+fn adds_nothing(plan: &Plan, conjunct: ExprId, all: &[ExprId]) -> bool {
+    /// Comparing takes quadratic time.
+    const MOST_CONJUNCTS: usize = 16;
+    let is_stronger =
+        |&other: &ExprId| implies(plan, other, conjunct) && (other < conjunct || !implies(plan, conjunct, other));
+    matches!(plan.expr(conjunct).kind(), ExprKind::Or) && all.len() <= MOST_CONJUNCTS && all.iter().any(is_stronger)
+}
+
+/// Whether both are ORs, and each disjunct of `strong` has all conjuncts of some disjunct of `weak`.
+fn implies(plan: &Plan, strong: ExprId, weak: ExprId) -> bool {
+    const MOST_TERMS: u32 = 256;
+    let disjuncts = |id| Some(plan.expr(id)).filter(|it| *it.kind() == ExprKind::Or && it.size() <= MOST_TERMS);
+    let Some((strong, weak)) = disjuncts(strong).zip(disjuncts(weak)) else { return false };
+    let has_all = |own: ExprId, of: ExprId| plan.conjuncts(of).all(|part| plan.conjuncts(own).any(|it| it == part));
+    strong.args().iter().all(|&own| weak.args().iter().any(|&of| has_all(own, of)))
+}
+
 /// The bound that lies further in the direction `inward`.
 fn tighter<'a>(a: Bound<&'a Value>, b: Bound<&'a Value>, inward: std::cmp::Ordering) -> Bound<&'a Value> {
     match (a, b) {
@@ -87,27 +113,27 @@ fn tighter<'a>(a: Bound<&'a Value>, b: Bound<&'a Value>, inward: std::cmp::Order
 impl<'q, K: Kind> Columns<'_, 'q, K> {
     fn call(&self) -> &Call<'q, K> {
         match self {
-            Self::Scan(call, _) | Self::Node(call) | Self::Inputs(call) => call,
+            Self::Scan(call, ..) | Self::Node(call) | Self::Inputs(call) => call,
         }
     }
 
     fn statistics(&self, column: ColumnId) -> Option<&ColumnStatistics> {
-        if let Self::Scan(_, scan) = self { scan.statistics(column) } else { None }
+        if let Self::Scan(.., scan) = self { scan.statistics(column) } else { None }
     }
 
     /// The node that has `column`, unless an enclosing query does.
-    fn owner(&self, column: ColumnId) -> Option<vaterite_algebra::NodeId> {
+    fn owner(&self, column: ColumnId) -> Option<NodeId> {
         match self {
             Self::Inputs(call) => call.input_with(column),
-            Self::Scan(call, _) | Self::Node(call) => {
-                Some(call.node()).filter(|&node| call.plan().node(node).column_set().contains(column))
-            }
+            Self::Scan(_, node, scan) => scan.position(column).map(|_| *node),
+            Self::Node(call) => Some(call.node()).filter(|&node| call.plan().node(node).column_set().contains(column)),
         }
     }
 
+    #[inline(always)]
     fn null_fraction(&self, column: ColumnId) -> Result<Estimate> {
         match self {
-            Self::Scan(_, scan) if scan.position(column).is_some_and(|at| scan.table.is_not_null(at)) => {
+            Self::Scan(.., scan) if scan.position(column).is_some_and(|at| scan.table.is_not_null(at)) => {
                 Ok(Estimate::exact(0.0))
             }
             _ => self.owner(column).map_or(Ok(Estimate::UNKNOWN), |owner| self.call().ask(NullFraction, owner, column)),
@@ -148,7 +174,9 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
         };
         for &conjunct in conjuncts {
             let Some((column, (low, high))) = as_range(plan, conjunct) else {
-                include(self.truth(conjunct)?);
+                if !adds_nothing(plan, conjunct, conjuncts) {
+                    include(self.truth(conjunct)?);
+                }
                 continue;
             };
             match ranges.iter_mut().find(|(known, _)| *known == column) {
@@ -167,6 +195,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
         Ok(Truth { holds, null: (not_false - holds.value().unwrap_or(0.0)).max(0.0) })
     }
 
+    #[inline(always)]
     fn range(&self, column: ColumnId, interval: ValueRange<'_>) -> Result<Truth> {
         let null = self.null_fraction(column)?.value().unwrap_or(0.0);
         let measured =
