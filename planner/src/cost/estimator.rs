@@ -210,6 +210,8 @@ pub enum HashTable {
     Rebuilt,
     /// It is built once for all rounds of a loop.
     Cached,
+    /// It is built each time, within one process and for one integer key, which can index an array.
+    Indexed,
 }
 
 /// What an operator runs with.

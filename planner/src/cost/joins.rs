@@ -85,7 +85,8 @@ impl JoinShape<'_> {
         dam + estimator.driver(driver, self.setting)
     }
 
-    pub(crate) fn hash(&self, build: Side, shipping: Shipping) -> Costs {
+    /// `table` is what it builds, unless that is kept for later rounds.
+    pub(crate) fn hash(&self, build: Side, shipping: Shipping, table: HashTable) -> Costs {
         let unmatched = match [build, build.other()].map(|side| awaits_all_matches(self.kind, side)) {
             [false, false] => Unmatched::Neither,
             [true, false] => Unmatched::Build,
@@ -98,7 +99,7 @@ impl JoinShape<'_> {
             probe: self.size(build.other()),
             unmatched,
             shipping,
-            table: if is_cached { HashTable::Cached } else { HashTable::Rebuilt },
+            table: if is_cached { HashTable::Cached } else { table },
         };
         self.run(driver, Some(build))
     }
@@ -136,7 +137,8 @@ impl JoinShape<'_> {
                 .pricing
                 .cheapest(SIDES.map(|side| self.loops(side) + self.exchanges(side, Shipping::Broadcast)));
         }
-        let price = |(build, shipping)| self.hash(build, shipping) + self.exchanges(build, shipping);
+        let price =
+            |(build, shipping)| self.hash(build, shipping, HashTable::Rebuilt) + self.exchanges(build, shipping);
         self.pricing.cheapest(keys.hash_joins(self.pricing, self.kind).map(price))
     }
 }

@@ -2,7 +2,7 @@
 
 use vaterite_algebra::Shipping;
 
-use super::{CostEstimator, Costs, Driver, LocalStrategy, Setting, ShipStrategy, Size, Topology, Unmatched};
+use super::{CostEstimator, Costs, Driver, HashTable, LocalStrategy, Setting, ShipStrategy, Size, Topology, Unmatched};
 
 /// Prices a plan in nanoseconds of all threads together, always from estimates.
 ///
@@ -86,6 +86,10 @@ impl Local {
 /// DataFusion's default batch size.
 const BATCH_ROWS: f64 = 8192.0;
 const KEYS_TO_FILL_A_PARTITION: f64 = 4.0;
+/// A look-up there is one load, and not one each of a tag, a bucket, a chain and a key.
+const MISSES_OF_AN_ARRAY: f64 = 0.25;
+/// The slots of 32 MiB. A larger table is hashed, whatever its key.
+const MOST_ROWS_OF_AN_ARRAY: f64 = (8 << 20) as f64;
 
 fn costs(network: f64, disk: f64, cpu: f64) -> Costs {
     Costs::new([Some(network), Some(disk), Some(cpu)], [0.0; 3])
@@ -129,7 +133,7 @@ impl CostEstimator for Local {
                     + (input.bytes() + groups.bytes()) * rates.copy_byte
             }
             Driver::MergeJoin { inputs } => (inputs[0].rows() + inputs[1].rows()) * rates.merge_row,
-            Driver::HashJoin { build, probe, unmatched, shipping, .. } => {
+            Driver::HashJoin { build, probe, unmatched, shipping, table } => {
                 // One thread builds a whole table, while the others wait.
                 let (waiting, tables) = if shipping == Shipping::Broadcast { (threads, 1.0) } else { (1.0, threads) };
                 let misses = rates.misses(build.rows() / tables);
@@ -137,6 +141,8 @@ impl CostEstimator for Local {
                 let building = build.rows() * (rates.build_row + misses + last_pass) + build.bytes() * rates.copy_byte;
                 // Few keys fall unevenly into partitions, and the fullest one sets the pace.
                 let imbalance = (1.0 + KEYS_TO_FILL_A_PARTITION * tables / build.rows().max(1.0)).min(tables);
+                let is_array = table == HashTable::Indexed && build.rows() <= MOST_ROWS_OF_AN_ARRAY;
+                let misses = if is_array { misses * MISSES_OF_AN_ARRAY } else { misses };
                 building * waiting + probe.rows() * (rates.probe_row + misses) * imbalance
             }
             Driver::StreamedLoops { outer, inner } | Driver::BlockedLoops { outer, inner } => {

@@ -9,7 +9,7 @@ use vaterite_metadata::{Call, Provider, Result};
 
 use super::joins::{JoinShape, Keys, SIDES, key_columns};
 use super::kinds::IsDynamic;
-use super::{Costs, Driver, LocalStrategy, OwnCost, Pricing, Setting, ShipStrategy, Size};
+use super::{Costs, Driver, HashTable, LocalStrategy, OwnCost, Pricing, Setting, ShipStrategy, Size};
 
 /// The node that is being priced.
 struct Priced<'a, 'q> {
@@ -170,7 +170,18 @@ fn hash_join(own: &HashJoin, node: &Priced<'_, '_>) -> Result<Costs> {
     let ships_itself =
         own.shipping == Shipping::Repartition && key_columns(node.call.plan(), &own.join, node.sides()).is_none();
     let exchanges = if ships_itself { shape.exchanges(own.build, own.shipping) } else { Costs::ZERO };
-    Ok(exchanges + shape.hash(own.build, own.shipping) + residual(&own.join, node)? + node.emit()?)
+    let hashing = shape.hash(own.build, own.shipping, table_of(own, node));
+    Ok(exchanges + hashing + residual(&own.join, node)? + node.emit()?)
+}
+
+/// Each part of a partitioned table would span all keys, so only a whole one is taken for an array.
+fn table_of(own: &HashJoin, node: &Priced<'_, '_>) -> HashTable {
+    let plan = node.call.plan();
+    let [left, right] = node.sides().map(|input| plan.node(input).column_set());
+    let mut keys = own.join.equi_keys(plan, left, right);
+    let is_integer = keys.next().is_some_and(|key| plan.expr(key.left).data_type().integer_range().is_some());
+    let is_whole = own.shipping == Shipping::Broadcast && !node.pricing.is_cluster();
+    if is_whole && is_integer && keys.next().is_none() { HashTable::Indexed } else { HashTable::Rebuilt }
 }
 
 /// What is left of the condition sees every pair whose keys match, however few come out.

@@ -43,20 +43,37 @@ fn semi_join_below_aggregate(found: &Match<'_>) -> Offer {
         && !is_lateral(plan, inputs)
         && found.columns_of(below).is_disjoint(found.columns_of(inputs[1]))
         && condition.columns().intersection(found.columns_of(inputs[0])).iter().all(is_plain_key);
-    is_valid.then(|| found.over(1, &[found.over(0, &[below, inputs[1]])?])).transpose()
+    let is_offered = is_valid && has_few_partners(found, condition.columns(), inputs[1])?;
+    is_offered.then(|| found.over(1, &[found.over(0, &[below, inputs[1]])?])).transpose()
+}
+
+/// Whether a group of the matched aggregate is expected to meet few rows of `other`, by the `read` columns.
+///
+/// A hash join visits every matching pair, even for a semi join, so repeats on both sides would multiply.
+fn has_few_partners(found: &Match<'_>, read: &ColumnSet, other: NodeId) -> Result<bool> {
+    const MOST_PARTNERS: f64 = 4.0;
+    let query = found.query();
+    let Some(rows) = query.get(RowCount, other)?.value() else { return Ok(false) };
+    let is_spread_over = |values: Option<f64>| values.is_some_and(|values| rows <= MOST_PARTNERS * values);
+    if is_spread_over(query.get(RowCount, found.node(1))?.value()) {
+        return Ok(true);
+    }
+    let values = query.ask(DistinctRowCount, other, read.intersection(found.columns_of(other)))?;
+    Ok(values.source() != Source::Default && is_spread_over(values.value()))
 }
 
 /// Eager aggregation (Yan and Larson, 1995): one side is grouped by all of its columns that are needed above.
 ///
-/// The aggregate on top stays, and merges the partial results. The join repeats one of those as often as it would have
-/// repeated each of its rows, so sums and counts come out the same. `computed` is what lies between the two.
+/// The aggregate on top merges the partial results. The join repeats one of those as often as it would have repeated
+/// each of its rows, so sums and counts come out the same. If each group is left with one row, nothing is to be merged,
+/// and the keys that the other side determines are never hashed. `computed` is what lies between the two.
 ///
 /// Semi joins are left out: the other rule would move them below the new aggregate, and the two would never end.
 fn aggregate_below_join(found: &Match<'_>, computed: &[(ColumnId, ExprId)], join_operand: usize) -> Offer {
     let (plan, aggregate) = (found.plan(), found.operator::<Aggregate>(0)?);
     let (join, inputs) = (found.operator::<Join>(join_operand)?, found.sides(join_operand));
     let mut exprs = aggregate.calls.iter().flat_map(|(_, call)| call.expressions());
-    if !aggregate.calls.iter().all(|(_, call)| can_be_split(call))
+    if !aggregate.calls.iter().all(|(_, call)| skips_nulls(call))
         || exprs.any(|expr| plan.expr(expr).is_volatile())
         || computed.iter().any(|&(_, expr)| plan.expr(expr).is_volatile())
         || plan.expr(join.condition).is_volatile()
@@ -72,33 +89,49 @@ fn aggregate_below_join(found: &Match<'_>, computed: &[(ColumnId, ExprId)], join
     }
     let Some(Split { side, early, .. }) = best else { return Ok(None) };
 
-    let merged = |(&(output, ref call), &(partial, _)): (&(ColumnId, AggregateCall), &(ColumnId, AggregateCall))| {
-        (output, merging(plan, call, partial, join.kind.pads(side)))
-    };
-    let calls = aggregate.calls.iter().zip(&early.calls).map(merged).collect();
+    let results = aggregate.calls.iter().zip(&early.calls);
+    let results: Vec<_> = results
+        .map(|((output, call), (partial, _))| (*output, result(plan, call, *partial, join.kind.pads(side))))
+        .collect();
     let (keys, mut inputs) = (aggregate.grouping.input_columns(), inputs);
     inputs[side.index()] = plan.add(early, &[inputs[side.index()]])?;
     let computed_keys = computed.iter().copied().filter(|(column, _)| keys.contains(column)).collect();
     let joined = extended(plan, found.over(join_operand, &inputs)?, computed_keys)?;
+    if matches!(aggregate.grouping, Grouping::Keys(_))
+        && found.query().ask(ColumnUniqueness, joined, keys[..].into())?
+    {
+        return Ok(Some(plan.add(Project::new(plan.node(found.node(0)).columns().to_vec(), results), &[joined])?));
+    }
+    let merged =
+        aggregate.calls.iter().zip(results).map(|((_, call), (output, it))| Some((output, merging(call, it)?)));
+    let Some(calls) = merged.collect() else { return Ok(None) };
     Ok(Some(plan.add(Aggregate::new(aggregate.grouping.clone(), calls), &[joined])?))
 }
 
-fn can_be_split(call: &AggregateCall) -> bool {
-    matches!(call.function.name(), "sum" | "count" | "min" | "max")
-        && call.quantifier == Quantifier::All
-        && call.order_by.is_empty()
+fn skips_nulls(call: &AggregateCall) -> bool {
+    matches!(call.function.name(), "sum" | "count" | "min" | "max" | "avg") && call.order_by.is_empty()
 }
 
-/// The call that merges the results of `call` in `partial`.
-fn merging(plan: &Plan, call: &AggregateCall, partial: ColumnId, is_padded: bool) -> AggregateCall {
+/// What `call` gives for the rows that one row of the join stands for, whose early result is in `partial`.
+fn result(plan: &Plan, call: &AggregateCall, partial: ColumnId, is_padded: bool) -> ExprId {
     let partial = plan.reference(partial);
-    if call.function.name() != "count" {
-        return AggregateCall::new(call.function.clone(), vec![partial]);
+    if call.function.name() != "count" || !is_padded {
+        return partial;
     }
     let data_type = plan.expr(partial).data_type().clone();
     let zero = plan.typed_literal(0.into(), data_type.clone());
-    let or_zero = || plan.make_expr(ExprKind::Case, &[plan.is(Test::Null, partial), zero, partial], data_type);
-    AggregateCall::new(Function::new("sum"), vec![if is_padded { or_zero() } else { partial }])
+    plan.make_expr(ExprKind::Case, &[plan.is(Test::Null, partial), zero, partial], data_type)
+}
+
+/// The call that merges several results of `call`, if those can be merged.
+fn merging(call: &AggregateCall, result: ExprId) -> Option<AggregateCall> {
+    let function = match call.function.name() {
+        _ if call.quantifier != Quantifier::All => return None,
+        "avg" => return None,
+        "count" => Function::new("sum"),
+        _ => call.function.clone(),
+    };
+    Some(AggregateCall::new(function, vec![result]))
 }
 
 /// An aggregate for one side of the join.

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `shapes.rs` | Which nodes are equal but for the ids of their columns |
 //! | `candidates.rs` | Which of those a plan could be cut at |
+//! | `merging.rs` | Making aggregates equal that differ in their filters |
 //! | `cuts.rs` | Cutting, and putting the blocks together again |
 //! | `demand.rs` | The filters and columns that the readers of a block hand down to it |
 //! | `blocks.rs` | Running the phases block by block |
@@ -14,6 +15,7 @@ mod blocks;
 mod candidates;
 mod cuts;
 mod demand;
+mod merging;
 mod shapes;
 
 use vaterite_algebra::NodeId;
@@ -21,8 +23,9 @@ use vaterite_algebra::NodeId;
 use self::blocks::Outcome;
 use self::candidates::Candidates;
 pub(crate) use self::cuts::{blocks_of, count_readers, narrowed_cut};
+use self::merging::with_merged_aggregates;
 use crate::cost::{Costs, CumulativeCost};
-use crate::{Context, Phase, PhaseReport, Result, StopReason};
+use crate::{Context, Convention, Phase, PhaseReport, Result, StopReason};
 
 /// When a sub-plan with several readers is computed once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -72,7 +75,7 @@ impl Program<'_> {
 
         let candidates = Candidates::find(self.context, root, share)?;
         let outcome = match share {
-            Share::Cost => rest.cheapest(root, &candidates)?,
+            Share::Cost => rest.cheapest(root, candidates)?,
             _ => rest.run_blocks(root, &candidates, &candidates.shapes)?,
         };
         reports.extend(outcome.reports);
@@ -80,22 +83,39 @@ impl Program<'_> {
     }
 
     /// Tries the candidates from the largest down, and keeps each that makes the plan cheaper.
-    fn cheapest(&self, root: NodeId, candidates: &Candidates) -> Result<Outcome> {
-        let (mut best, mut chosen) = (self.run_blocks(root, candidates, &[])?, Vec::new());
-        let (singly, together) = candidates.shapes.split_at(candidates.shapes.len().min(MOST_TRIALS - 1));
+    fn cheapest(&self, mut root: NodeId, mut candidates: Candidates) -> Result<Outcome> {
+        let (mut best, mut chosen) = (self.run_blocks(root, &candidates, &[])?, Vec::new());
+        if self.context.convention == Convention::BATCH
+            && let Some((merged, aggregates)) = with_merged_aggregates(self.context.plan(), root)?
+            && !self.context.must_hurry()
+        {
+            let found = Candidates::find(self.context, merged, Share::Cost)?;
+            let is_merged = |shape: &_| aggregates.iter().any(|aggregate| found.shape_of.get(aggregate) == Some(shape));
+            let tried: Vec<_> = found.shapes.iter().copied().filter(is_merged).collect();
+            let trial = self.run_blocks(merged, &found, &tried)?;
+            if self.beats(&trial, &best)? {
+                (root, candidates, best, chosen) = (merged, found, trial, tried);
+            }
+        }
+        let untried: Vec<_> = candidates.shapes.iter().copied().filter(|shape| !chosen.contains(shape)).collect();
+        let (singly, together) = untried.split_at(untried.len().min(MOST_TRIALS - 1));
         for added in singly.chunks(1).chain(Some(together).filter(|rest| !rest.is_empty())) {
             if self.context.must_hurry() {
                 best.reports[0].stop = StopReason::Time;
                 break;
             }
             let tried = [&chosen[..], added].concat();
-            let trial = self.run_blocks(root, candidates, &tried)?;
-            let pricing = self.context.pricing();
-            if pricing.rank(&(self.cost(&trial)? * MARGIN)).beats(pricing.rank(&self.cost(&best)?)) {
+            let trial = self.run_blocks(root, &candidates, &tried)?;
+            if self.beats(&trial, &best)? {
                 (best, chosen) = (trial, tried);
             }
         }
         Ok(best)
+    }
+
+    fn beats(&self, trial: &Outcome, best: &Outcome) -> Result<bool> {
+        let pricing = self.context.pricing();
+        Ok(pricing.rank(&(self.cost(trial)? * MARGIN)).beats(pricing.rank(&self.cost(best)?)))
     }
 
     fn cost(&self, outcome: &Outcome) -> Result<Costs> {

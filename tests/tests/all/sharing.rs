@@ -333,3 +333,24 @@ fn on_random_dags_each_sink_gets_the_rows_that_it_gets_alone() {
     assert!(shared_blocks >= 24, "only {shared_blocks} blocks were shared");
     assert!(full.refusals.load(Ordering::Relaxed) >= 100, "little was spilled");
 }
+
+#[test]
+fn aggregates_of_one_table_that_differ_in_their_filters_share_a_scan() {
+    let (db, alone) = (sharing(Share::Cost), sharing(Share::Never));
+    let scans = |sql: &str| {
+        assert_eq!(db.sorted_rows(db.prepare(sql)), alone.sorted_rows(alone.prepare(sql)), "{sql}");
+        let ids = nodes(&db.explain(sql), "Scan").iter().map(|scan| scan.id).collect::<Vec<_>>();
+        ids.into_iter().collect::<std::collections::BTreeSet<_>>().len()
+    };
+    let sql = "SELECT (SELECT count(*) FROM big WHERE k < 10), (SELECT avg(id) FROM big WHERE k = 3),
+        (SELECT sum(id) FROM big WHERE k = 5000 AND id > 0), (SELECT count(id) FROM big WHERE k = 5001),
+        (SELECT max(note) FILTER (WHERE id < 2000) FROM big WHERE k = 7)";
+    assert_eq!(scans(sql), 1);
+    db.check(sql, &["600 29503.0 NULL 0 row 7"]);
+    let parts = (0..4).map(|k| format!("SELECT count(DISTINCT id % 7), min(id) FROM big WHERE k = {k}"));
+    assert_eq!(scans(&parts.collect::<Vec<_>>().join(" UNION ALL ")), 1);
+    // The division must not see the rows of the other.
+    assert_eq!(scans("SELECT (SELECT sum(id / k) FROM big WHERE k = 1), (SELECT sum(id) FROM big WHERE k = 0)"), 2);
+    // Each filter could skip parts of the table, and their OR could not.
+    assert_eq!(scans("SELECT (SELECT sum(k) FROM big WHERE id = 1), (SELECT sum(id) FROM big WHERE k = 0)"), 2);
+}
