@@ -1,10 +1,11 @@
 //! What the algebra carries of DataFusion's functions and operators.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::expr::Placeholder;
-use datafusion::logical_expr::{self as logical, Expr, Operator, ScalarUDF, WindowFunctionDefinition};
+use datafusion::logical_expr::{self as logical, AggregateUDF, Expr, Operator, ScalarUDF, WindowFunctionDefinition};
 use vaterite_algebra::{Arithmetic, Comparison, Function, Handle, NullBehavior, Volatility};
 
 use crate::Result;
@@ -79,12 +80,19 @@ pub(crate) fn scalar(function: &Arc<ScalarUDF>) -> Function {
 }
 
 pub(crate) fn over_rows(function: WindowFunctionDefinition) -> Function {
-    let name = function.name().to_owned();
+    // Rules know the built-in aggregates by name, so one that a user has put in the place of such goes by another.
+    let name = if is_redefined(&function) { format!("user_{}", function.name()) } else { function.name().to_owned() };
     let nulls = match name.as_str() {
         "count" | "row_number" | "rank" | "dense_rank" | "percent_rank" | "cume_dist" => NullBehavior::Never,
         _ => NullBehavior::Unknown,
     };
     declare(&name, function.signature().volatility, nulls, Implementation::OverRows(function))
+}
+
+fn is_redefined(function: &WindowFunctionDefinition) -> bool {
+    static BUILT_IN: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
+    let WindowFunctionDefinition::AggregateUDF(own) = function else { return false };
+    BUILT_IN.iter().any(|built_in| built_in.name() == own.name() && built_in != own)
 }
 
 pub(crate) fn template(name: &str, nulls: NullBehavior, template: Template) -> Function {

@@ -20,9 +20,10 @@
 //! ```
 //!
 //! A query is parsed, bound and analyzed by DataFusion, its expressions are simplified, and it is imported into the
-//! algebra, planned by `vaterite-planner`, and exported to DataFusion's physical planner. What the algebra cannot
+//! algebra, planned by `vaterite-planner`, and exported as DataFusion's operators. What the algebra cannot
 //! hold is left to stock planning, and the result says why.
 
+mod assemble;
 mod atomic;
 mod catalog;
 mod environment;
@@ -39,6 +40,7 @@ mod literals;
 mod options;
 mod overrides;
 mod pipeline;
+mod relay;
 mod run;
 mod script;
 mod session;

@@ -37,7 +37,7 @@ pub(super) async fn lists_exactly(
 ///
 /// It also keeps the table from a cluster, which would be sent neither this nor a pattern of names.
 #[derive(Debug)]
-pub(super) struct EveryFolder {
+pub(crate) struct EveryFolder {
     pub(super) listing: ListingTable,
     pub(super) partitions: Partitions,
 }

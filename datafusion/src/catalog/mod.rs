@@ -25,10 +25,11 @@ use datafusion::execution::SessionState;
 use parking_lot::RwLock;
 use vaterite_algebra::{Enforcement, nearest_name};
 
-pub(crate) use self::csv::{Batches, CsvSettings, essence};
+pub(crate) use self::csv::{Batches, CsvSettings, CsvTable, essence};
 pub use self::csv::{CsvOptions, CsvOverride, DateOrder, DecimalMark};
 pub(crate) use self::external::untidy_csv;
 pub(crate) use self::files::FileTable;
+pub(crate) use self::hive::EveryFolder;
 pub(crate) use self::processing_time::ProcessingTime;
 pub(crate) use self::stamp::FileStamp;
 pub(crate) use self::statistics::value_bytes;

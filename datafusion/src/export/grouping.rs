@@ -7,8 +7,12 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{
     self as logical, Expr, ExprSchemable, GroupingSet, LogicalPlan, WindowFunctionDefinition, lit,
 };
-use vaterite_algebra::{Aggregate, ColumnId, Grouping, GroupingSets, HashAggregate, Node, NodeId, Phases, Window};
+use vaterite_algebra::{
+    Aggregate, AggregateCall, ColumnId, DataType, ExprKind, Grouping, GroupingSets, HashAggregate, Node, NodeId,
+    Phases, Plan, Project, Value, Window,
+};
 
+use super::common_parts::take_common_parts;
 use super::one_phase::OnePhaseNode;
 use super::padding::always;
 use super::{Exporter, convert, no_rows, one_row, projected, schema_of};
@@ -24,8 +28,13 @@ impl Exporter<'_> {
             Grouping::Sets(sets) => return self.grouping_sets(node, aggregate, sets),
             other => return Err(Error::unsupported(format!("the grouping {other:?}"))),
         };
-        let input = self.node(node.inputs()[0])?;
-        let (calls, results) = self.calls(aggregate, &input)?;
+        let (mut input, mut aggregate) = (self.node(node.inputs()[0])?, aggregate.clone());
+        let common = take_common_parts(self.plan, &mut aggregate.calls);
+        if !common.is_empty() {
+            let passed = self.plan.node(node.inputs()[0]).columns().iter().copied();
+            input = self.project(&Project::new(passed.chain(common.iter().map(|it| it.0)).collect(), common), input)?;
+        }
+        let (calls, results) = self.calls(&aggregate, &input)?;
         let schema = schema_of([self.fields(keys)?, results].concat())?;
         let exported = logical::Aggregate::try_new_with_schema(input, self.columns(keys)?, calls, schema)?;
         let mut exported = Arc::new(LogicalPlan::Aggregate(exported));
@@ -39,7 +48,8 @@ impl Exporter<'_> {
 
     fn calls(&mut self, aggregate: &Aggregate, input: &LogicalPlan) -> Result<(Vec<Expr>, Vec<FieldRef>)> {
         let calls = aggregate.calls.iter().map(|(column, call)| {
-            let call = self.aggregate_call(call, input.schema())?;
+            let masked = (aggregate.grouping == Grouping::Global).then(|| masked(self.plan, call)).flatten();
+            let call = self.aggregate_call(masked.as_ref().unwrap_or(call), input.schema())?;
             self.named(call, *column, input.schema())
         });
         calls.collect()
@@ -119,6 +129,27 @@ impl Exporter<'_> {
         }
         projected(result, outputs, schema)
     }
+}
+
+/// `call`, with NULL for its argument where its filter fails.
+///
+/// That changes only a bitmap, while without keys DataFusion copies the whole batch for each call with a filter.
+fn masked(plan: &Plan, call: &AggregateCall) -> Option<AggregateCall> {
+    let (Some(filter), &[argument]) = (call.filter, &call.args[..]) else { return None };
+    let value = plan.expr(argument);
+    if !matches!(call.function.name(), "sum" | "count" | "min" | "max" | "avg")
+        || plan.widened_column(argument).is_none() && value.as_literal().is_none()
+        || !(value.data_type().integer_range().is_some()
+            || value.data_type().is_float()
+            || matches!(value.data_type(), DataType::Decimal { .. }))
+    {
+        return None;
+    }
+    let null = plan.typed_literal(Value::Null, value.data_type().clone());
+    let mut masked = call.clone();
+    masked.args[0] = plan.make_expr(ExprKind::Case, &[filter, argument, null], value.data_type().clone());
+    masked.filter = None;
+    Some(masked)
 }
 
 /// `key`, in a form that DataFusion cannot take for constant.

@@ -11,6 +11,7 @@ use datafusion::catalog::Session;
 use datafusion::common::{DFSchema, DFSchemaRef, JoinType, NullEquality, Result, internal_datafusion_err};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
+use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
@@ -21,7 +22,7 @@ use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use super::padding::without_false_constants;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Algorithm {
+pub(crate) enum Algorithm {
     /// One hash table, which all partitions of the probe side share.
     CollectedHash,
     /// Both inputs are partitioned by their keys, with a hash table for each partition.
@@ -33,16 +34,16 @@ pub(super) enum Algorithm {
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct JoinNode {
-    pub(super) algorithm: Algorithm,
-    pub(super) join_type: JoinType,
+pub(crate) struct JoinNode {
+    pub(crate) algorithm: Algorithm,
+    pub(crate) join_type: JoinType,
     /// Pairs of a key of the build side and one of the probe side.
-    pub(super) on: Vec<(Expr, Expr)>,
-    pub(super) filter: Option<Expr>,
-    pub(super) null_equality: NullEquality,
+    pub(crate) on: Vec<(Expr, Expr)>,
+    pub(crate) filter: Option<Expr>,
+    pub(crate) null_equality: NullEquality,
     /// The build side, then the probe side.
-    pub(super) inputs: [Arc<LogicalPlan>; 2],
-    pub(super) schema: DFSchemaRef,
+    pub(crate) inputs: [Arc<LogicalPlan>; 2],
+    pub(crate) schema: DFSchemaRef,
 }
 
 impl PartialOrd for JoinNode {
@@ -65,7 +66,7 @@ impl UserDefinedLogicalNodeCore for JoinNode {
     }
 
     fn expressions(&self) -> Vec<Expr> {
-        self.on.iter().flat_map(|(build, probe)| [build, probe]).chain(&self.filter).cloned().collect()
+        self.exprs().cloned().collect()
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -80,6 +81,76 @@ impl UserDefinedLogicalNodeCore for JoinNode {
         let mut exprs = exprs.into_iter();
         let on = self.on.iter().map_while(|_| exprs.next().zip(exprs.next())).collect();
         Ok(Self { on, filter: exprs.next(), inputs: inputs.map(Arc::new), schema: self.schema.clone(), ..*self })
+    }
+}
+
+/// Pairs of a key of the build side and one of the probe side.
+type Keys = Vec<(Arc<dyn PhysicalExpr>, Arc<dyn PhysicalExpr>)>;
+
+/// What the operator of a join is made of.
+pub(crate) struct JoinParts {
+    pub(crate) inputs: [Arc<dyn ExecutionPlan>; 2],
+    pub(crate) on: Keys,
+    /// The positions of the only columns to output, if it [can narrow](JoinNode::can_narrow).
+    pub(crate) kept: Option<Vec<usize>>,
+    /// What a hash join fills in once it knows its keys.
+    pub(crate) runtime_filter: Option<Arc<DynamicFilterPhysicalExpr>>,
+}
+
+/// How a merge join needs each key to be sorted.
+pub(crate) const MERGE_ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
+
+impl JoinNode {
+    pub(crate) fn of(node: &LogicalPlan) -> Option<&Self> {
+        if let LogicalPlan::Extension(extension) = node { extension.node.as_any().downcast_ref() } else { None }
+    }
+
+    pub(crate) fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.on.iter().flat_map(|(build, probe)| [build, probe]).chain(&self.filter)
+    }
+
+    fn is_cross(&self) -> bool {
+        self.algorithm == Algorithm::NestedLoop && self.filter.is_none() && self.join_type == JoinType::Inner
+    }
+
+    /// Whether its operator can leave columns out.
+    pub(crate) fn can_narrow(&self) -> bool {
+        let is_mark = matches!(self.join_type, JoinType::LeftMark | JoinType::RightMark);
+        self.algorithm != Algorithm::Merge && !self.is_cross() && !is_mark
+    }
+
+    pub(crate) fn keys(&self, lower: impl Fn(&Expr, &DFSchema) -> Result<Arc<dyn PhysicalExpr>>) -> Result<Keys> {
+        let [build, probe] = self.inputs.each_ref().map(|input| input.schema());
+        self.on.iter().map(|(own, other)| Ok((lower(own, build)?, lower(other, probe)?))).collect()
+    }
+
+    pub(crate) fn operator(
+        &self,
+        JoinParts { inputs: [build, probe], on, kept, runtime_filter }: JoinParts,
+        lower: impl Fn(&Expr, &DFSchema) -> Result<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let filter =
+            self.filter.as_ref().map(|it| join_filter(it, &build.schema(), &probe.schema(), lower)).transpose()?;
+        let (kind, nulls) = (&self.join_type, self.null_equality);
+        let exec: Arc<dyn ExecutionPlan> = match self.algorithm {
+            Algorithm::Merge => {
+                let order = vec![MERGE_ORDER; on.len()];
+                Arc::new(SortMergeJoinExec::try_new(build, probe, on, filter, *kind, order, nulls)?)
+            }
+            _ if self.is_cross() => Arc::new(CrossJoinExec::new(build, probe)),
+            Algorithm::NestedLoop => Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, kind, kept)?),
+            hash => {
+                let mode = if hash == Algorithm::PartitionedHash {
+                    PartitionMode::Partitioned
+                } else {
+                    PartitionMode::CollectLeft
+                };
+                let null_aware = hash == Algorithm::NullAwareHash;
+                let join = HashJoinExec::try_new(build, probe, on, filter, kind, kept, mode, nulls, null_aware)?;
+                Arc::new(runtime_filter.into_iter().try_fold(join, HashJoinExec::with_dynamic_filter_expr)?)
+            }
+        };
+        without_false_constants(exec, *kind)
     }
 }
 
@@ -101,32 +172,8 @@ impl ExtensionPlanner for JoinPlanner {
             return Ok(None);
         };
         let lower = |expr: &Expr, schema: &DFSchema| planner.create_physical_expr(expr, schema, session, context);
-        let filter = join.filter.as_ref().map(|it| join_filter(it, &build.schema(), &probe.schema(), lower));
-        let (build, probe, filter, kind) = (build.clone(), probe.clone(), filter.transpose()?, &join.join_type);
-        let [build_schema, probe_schema] = join.inputs.each_ref().map(|input| input.schema());
-        let on = join.on.iter().map(|(build, probe)| Ok((lower(build, build_schema)?, lower(probe, probe_schema)?)));
-        let on: Vec<_> = on.collect::<Result<_>>()?;
-        let nulls = join.null_equality;
-        let exec: Arc<dyn ExecutionPlan> = match join.algorithm {
-            Algorithm::Merge => {
-                let order = vec![SortOptions { descending: false, nulls_first: false }; on.len()];
-                Arc::new(SortMergeJoinExec::try_new(build, probe, on, filter, *kind, order, nulls)?)
-            }
-            Algorithm::NestedLoop if filter.is_none() && *kind == JoinType::Inner => {
-                Arc::new(CrossJoinExec::new(build, probe))
-            }
-            Algorithm::NestedLoop => Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, kind, None)?),
-            hash => {
-                let mode = if hash == Algorithm::PartitionedHash {
-                    PartitionMode::Partitioned
-                } else {
-                    PartitionMode::CollectLeft
-                };
-                let null_aware = hash == Algorithm::NullAwareHash;
-                Arc::new(HashJoinExec::try_new(build, probe, on, filter, kind, None, mode, nulls, null_aware)?)
-            }
-        };
-        without_false_constants(exec, *kind).map(Some)
+        let (inputs, on) = ([build.clone(), probe.clone()], join.keys(lower)?);
+        join.operator(JoinParts { inputs, on, kept: None, runtime_filter: None }, lower).map(Some)
     }
 }
 

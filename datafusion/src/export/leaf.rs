@@ -8,7 +8,7 @@ use datafusion::common::{Column, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, TableProviderFilterPushDown, TableScanBuilder};
 use hashbrown::HashMap;
-use vaterite_algebra::{ExprId, Scan, Table, Values};
+use vaterite_algebra::{ExprId, Filter, Scan, Table, Values};
 
 use super::expr::conjunction;
 use super::{Exporter, convert, filtered, no_rows, one_row, projected};
@@ -78,8 +78,11 @@ impl Exporter<'_> {
             .with_fetch(fetch.filter(|_| remaining.is_empty()))
             .build()?;
         let mut rows = Arc::new(LogicalPlan::TableScan(read));
-        if let Some(predicate) = conjunction(remaining) {
-            rows = filtered(rows, predicate);
+        let table = plan.add(scan.clone(), &[])?;
+        self.origins.push((rows.clone(), table));
+        if let Some((remaining, predicate)) = conjunction(remaining).zip(predicate) {
+            rows = filtered(rows, remaining);
+            self.origins.push((rows.clone(), plan.add(Filter::new(predicate), &[table])?));
         }
         let columns: Vec<_> = scan.columns.iter().map(|&(column, _)| column).collect();
         projected(rows, outputs, self.schema(&columns)?)

@@ -1,4 +1,4 @@
-//! From the algebra to a logical plan that DataFusion's physical planner takes as it is.
+//! From the algebra to a logical plan that `assemble` and DataFusion's physical planner take as it is.
 //!
 //! A column's field depends on its id alone, so schemas are put together rather than inferred. An exported operator
 //! has the columns of its node in any order, and is read by name.
@@ -6,7 +6,9 @@
 //! | File | Exports |
 //! |---|---|
 //! | `mod` | projections, sorts, limits, unions and opaque operators |
+//! | `common_parts` | what several calls of an aggregate compute, once |
 //! | `counter` | counters of actual rows |
+//! | `estimates` | the rows of each exported operator |
 //! | `expr`, `call` | expressions; calls of functions |
 //! | `fold` | constant expressions, for the planner to have them evaluated |
 //! | `grouping` | aggregates and windows |
@@ -16,13 +18,15 @@
 //! | `lost_traits` | orders and partitionings that DataFusion's physical rules lose track of |
 //! | `one_phase` | aggregates without a partial phase |
 //! | `padding` | constants that an outer join makes NULL |
-//! | `shortcuts` | when aggregates may be answered from statistics |
+//! | `shortcuts` | which shortcuts of DataFusion's physical rules are right for a plan |
 //! | `single_value` | the check on a decorrelated scalar subquery |
 //! | `standard/` | an exported plan without extension nodes or subqueries, for a cluster |
 //! | `stream/` | plans in the stream convention, which go straight to operators |
 
 mod call;
+mod common_parts;
 mod counter;
+mod estimates;
 mod expr;
 mod fold;
 mod grouping;
@@ -54,13 +58,14 @@ use vaterite_algebra::{
 
 use self::counter::CounterNode;
 pub(crate) use self::counter::{Tallies, keeps_every_row};
+pub(crate) use self::estimates::{Estimates, Origins, address};
 pub(crate) use self::expr::balanced;
 use self::expr::convert;
 pub(crate) use self::fold::Folder;
-pub(crate) use self::join_node::JoinPlanner;
+pub(crate) use self::join_node::{Algorithm, JoinNode, JoinParts, JoinPlanner, MERGE_ORDER};
 pub(crate) use self::lost_traits::restoring_lost_traits;
-pub(crate) use self::one_phase::OnePhasePlanner;
-pub(crate) use self::shortcuts::with_sound_shortcuts;
+pub(crate) use self::one_phase::{OnePhaseNode, OnePhasePlanner};
+pub(crate) use self::shortcuts::{keep_sound_shortcuts, with_sound_shortcuts};
 pub(crate) use self::standard::{in_standard_nodes, own_functions};
 pub(crate) use self::stream::{ReadyNode, ReadyPlanner, StreamExporter, StreamInputs};
 use crate::spool::SpoolNode;
@@ -87,7 +92,7 @@ pub(crate) fn export(
     names: &[Column],
     state: &SessionState,
     counting: Counting,
-) -> Result<LogicalPlan> {
+) -> Result<(LogicalPlan, Origins)> {
     if !plan.try_node(root)?.outer_columns().is_empty() {
         return Err(Error::unsupported("a plan that reads columns of an enclosing query"));
     }
@@ -98,7 +103,7 @@ pub(crate) fn export(
         fields.push((name.relation.clone(), Arc::new(field)));
     }
     let schema = Arc::new(DFSchema::new_with_metadata(fields, Default::default())?);
-    Ok(Arc::unwrap_or_clone(exporter.deliver(root, columns, schema)?))
+    Ok((Arc::unwrap_or_clone(exporter.deliver(root, columns, schema)?), exporter.origins))
 }
 
 /// A predicate without subqueries, and the schema of the columns that it reads, in the order of their ids.
@@ -113,13 +118,15 @@ struct Exporter<'a> {
     counting: Counting,
     fields: HashMap<ColumnId, FieldRef>,
     done: HashMap<NodeId, Arc<LogicalPlan>>,
+    origins: Origins,
     /// For each computed column, the most terms that it has with all definitions below it put in.
     expanded_terms: HashMap<ColumnId, u32>,
 }
 
 impl<'a> Exporter<'a> {
     fn new(plan: &'a Plan, state: &'a SessionState, counting: Counting) -> Self {
-        Self { plan, state, counting, fields: HashMap::new(), done: HashMap::new(), expanded_terms: HashMap::new() }
+        let (fields, done, origins, expanded_terms) = Default::default();
+        Self { plan, state, counting, fields, done, origins, expanded_terms }
     }
 
     fn node(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
@@ -131,6 +138,7 @@ impl<'a> Exporter<'a> {
             exported = CounterNode::over(exported, id);
         }
         self.done.insert(id, exported.clone());
+        self.origins.push((exported.clone(), id));
         Ok(exported)
     }
 

@@ -7,17 +7,26 @@ use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::{DFSchemaRef, Result, internal_datafusion_err};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
-use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{
+    Aggregate, Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
+};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Hash)]
-pub(super) struct OnePhaseNode {
+pub(crate) struct OnePhaseNode {
     aggregate: Arc<LogicalPlan>,
 }
 
 impl OnePhaseNode {
+    /// The aggregate, if `node` is one of these.
+    pub(crate) fn within(node: &LogicalPlan) -> Option<&Aggregate> {
+        let LogicalPlan::Extension(extension) = node else { return None };
+        let own: &Self = extension.node.as_any().downcast_ref()?;
+        if let LogicalPlan::Aggregate(aggregate) = &*own.aggregate { Some(aggregate) } else { None }
+    }
+
     pub(super) fn over(aggregate: Arc<LogicalPlan>) -> Arc<LogicalPlan> {
         Arc::new(LogicalPlan::Extension(Extension { node: Arc::new(Self { aggregate }) }))
     }

@@ -15,11 +15,11 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 /// The result of `join`, without what is only true of the rows that were not padded.
 pub(super) fn without_false_constants(join: Arc<dyn ExecutionPlan>, kind: JoinType) -> Result<Arc<dyn ExecutionPlan>> {
-    let (schema, left_width) = (join.schema(), join.children()[0].schema().fields().len());
+    let schema = join.schema();
     let padded = match kind {
-        JoinType::Left => left_width..schema.fields().len(),
-        JoinType::Right => 0..left_width,
-        JoinType::Full => 0..schema.fields().len(),
+        JoinType::Left => join.children()[1].schema(),
+        JoinType::Right => join.children()[0].schema(),
+        JoinType::Full => schema.clone(),
         _ => return Ok(join),
     };
     // Columns that are only equal to each other stay so, as they are NULL together.
@@ -27,8 +27,9 @@ pub(super) fn without_false_constants(join: Arc<dyn ExecutionPlan>, kind: JoinTy
     let exprs = classes
         .iter()
         .filter(|class| class.iter().any(|it| !it.is::<Column>() || classes.is_expr_constant(it).is_some()));
-    let columns = exprs.flat_map(|class| class.iter()).flat_map(collect_columns).map(|column| column.index());
-    let doubtful: Vec<usize> = columns.filter(|position| padded.contains(position)).collect();
+    let columns = exprs.flat_map(|class| class.iter()).flat_map(collect_columns);
+    let is_padded = |column: &Column| padded.column_with_name(column.name()).is_some();
+    let doubtful: Vec<usize> = columns.filter(is_padded).map(|column| column.index()).collect();
     if doubtful.is_empty() {
         return Ok(join);
     }

@@ -1,28 +1,58 @@
-//! DataFusion answers an aggregate without keys from statistics where those claim to be exact.
-//!
-//! That is right for a table. The statistics of a constant are wrong for NULL and for no rows, and the rule can mistake
-//! an aggregate further down for the first phase of one with a filter.
+//! Turns off those shortcuts of DataFusion's physical rules that would give a plan wrong rows.
 
+use datafusion::config::OptimizerOptions;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
 use hashbrown::HashSet;
-use vaterite_algebra::{Aggregate, Grouping, NodeId, Plan, Scan};
+use vaterite_algebra::{Aggregate, Grouping, Join, Node, NodeId, Plan, Scan, Window};
 
 use super::below_enforcers;
 
-/// `state`, without that rule unless each such aggregate below `root` reads a table.
-pub(crate) fn with_sound_shortcuts(state: SessionState, plan: &Plan, root: NodeId) -> SessionState {
+fn nodes_below(plan: &Plan, root: NodeId) -> impl Iterator<Item = &Node> {
     let (mut pending, mut seen) = (vec![root], HashSet::new());
-    while let Some(id) = pending.pop() {
-        let node = plan.node(id);
-        let is_global = node.operator::<Aggregate>().is_some_and(|aggregate| aggregate.grouping == Grouping::Global);
-        if is_global && plan.node(below_enforcers(plan, node.inputs()[0])).operator::<Scan>().is_none() {
-            let mut rules = state.physical_optimizers().to_vec();
-            rules.retain(|rule| rule.name() != AggregateStatistics::new().name());
-            return SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build();
-        }
-        pending.extend(node.inputs().iter().copied().chain(plan.subqueries(id)).filter(|&child| seen.insert(child)));
+    std::iter::from_fn(move || {
+        let id = pending.pop()?;
+        let children = plan.node(id).inputs().iter().copied().chain(plan.subqueries(id));
+        pending.extend(children.filter(|&child| seen.insert(child)));
+        Some(plan.node(id))
+    })
+}
+
+fn global_aggregate(node: &Node) -> Option<&Aggregate> {
+    node.operator::<Aggregate>().filter(|aggregate| aggregate.grouping == Grouping::Global)
+}
+
+fn joins_on_floats(plan: &Plan, node: &Node) -> bool {
+    let (Some(join), &[left, right]) = (node.operator::<Join>(), node.inputs()) else { return false };
+    let mut keys = join.equi_keys(plan, plan.node(left).column_set(), plan.node(right).column_set());
+    keys.any(|key| plan.expr(key.left).data_type().is_float())
+}
+
+/// Changes the settings of those shortcuts that have one.
+pub(crate) fn keep_sound_shortcuts(settings: &mut OptimizerOptions, plan: &Plan, root: NodeId) {
+    for node in nodes_below(plan, root) {
+        // A top-N cuts the groups of an aggregate even if a window between the two reads them all.
+        settings.enable_topk_aggregation &= node.operator::<Window>().is_none();
+        // Files are skipped by the extremes so far of just some calls, though they may hold those of the others.
+        settings.enable_aggregate_dynamic_filter_pushdown &= global_aggregate(node).is_none_or(|it| it.calls.len() < 2);
+        // A join takes 0 and -0 for equal, and its filter does not.
+        settings.enable_join_dynamic_filter_pushdown &= !joins_on_floats(plan, node);
     }
-    state
+}
+
+/// `state`, with the shortcuts that are right for the plan below `root`.
+///
+/// An aggregate without keys is answered from statistics where those claim to be exact. That is right for a table. The
+/// statistics of a constant are wrong for NULL and for no rows, and the rule can mistake an aggregate further down for
+/// the first phase of one with a filter.
+pub(crate) fn with_sound_shortcuts(mut state: SessionState, plan: &Plan, root: NodeId) -> SessionState {
+    keep_sound_shortcuts(&mut state.config_mut().options_mut().optimizer, plan, root);
+    let reads_table = |node: &Node| plan.node(below_enforcers(plan, node.inputs()[0])).operator::<Scan>().is_some();
+    if nodes_below(plan, root).all(|node| global_aggregate(node).is_none() || reads_table(node)) {
+        return state;
+    }
+    let mut rules = state.physical_optimizers().to_vec();
+    rules.retain(|rule| rule.name() != AggregateStatistics::new().name());
+    SessionStateBuilder::new_from_existing(state).with_physical_optimizer_rules(rules).build()
 }

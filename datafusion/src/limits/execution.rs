@@ -3,17 +3,18 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use futures::StreamExt;
 use vaterite_algebra::with_stack;
 
 use super::Room;
+use crate::relay::Relay;
 
 /// So many levels of operators and expressions fit on any thread.
 const SAFE_LEVELS: usize = 100;
@@ -35,7 +36,7 @@ fn guarded(plan: Arc<dyn ExecutionPlan>) -> Result<(Arc<dyn ExecutionPlan>, usiz
     let input = replace_children_if_necessary(plan, children)?;
     Ok(match levels + 1 {
         levels @ ..SAFE_LEVELS => (input, levels),
-        levels => (Arc::new(RoomExec { input, room: Room::for_levels(levels) }), 0),
+        levels => (Room::for_levels(levels).over(input), 0),
     })
 }
 
@@ -43,54 +44,27 @@ fn depth(expr: &Arc<dyn PhysicalExpr>) -> usize {
     1 + expr.children().into_iter().map(|child| with_stack(|| depth(child))).max().unwrap_or(0)
 }
 
-#[derive(Debug)]
-struct RoomExec {
-    input: Arc<dyn ExecutionPlan>,
-    room: Room,
-}
-
-impl DisplayAs for RoomExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+impl fmt::Display for Room {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAME)
     }
 }
 
-impl ExecutionPlan for RoomExec {
-    fn name(&self) -> &str {
-        "RoomExec"
-    }
+impl Relay for Room {
+    const NAME: &'static str = "RoomExec";
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
+    fn execute(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
+        input: &Arc<dyn ExecutionPlan>,
+        partition: usize,
+        task: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let mut held = self.hold(self.run(|| input.execute(partition, task))?);
+        let batches = futures::stream::poll_fn(move |context| held.with(|batches| batches.poll_next_unpin(context)));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches)))
     }
 
-    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        let input = inputs.pop().ok_or_else(|| internal_datafusion_err!("room is made for an input"))?;
-        Ok(Arc::new(Self { input, room: self.room }))
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let mut input = self.room.hold(self.room.run(|| self.input.execute(partition, context))?);
-        let batches = futures::stream::poll_fn(move |context| input.with(|batches| batches.poll_next_unpin(context)));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
-    }
-}
-
-impl Drop for RoomExec {
-    fn drop(&mut self) {
-        let nothing = Arc::new(datafusion::physical_plan::empty::EmptyExec::new(self.schema()));
-        let input = std::mem::replace(&mut self.input, nothing);
-        self.room.run(|| drop(input));
+    fn release(&self, input: Arc<dyn ExecutionPlan>) {
+        self.run(|| drop(input));
     }
 }

@@ -1,4 +1,4 @@
-//! Planning by Vaterite: import, optimize, export, and DataFusion's physical planner.
+//! Planning by Vaterite: import, optimize, export, and make DataFusion's operators.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -15,14 +15,15 @@ use vaterite_planner::cost::with_costs;
 use vaterite_planner::{Optimized, Planner, StopReason};
 
 use super::{Attempt, Goal, Output, Pipeline, Planned, query_within};
+use crate::assemble::{Survey, assemble};
 use crate::export::{
-    Counting, Folder, JoinPlanner, OnePhasePlanner, ReadyPlanner, export, keeps_every_row, restoring_lost_traits,
-    with_sound_shortcuts,
+    Counting, Estimates, Folder, JoinPlanner, OnePhasePlanner, ReadyPlanner, export, keeps_every_row,
+    restoring_lost_traits, with_sound_shortcuts,
 };
 use crate::import::import;
 use crate::limits::with_room_to_run;
 use crate::session::HostPlanner;
-use crate::spool::SpoolPlanner;
+use crate::spool::Spools;
 use crate::{Error, Explanation, PhasePlan, PlanNode, Result, Run, Trace};
 
 impl Pipeline<'_> {
@@ -34,12 +35,16 @@ impl Pipeline<'_> {
             Ok(root) => root,
             Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
         };
-        let (mut planned, root) = match self.replace_by_optimized(&plan, root, &mut statements, goal)? {
-            Attempt::Planned((planned, _)) if matches!(goal, Goal::Explain) => return Ok(Attempt::Planned(planned)),
-            Attempt::Planned(both) => both,
+        let (mut planned, root, estimates) = match self.replace_by_optimized(&plan, root, &mut statements, goal)? {
+            Attempt::Planned((planned, ..)) if matches!(goal, Goal::Explain) => return Ok(Attempt::Planned(planned)),
+            Attempt::Planned(all) => all,
             Attempt::Declined(reason) => return Ok(Attempt::Declined(reason)),
         };
-        Ok(match self.physical(&plan, root, &statements, goal).await {
+        let physical = match self.assembled(&statements, &estimates).await.transpose() {
+            Some(assembled) => assembled.map(|only| vec![only]),
+            None => self.physical(&plan, root, &statements, goal).await,
+        };
+        Ok(match physical {
             Ok(physical) => {
                 planned.physical = physical;
                 Attempt::Planned(planned)
@@ -62,14 +67,14 @@ impl Pipeline<'_> {
         planner.with_parallelism(partitions.unwrap_or(NonZeroU32::MIN))
     }
 
-    /// Replaces the query of each statement, and also gives the root of the optimized plan.
+    /// Replaces the query of each statement, and also gives the root of the optimized plan and its estimates.
     fn replace_by_optimized(
         &self,
         plan: &Plan,
         root: NodeId,
         statements: &mut [LogicalPlan],
         goal: Goal<'_>,
-    ) -> Result<Attempt<(Planned, NodeId)>> {
+    ) -> Result<Attempt<(Planned, NodeId, Estimates)>> {
         let query = self.query(plan);
         // What we cannot decorrelate is an error: stock DataFusion refuses it too, or gets it wrong.
         let optimized = self.planner().optimize_with(&query, root, &Folder(&self.state))?;
@@ -79,19 +84,25 @@ impl Pipeline<'_> {
         if outputs.len() != statements.len() {
             return Ok(Attempt::Declined("a phase has changed the sinks of the job".to_owned()));
         }
+        let mut estimates = Estimates::default();
         for (logical, output) in statements.iter_mut().map(query_within).zip(outputs) {
             let node = plan.node(output);
             let (root, columns) =
                 node.operator::<Sink>().map_or((output, node.columns()), |it| (node.inputs()[0], &it.columns));
             match export(plan, root, columns, &logical.schema().columns(), &self.state, counting) {
-                Ok(exported) => *logical = exported,
+                Ok((exported, origins)) => {
+                    *logical = exported;
+                    if matches!(goal, Goal::Run) {
+                        estimates.add(&query, origins)?;
+                    }
+                }
                 Err(reason) => return Ok(Attempt::Declined(reason.to_string())),
             }
         }
         let explanation =
             (!matches!(goal, Goal::Run)).then(|| self.explanation(&query, root, &optimized, finished)).transpose()?;
         let stand_ins = if counting == Counting::On { stand_ins(plan) } else { HashMap::new() };
-        Ok(Attempt::Planned((Planned { explanation, stand_ins, ..Planned::default() }, optimized.root)))
+        Ok(Attempt::Planned((Planned { explanation, stand_ins, ..Planned::default() }, optimized.root, estimates)))
     }
 
     pub(super) fn explanation(
@@ -133,8 +144,20 @@ impl Pipeline<'_> {
         // A schema tells columns of one name apart by their qualifiers.
         let name = |&id: &ColumnId| Column::new(Some(format!("t{}", id.index())), plan.column(id).name());
         let names: Vec<Column> = columns.iter().map(name).collect();
-        let exported = export(plan, root, columns, &names, &self.state, Counting::Off)?;
+        let (exported, _) = export(plan, root, columns, &names, &self.state, Counting::Off)?;
         Ok(self.runnable(self.physical(plan, root, &[exported], Goal::Run).await?.remove(0), None, Vec::new()))
+    }
+
+    /// The operators of a lone query, unless it takes DataFusion's physical planner.
+    async fn assembled(
+        &self,
+        exported: &[LogicalPlan],
+        estimates: &Estimates,
+    ) -> Result<Option<Arc<dyn ExecutionPlan>>> {
+        self.cancellation.check()?;
+        let [only] = exported else { return Ok(None) };
+        let Some(survey) = Survey::of(only, &self.state).await? else { return Ok(None) };
+        Ok(Some(with_room_to_run(assemble(&survey, estimates, &self.state)?)?))
     }
 
     /// DataFusion's physical planner and rules, which here leave the sides of joins alone.
@@ -150,12 +173,8 @@ impl Pipeline<'_> {
         config.optimizer.join_reordering = false;
         // The check compares the metadata of fields, which exported schemas leave out.
         config.execution.skip_physical_aggregate_schema_check = true;
-        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> = vec![
-            Arc::new(JoinPlanner),
-            Arc::new(OnePhasePlanner),
-            Arc::new(SpoolPlanner::default()),
-            Arc::new(ReadyPlanner),
-        ];
+        let mut extensions: Vec<Arc<dyn ExtensionPlanner + Send + Sync>> =
+            vec![Arc::new(JoinPlanner), Arc::new(OnePhasePlanner), Arc::new(Spools::default()), Arc::new(ReadyPlanner)];
         if let Goal::Count(tallies) = goal {
             extensions.push(tallies.clone());
         }

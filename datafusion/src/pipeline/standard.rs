@@ -8,7 +8,7 @@ use vaterite_algebra::Plan;
 
 use super::Pipeline;
 use crate::catalog::{CatalogTable, Storage};
-use crate::export::{Counting, Folder, export, in_standard_nodes, own_functions};
+use crate::export::{Counting, Folder, export, in_standard_nodes, keep_sound_shortcuts, own_functions};
 use crate::import::import;
 use crate::simplify::simplify;
 use crate::{Error, Explanation, Result};
@@ -24,7 +24,7 @@ pub struct StandardPlan {
     pub logical: LogicalPlan,
     /// The same plan with its metadata.
     pub explanation: Explanation,
-    /// DataFusion's settings, as the statements so far have left them.
+    /// DataFusion's settings, as the statements so far have left them, less the shortcuts that are wrong for this plan.
     pub session: SessionConfig,
 }
 
@@ -57,7 +57,9 @@ impl Pipeline<'_> {
         let optimized = self.planner().optimize_with(&query, root, &Folder(&self.state))?;
         let explanation = self.explanation(&query, root, &optimized, Instant::now())?;
         let (columns, names) = (plan.node(optimized.root).columns(), simplified.schema().columns());
-        let exported = export(&plan, optimized.root, columns, &names, &self.state, Counting::Off)?;
-        Ok(StandardPlan { logical: in_standard_nodes(exported)?, explanation, session: self.state.config().clone() })
+        let (exported, _) = export(&plan, optimized.root, columns, &names, &self.state, Counting::Off)?;
+        let mut session = self.state.config().clone();
+        keep_sound_shortcuts(&mut session.options_mut().optimizer, &plan, optimized.root);
+        Ok(StandardPlan { logical: in_standard_nodes(exported)?, explanation, session })
     }
 }

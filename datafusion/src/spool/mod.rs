@@ -42,6 +42,14 @@ pub(crate) struct SpoolNode {
 }
 
 impl SpoolNode {
+    pub(crate) fn of(node: &LogicalPlan) -> Option<&Self> {
+        if let LogicalPlan::Extension(extension) = node { extension.node.as_any().downcast_ref() } else { None }
+    }
+
+    pub(crate) fn block(&self) -> &LogicalPlan {
+        &self.block
+    }
+
     pub(crate) fn over(id: NodeId, block: Arc<LogicalPlan>) -> Arc<LogicalPlan> {
         Arc::new(LogicalPlan::Extension(Extension { node: Arc::new(Self { id, block }) }))
     }
@@ -93,15 +101,28 @@ impl UserDefinedLogicalNodeCore for SpoolNode {
     }
 }
 
-/// Builds the spools of one statement, each when its first reader is planned.
+/// The spools of one statement, each built when its first reader is planned.
 #[derive(Default)]
-pub(crate) struct SpoolPlanner {
+pub(crate) struct Spools {
     spools: Mutex<HashMap<NodeId, Arc<OnceCell<Arc<Spool>>>>>,
     allowance: Arc<Allowance>,
 }
 
+impl Spools {
+    /// Another reader, if the block is built.
+    pub(crate) fn reader(&self, node: &SpoolNode) -> Option<Arc<dyn ExecutionPlan>> {
+        Some(Arc::new(SpoolExec::new(self.spools.lock().get(&node.id)?.get()?.clone())))
+    }
+
+    pub(crate) fn first_reader(&self, node: &SpoolNode, producer: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
+        let spool = Arc::new(Spool::new(node.id, producer, self.allowance.clone()));
+        self.spools.lock().insert(node.id, Arc::new(spool.clone().into()));
+        Arc::new(SpoolExec::new(spool))
+    }
+}
+
 #[async_trait]
-impl ExtensionPlanner for SpoolPlanner {
+impl ExtensionPlanner for Spools {
     async fn plan_extension(
         &self,
         planner: &dyn PhysicalPlanner,

@@ -8,9 +8,11 @@
 //! | `load` | matching records with the tables of a catalog |
 //! | `sample` | stored rows, as the estimator uses them |
 //! | `hashing` | values as numbers that compare across types |
+//! | `dense` | the same for integers that lie close together, without hashing |
 //! | `options` | settings, and reports of progress |
 
 mod collect;
+mod dense;
 mod file;
 mod hashing;
 mod load;

@@ -15,6 +15,7 @@ use hashbrown::HashMap;
 use parking_lot::RwLock;
 use vaterite_algebra::{ExprId, NO_ROW, Plan, RowSet, Sample, SampledColumn};
 
+use super::dense::Dense;
 use super::file::arrays;
 use super::hashing::{self, Family, NULL};
 use super::record::{Link, Record};
@@ -74,6 +75,11 @@ impl StoredSample {
         if !is_closed || pairs.any(|(&own, &other)| family(self, own) != family(parent, other)) {
             return None;
         }
+        if let (&[own], &[key]) = (&link.columns[..], &link.parent_columns[..])
+            && let Some(partners) = Dense::of(parent.values(key)?).and_then(|keys| keys.partners(self.values(own)?))
+        {
+            return Some(partners);
+        }
         let mut rows = HashMap::with_capacity(parent.stored_rows());
         for (hash, row) in parent.hashes(&link.parent_columns)?.into_iter().zip(0u32..) {
             if hash != NULL && rows.insert(hash, row).is_some() {
@@ -112,6 +118,9 @@ impl Sample for StoredSample {
     fn codes(&self, column: usize) -> Option<Arc<[u32]>> {
         let recorded = self.recorded(column)?;
         let number = || {
+            if let Some(dense) = Dense::of(self.values(recorded)?) {
+                return Some(dense.codes());
+            }
             let mut codes: HashMap<u64, u32> = HashMap::from_iter([(NULL, 0)]);
             let code = |hash| {
                 let next = codes.len() as u32;

@@ -1,6 +1,7 @@
 //! Tests that cross crates, as one binary so that DataFusion is linked once.
 
 mod actual_rows;
+mod assembly;
 mod catalog;
 mod constraints;
 mod csv_size;

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Int32Array, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema};
 use datafusion::arrow::util::pretty::pretty_format_batches;
-use datafusion::common::{JoinType, Result};
+use datafusion::common::{JoinType, Result, ScalarValue};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::functions_aggregate::expr_fn::count;
+use datafusion::logical_expr::function::AccumulatorFactoryFunction;
+use datafusion::logical_expr::{Accumulator, Volatility, create_udaf};
 use datafusion::prelude::{DataFrame, ParquetReadOptions, SessionConfig, SessionContext, col};
 use tempfile::TempDir;
 use vaterite_algebra::Scan;
@@ -116,5 +118,43 @@ async fn batches_have_the_nullability_that_the_frame_states() -> Result<()> {
     let none = "SELECT (SELECT pet FROM pets WHERE age > 99) AS pet";
     context.sql(&format!("CREATE TABLE unknown AS {none}")).await?.collect().await?;
     assert_eq!(cells(context.sql("SELECT pet IS NULL FROM unknown").await?).await?, "true");
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_aggregate_in_the_place_of_a_built_in_one_is_not_taken_for_that() -> Result<()> {
+    /// Counts rows, with NULLs too.
+    #[derive(Debug, Default)]
+    struct Rows(i64);
+
+    impl Accumulator for Rows {
+        fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+            self.0 += values[0].len() as i64;
+            Ok(())
+        }
+
+        fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+            self.0 += states[0].as_primitive::<Int64Type>().values().iter().sum::<i64>();
+            Ok(())
+        }
+
+        fn state(&mut self) -> Result<Vec<ScalarValue>> {
+            Ok(vec![self.0.into()])
+        }
+
+        fn evaluate(&mut self) -> Result<ScalarValue> {
+            Ok(self.0.into())
+        }
+
+        fn size(&self) -> usize {
+            size_of::<Self>()
+        }
+    }
+
+    let (context, whole) = (session(Options::default()).await?, vec![DataType::Int64]);
+    let start: AccumulatorFactoryFunction = Arc::new(|_| Ok(Box::new(Rows::default())));
+    let rows = create_udaf("sum", whole.clone(), DataType::Int64.into(), Volatility::Immutable, start, whole.into());
+    context.register_udaf(rows);
+    assert_eq!(cells(context.sql("SELECT sum(id) FILTER (WHERE id > 1) FROM owners").await?).await?, "2");
     Ok(())
 }
