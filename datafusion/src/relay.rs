@@ -52,6 +52,10 @@ impl<R: Relay> ExecutionPlan for RelayExec<R> {
         vec![true]
     }
 
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
     fn children(&self) -> Vec<&Operator> {
         vec![&self.input]
     }

@@ -10,13 +10,13 @@ use std::task::{Poll, ready};
 
 use async_trait::async_trait;
 use datafusion::catalog::Session;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchemaRef, Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore};
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties};
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use futures::StreamExt;
 use hashbrown::{HashMap, HashSet};
@@ -24,6 +24,7 @@ use parking_lot::Mutex;
 use vaterite_algebra::{Exchange, Hint, Node, NodeId, Project, Sort, Window};
 
 use crate::ActualRows;
+use crate::relay::Relay;
 
 /// Whether `node` has a row for each of its input's. It then needs no counter, and a top-N stays one operator.
 pub(crate) fn keeps_every_row(node: &Node) -> bool {
@@ -112,7 +113,7 @@ impl Tallies {
     fn count(&self, id: u32, input: Arc<dyn ExecutionPlan>) -> Arc<dyn ExecutionPlan> {
         let tally = Arc::new(Mutex::new(Tally::default()));
         self.by_node.lock().entry(id).or_default().push(tally.clone());
-        Arc::new(CounterExec { input, tally })
+        Counter(tally).over(input)
     }
 
     /// Counts at every operator of finished plans. They are numbered from 0, each after its inputs.
@@ -155,54 +156,26 @@ impl ExtensionPlanner for Tallies {
     }
 }
 
-#[derive(Debug)]
-struct CounterExec {
-    input: Arc<dyn ExecutionPlan>,
-    tally: Arc<Mutex<Tally>>,
-}
+#[derive(Clone, Debug)]
+struct Counter(Arc<Mutex<Tally>>);
 
-impl DisplayAs for CounterExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+impl fmt::Display for Counter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAME)
     }
 }
 
-impl ExecutionPlan for CounterExec {
-    fn name(&self) -> &str {
-        "CounterExec"
-    }
+impl Relay for Counter {
+    const NAME: &'static str = "CounterExec";
 
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
-    }
-
-    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
-        vec![false]
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
+    fn execute(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        let input = inputs.pop().ok_or_else(|| internal_datafusion_err!("a counter has an input"))?;
-        Ok(Arc::new(Self { input, tally: self.tally.clone() }))
-    }
-
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (mut input, tally) = (self.input.execute(partition, context)?.fuse(), self.tally.clone());
-        let partitions = self.properties().partitioning.partition_count();
+        input: &Arc<dyn ExecutionPlan>,
+        partition: usize,
+        task: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let (schema, partitions) = (input.schema(), input.properties().partitioning.partition_count());
+        let (mut input, tally) = (input.execute(partition, task)?.fuse(), self.0.clone());
         // Operators open streams that they never read, so a run starts with the first poll.
         let mut is_started = false;
         let counted = futures::stream::poll_fn(move |context| {
@@ -222,6 +195,6 @@ impl ExecutionPlan for CounterExec {
             }
             Poll::Ready(next)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), counted)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, counted)))
     }
 }
