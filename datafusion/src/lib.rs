@@ -40,6 +40,7 @@ mod literals;
 mod options;
 mod overrides;
 mod pipeline;
+mod precedence;
 mod relay;
 mod run;
 mod script;

@@ -14,7 +14,7 @@ use vaterite_algebra::{
 
 use super::common_parts::take_common_parts;
 use super::one_phase::OnePhaseNode;
-use super::padding::always;
+use super::padding::unknown;
 use super::{Exporter, convert, no_rows, one_row, projected, schema_of};
 use crate::{Error, Result};
 
@@ -28,7 +28,7 @@ impl Exporter<'_> {
             Grouping::Sets(sets) => return self.grouping_sets(node, aggregate, sets),
             other => return Err(Error::unsupported(format!("the grouping {other:?}"))),
         };
-        let (mut input, mut aggregate) = (self.node(node.inputs()[0])?, aggregate.clone());
+        let (mut input, mut aggregate) = (self.rows_to_group(node, aggregate)?, aggregate.clone());
         let common = take_common_parts(self.plan, &mut aggregate.calls);
         if !common.is_empty() {
             let passed = self.plan.node(node.inputs()[0]).columns().iter().copied();
@@ -44,6 +44,12 @@ impl Exporter<'_> {
             exported = OnePhaseNode::over(exported);
         }
         self.adopt(exported, node.columns())
+    }
+
+    fn rows_to_group(&mut self, node: &Node, aggregate: &Aggregate) -> Result<Arc<LogicalPlan>> {
+        let input = self.node(node.inputs()[0])?;
+        let needs_order = aggregate.calls.iter().any(|(_, call)| !call.order_by.is_empty());
+        Ok(if needs_order { self.to_be_sorted(input) } else { input })
     }
 
     fn calls(&mut self, aggregate: &Aggregate, input: &LogicalPlan) -> Result<(Vec<Expr>, Vec<FieldRef>)> {
@@ -62,14 +68,16 @@ impl Exporter<'_> {
     }
 
     fn grouping_sets(&mut self, node: &Node, aggregate: &Aggregate, sets: &GroupingSets) -> Result<Arc<LogicalPlan>> {
-        // Each key gets a column of its own first, since two of them may read the same input.
+        // Each key gets a column of its own first, since two of them may read the same input. What DataFusion knew of it
+        // there, such as that it is constant or sorted, it would believe of the groups too, though some sets make it NULL.
         let mut columns = self.plan.node(node.inputs()[0]).columns().to_vec();
         let mut exprs = self.columns(&columns)?;
         for &(output, input) in &sets.keys {
-            exprs.push(convert(self.column(input)?, self.field(input)?.data_type(), self.field(output)?.data_type()));
+            let key = convert(self.column(input)?, self.field(input)?.data_type(), self.field(output)?.data_type());
+            exprs.push(unknown(key)?);
             columns.push(output);
         }
-        let input = projected(self.node(node.inputs()[0])?, exprs, self.schema(&columns)?)?;
+        let input = projected(self.rows_to_group(node, aggregate)?, exprs, self.schema(&columns)?)?;
 
         let keys = self.columns(&sets.keys.iter().map(|&(output, _)| output).collect::<Vec<_>>())?;
         let lists = sets.sets.iter().map(|set| set.iter().map(|&key| keys[key].clone()).collect()).collect();
@@ -82,10 +90,7 @@ impl Exporter<'_> {
             let target = self.field(column)?;
             let name = if column == sets.set_id { logical::Aggregate::INTERNAL_GROUPING_ID } else { target.name() };
             outputs.push(match grouped.schema().qualified_field_with_unqualified_name(name) {
-                Ok(source) => {
-                    let value = convert(Expr::from(source), source.1.data_type(), target.data_type());
-                    if sets.keys.iter().any(|&(key, _)| key == column) { varying_by_set(value)? } else { value }
-                }
+                Ok(source) => convert(Expr::from(source), source.1.data_type(), target.data_type()),
                 // A key that no set uses.
                 Err(_) => lit(ScalarValue::try_new_null(target.data_type())?),
             });
@@ -102,6 +107,8 @@ impl Exporter<'_> {
         let mut columns = self.plan.node(input).columns().to_vec();
         let schema = self.schema(&columns)?;
         let input = if exported.schema() == &schema { exported } else { self.deliver(input, &columns, schema)? };
+        let needs_order = !(window.partition_by.is_empty() && window.order_by.is_empty());
+        let input = if needs_order { self.to_be_sorted(input) } else { input };
         let mut fields = input.schema().fields().to_vec();
         let mut calls = Vec::with_capacity(window.calls.len());
         for (column, call) in &window.calls {
@@ -125,7 +132,7 @@ impl Exporter<'_> {
         let mut outputs = self.columns(&columns)?;
         for (output, _) in outputs.iter_mut().rev().zip(doubtful.iter().rev()).filter(|(_, is_doubtful)| **is_doubtful)
         {
-            *output = logical::when(always().call(Vec::new()), output.clone()).end()?;
+            *output = unknown(output.clone())?;
         }
         projected(result, outputs, schema)
     }
@@ -150,12 +157,4 @@ fn masked(plan: &Plan, call: &AggregateCall) -> Option<AggregateCall> {
     masked.args[0] = plan.make_expr(ExprKind::Case, &[filter, argument, null], value.data_type().clone());
     masked.filter = None;
     Some(masked)
-}
-
-/// `key`, in a form that DataFusion cannot take for constant.
-///
-/// It does so if the key is constant in the input, though some sets make it NULL, and then skips sorting by it.
-fn varying_by_set(key: Expr) -> Result<Expr> {
-    let set_id = datafusion::common::Column::new_unqualified(logical::Aggregate::INTERNAL_GROUPING_ID);
-    Ok(logical::when(Expr::Column(set_id).is_not_null(), key).end()?)
 }

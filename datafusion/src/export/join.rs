@@ -61,6 +61,7 @@ impl Exporter<'_> {
         // DataFusion moves projections below a merge join without renumbering the columns of its filter.
         let filter_above = filter.take_if(|_| algorithm == Algorithm::Merge && join.kind == JoinKind::Inner);
         let inputs = [self.node(build_node)?, self.node(node.inputs()[build.other().index()])?];
+        let inputs = if algorithm == Algorithm::Merge { inputs.map(|input| self.to_be_sorted(input)) } else { inputs };
         let mut fields = match join.kind.outputs_right() {
             true => inputs.iter().flat_map(|input| input.schema().fields()).cloned().collect(),
             false => inputs[build.index()].schema().fields().to_vec(),

@@ -121,12 +121,14 @@ struct Exporter<'a> {
     origins: Origins,
     /// For each computed column, the most terms that it has with all definitions below it put in.
     expanded_terms: HashMap<ColumnId, u32>,
+    /// Whether an offset without a limit is among the operators exported so far.
+    has_lone_offset: bool,
 }
 
 impl<'a> Exporter<'a> {
     fn new(plan: &'a Plan, state: &'a SessionState, counting: Counting) -> Self {
         let (fields, done, origins, expanded_terms) = Default::default();
-        Self { plan, state, counting, fields, done, origins, expanded_terms }
+        Self { plan, state, counting, fields, done, origins, expanded_terms, has_lone_offset: false }
     }
 
     fn node(&mut self, id: NodeId) -> Result<Arc<LogicalPlan>> {
@@ -269,11 +271,19 @@ impl<'a> Exporter<'a> {
         Ok(exprs)
     }
 
+    /// The input of an operator that needs it in some order.
+    ///
+    /// DataFusion's rules move a sort below an offset without a limit, which then skips other rows. They stop at a filter.
+    fn to_be_sorted(&self, input: Arc<LogicalPlan>) -> Arc<LogicalPlan> {
+        if self.has_lone_offset { filtered(input, padding::always().call(Vec::new())) } else { input }
+    }
+
     fn sort(&mut self, sort: &Sort, input: NodeId, fetch: Option<usize>) -> Result<Arc<LogicalPlan>> {
         let input = self.node(input)?;
         if sort.keys.is_empty() {
             return Ok(input);
         }
+        let input = self.to_be_sorted(input);
         Ok(Arc::new(LogicalPlan::Sort(logical::Sort { expr: self.sort_keys(&sort.keys)?, input, fetch })))
     }
 
@@ -297,6 +307,7 @@ impl<'a> Exporter<'a> {
         } else {
             self.node(input)?
         };
+        self.has_lone_offset |= offset > 0 && fetch.is_none();
         let (skip, fetch) = (Some(Box::new(lit(offset))), fetch.map(|fetch| Box::new(lit(fetch))));
         Ok(Arc::new(LogicalPlan::Limit(logical::Limit { skip, fetch, input })))
     }

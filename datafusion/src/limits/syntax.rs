@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 use hashbrown::HashMap;
 
 use super::{Extent, Limit};
+use crate::precedence::mend_precedence;
 use crate::{Error, Result};
 
 fn visit(parsed: &mut parser::Statement, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
@@ -31,7 +32,8 @@ fn within(limit: Limit, count: usize) -> ControlFlow<Error> {
 
 /// Makes balanced trees of long lists of `AND`s, `OR`s and `UNION ALL`s, and refuses an expression that is still too deep.
 ///
-/// The parser leans them to the left, and DataFusion's time grows with the square of a tree's depth.
+/// The parser leans them to the left, and DataFusion's time grows with the square of a tree's depth. The same
+/// walk mends the parser's precedence.
 pub(crate) fn flatten(parsed: &mut parser::Statement) -> Result<()> {
     visit(parsed, &mut Flattener { depth: 0 })
 }
@@ -52,7 +54,8 @@ impl VisitorMut for Flattener {
         within(Limit::ExpressionDepth, self.depth)
     }
 
-    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        mend_precedence(expr);
         self.depth -= 1;
         Continue(())
     }

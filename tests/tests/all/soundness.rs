@@ -31,6 +31,61 @@ fn a_constant_key_of_a_rollup_is_still_sorted_by() {
 }
 
 #[test]
+fn what_holds_for_the_keys_in_the_input_of_a_rollup_splits_no_group() {
+    let db = Fixture::new(
+        "CREATE TABLE t AS SELECT value % 5 AS k, value % 2 AS g, value % 5 AS same FROM range(200);
+        SET datafusion.execution.batch_size = 4",
+    );
+    for input in [
+        "SELECT k, 1 AS g FROM t WHERE g = 0",
+        "SELECT k, g FROM t WHERE g = 1",
+        "SELECT k, same AS g FROM t WHERE k = same AND g = 1",
+        "SELECT k, k AS g FROM t WHERE g = 1",
+        "SELECT k, g FROM t ORDER BY g, k LIMIT 100",
+    ] {
+        let rollup = format!("SELECT k, g, count(*) AS n FROM ({input}) GROUP BY ROLLUP (k, g)");
+        let rows = db.rows(db.prepare(&format!("{rollup} ORDER BY k NULLS FIRST, g NULLS FIRST")));
+        assert_eq!((rows.len(), &*rows[0]), (11, "NULL NULL 100"), "{input}");
+        let subtotals: Vec<_> = rows.iter().skip(1).step_by(2).collect();
+        assert_eq!(subtotals, ["0 NULL 20", "1 NULL 20", "2 NULL 20", "3 NULL 20", "4 NULL 20"], "{input}");
+    }
+}
+
+#[test]
+fn a_lone_offset_skips_rows_in_its_own_order() {
+    let db = Fixture::new("CREATE TABLE t AS SELECT value AS id FROM range(1, 6)");
+    let rest = "(SELECT id FROM t ORDER BY id OFFSET 3)";
+    let check = || {
+        assert_eq!(db.rows(db.prepare(&format!("SELECT id FROM {rest} ORDER BY id DESC"))), ["5", "4"]);
+        db.check(&format!("SELECT id, row_number() OVER (ORDER BY id DESC) FROM {rest}"), &["4 2", "5 1"]);
+        db.check(&format!("SELECT array_agg(id ORDER BY id % 5, id) FROM {rest}"), &["[5, 4]"]);
+        db.check(&format!("SELECT id FROM {rest} UNION ALL SELECT 0 ORDER BY id DESC"), &["5", "4", "0"]);
+    };
+    check();
+    db.execute("SET datafusion.optimizer.max_passes = 4");
+    check();
+}
+
+#[test]
+fn is_distinct_from_binds_more_tightly_than_connectives() {
+    let db = Fixture::new(
+        "CREATE TABLE b (v BOOLEAN); INSERT INTO b VALUES (true), (false), (NULL);
+        CREATE TABLE t AS SELECT a.v AS a, b.v AS b, c.v AS c, d.v AS d FROM b a, b, b c, b d",
+    );
+    for written in [
+        "[a IS DISTINCT FROM b] AND c",
+        "[a IS NOT DISTINCT FROM b] AND c = d OR d",
+        "c AND [a IS DISTINCT FROM b] OR d",
+        "c AND NOT [a IS DISTINCT FROM b] AND a OR d AND b",
+        "[a IS DISTINCT FROM b] AND [c IS DISTINCT FROM d] OR [a IS NOT DISTINCT FROM (c OR d)] AND b",
+    ] {
+        let (bare, enclosed) = (written.replace(['[', ']'], ""), written.replace('[', "(").replace(']', ")"));
+        db.check(&format!("SELECT count(*) FROM t WHERE ({bare}) IS DISTINCT FROM ({enclosed})"), &["0"]);
+    }
+    db.check("SELECT false IS DISTINCT FROM (true AND false), true IS DISTINCT FROM true AND false", &["false false"]);
+}
+
+#[test]
 fn a_correlated_rollup_has_its_total_even_without_rows() {
     let db = Fixture::new(TABLES);
     let rollup = "SELECT x, count(*) AS n FROM u WHERE k = id + 1 GROUP BY ROLLUP (x)";
