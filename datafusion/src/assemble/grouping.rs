@@ -90,8 +90,9 @@ impl Assembler<'_> {
         let lower = |call| create_window_expr(call, schema, self.state.execution_props(), &self.subqueries);
         let calls = window_expr.iter().map(lower).collect::<Result<Vec<_>>>()?;
         let (keys, order) = calls.first().map(|call| (call.partition_by(), call.order_by())).unwrap_or_default();
-        let order =
-            LexOrdering::new(keys.iter().cloned().map(PhysicalSortExpr::new_default).chain(order.iter().cloned()));
+        // Any order of the partitions would do. That of a plain `ORDER BY` may spare a later sort.
+        let ascending = |key| PhysicalSortExpr::new_default(key).nulls_last();
+        let order = LexOrdering::new(keys.iter().cloned().map(ascending).chain(order.iter().cloned()));
 
         self.has_window = true;
         let rows = self.flow(input, RuntimeFilters::default())?;

@@ -170,12 +170,12 @@ fn no_file_is_skipped_by_the_extreme_of_just_one_call() {
 #[test]
 fn a_top_n_of_rows_in_order_stops_early() {
     let (_folder, db) = shop();
-    let sql = "SELECT shop, id FROM (SELECT shop, id, sum(id) OVER (PARTITION BY shop ORDER BY id) AS total FROM sales)
-        WHERE total > 20 ORDER BY shop, id LIMIT 2 OFFSET 1";
+    let sql = "SELECT item, id FROM (SELECT item, id, sum(id) OVER (PARTITION BY item ORDER BY id) AS total FROM sales)
+        WHERE total > 20 ORDER BY item, id LIMIT 2 OFFSET 1";
     let plan = show(db.prepare(sql).physical_plan());
     assert!(
         !plan.contains("TopK") && plan.lines().any(|it| it.contains("FilterExec") && it.contains("fetch=3")),
         "{plan}"
     );
-    db.check(sql, &["0 39", "0 52"]);
+    db.check(sql, &["0 400", "0 600"]);
 }
