@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use tempfile::TempDir;
 use url::Url;
@@ -59,6 +61,21 @@ pub(super) struct Staged {
     written: PathBuf,
     destination: PathBuf,
     is_folder: bool,
+    has_writers: AtomicBool,
+}
+
+/// After a failure, a write that is under way makes the folder again. DataFusion gives no means to wait for it.
+impl Drop for Staged {
+    fn drop(&mut self) {
+        const PAUSE: Duration = Duration::from_millis(100);
+        const MOST_ROUNDS: usize = 10;
+        let mut rounds = if *self.has_writers.get_mut() { MOST_ROUNDS } else { 0 };
+        while rounds > 0 && self.folder.path().exists() {
+            let _ = fs::remove_dir_all(self.folder.path());
+            std::thread::sleep(PAUSE);
+            rounds -= 1;
+        }
+    }
 }
 
 impl Staged {
@@ -70,7 +87,8 @@ impl Staged {
         let folder = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(nearest);
         let folder = folder.map_err(|cause| Error::write(path, cause.kind()))?;
         let written = folder.path().join("new").join(&destination.name);
-        Ok(Self { folder, written, destination: path.clone(), is_folder: destination.is_folder })
+        let has_writers = AtomicBool::new(true);
+        Ok(Self { folder, written, destination: path.clone(), is_folder: destination.is_folder, has_writers })
     }
 
     /// Where DataFusion is to write. As a URL, the path is not taken for a pattern.
@@ -92,6 +110,7 @@ struct Move {
 }
 
 pub(super) fn move_into_place(all: &[Staged]) -> Result<Moves> {
+    all.iter().for_each(|staged| staged.has_writers.store(false, Ordering::Relaxed));
     for staged in all {
         flush(&staged.written).map_err(|cause| Error::write(&staged.destination, cause))?;
     }
