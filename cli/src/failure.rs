@@ -1,13 +1,19 @@
-//! Why the command stops early.
+//! Why a command stops early, and its messages on standard error.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use datafusion::arrow::error::ArrowError;
 use vaterite_datafusion::{Error, Place};
 use vaterite_metadata::FormulaFileError;
 
+/// An error of any type.
+pub type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// Why a command stops early.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Failure {
     /// The reader has seen enough, which is no error.
     #[error("the output is closed")]
     ClosedPipe,
@@ -21,25 +27,45 @@ pub(crate) enum Failure {
     Start(io::Error),
     #[error("cannot read {name}: {cause}")]
     Unreadable { name: String, cause: io::Error },
-    #[error("there is no Parquet or CSV file in {0}")]
-    NoTables(String),
-    #[error("there is no query to time")]
-    NoQuery,
     #[error(transparent)]
     Formulas(#[from] FormulaFileError),
     #[error("{script}:{place}: {cause}")]
-    Statement { script: String, place: Place, cause: Error },
+    Statement { script: String, place: Place, cause: Cause },
     #[error(transparent)]
     Environment(#[from] Error),
+    /// A failure that only one command has.
+    #[error(transparent)]
+    Other(Cause),
 }
 
-pub(crate) fn warn(warning: impl std::fmt::Display) {
-    // A warning that cannot be written must not cost the result.
-    let _ = writeln!(io::stderr(), "warning: {warning}");
+impl Failure {
+    /// Wraps an error, or a message.
+    pub fn other(cause: impl Into<Cause>) -> Self {
+        Self::Other(cause.into())
+    }
 }
 
 impl From<io::Error> for Failure {
     fn from(cause: io::Error) -> Self {
         if cause.kind() == io::ErrorKind::BrokenPipe { Self::ClosedPipe } else { Self::Output(cause) }
     }
+}
+
+/// Prints a line that starts with `note:`.
+pub fn note(message: impl Display) {
+    print("note", message);
+}
+
+/// Prints a line that starts with `warning:`.
+pub fn warn(message: impl Display) {
+    print("warning", message);
+}
+
+pub(crate) fn report(message: impl Display) {
+    print("error", message);
+}
+
+fn print(level: &str, message: impl Display) {
+    // A closed standard error must change neither the result nor the exit code.
+    let _ = writeln!(io::stderr(), "{level}: {message}");
 }

@@ -10,13 +10,14 @@ use vaterite_planner::Cancellation;
 
 use crate::failure::Failure;
 
-/// What a shell reports of a process that SIGINT has ended.
+/// 128 plus the number of SIGINT, as shells report it.
 pub(crate) const EXIT_CODE: u8 = 130;
 /// DataFusion's binding, or reading a terminal, cannot be dropped halfway. After this long the process ends all the same.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// The handler of Ctrl-C.
 #[derive(Default)]
-pub(crate) struct Interrupt(Arc<Shared>);
+pub struct Interrupt(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
@@ -27,22 +28,24 @@ struct Shared {
 
 impl Interrupt {
     /// Makes the first Ctrl-C stop the streams of `environment`, if it has any then.
-    pub(crate) fn watch(&self, environment: &Arc<TableEnvironment>) {
+    pub fn watch(&self, environment: &Arc<TableEnvironment>) {
         self.0.environment.get_or_init(|| Arc::downgrade(environment));
     }
 
-    /// What ends planning, when other work is dropped.
-    pub(crate) fn cancellation(&self) -> Cancellation {
+    /// The token that Ctrl-C sets to cancel planning.
+    pub fn cancellation(&self) -> Cancellation {
         self.0.planning.clone()
     }
 
-    /// No further statement is to start then.
-    pub(crate) fn has_stopped_streams(&self) -> bool {
+    /// Whether Ctrl-C has stopped streams, after which no further statement may start.
+    pub fn has_stopped_streams(&self) -> bool {
         *self.0.has_stopped_streams.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(crate) async fn around(&self, work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
-        let ((notify, interrupted), shared) = (oneshot::channel(), self.0.clone());
+    /// Awaits `work`, unless Ctrl-C cancels it first.
+    pub async fn around(&self, work: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+        let (notify, interrupted) = oneshot::channel();
+        let shared = self.0.clone();
         tokio::spawn(async move {
             if shared.wait_for_cancellation().await.is_ok() {
                 shared.planning.cancel();
@@ -59,11 +62,11 @@ impl Interrupt {
 }
 
 impl Shared {
-    /// That is the first Ctrl-C, or the second if the first has stopped streams.
+    /// Waits for the first Ctrl-C, or the second if the first has stopped streams.
     async fn wait_for_cancellation(&self) -> std::io::Result<()> {
         ctrl_c().await?;
         let has_streams = {
-            // Held meanwhile, or the next statement could start before this is noted.
+            // The lock is held throughout, or the next statement could start before the flag is set.
             let mut has_stopped = self.has_stopped_streams.lock().unwrap_or_else(PoisonError::into_inner);
             *has_stopped = self.environment.get().and_then(Weak::upgrade).is_some_and(|it| it.stop_streams());
             *has_stopped

@@ -3,30 +3,35 @@
 use std::io;
 use std::path::Path;
 
-use vaterite_datafusion::{Error, Statement};
+use vaterite_datafusion::{Error, Place, Statement};
 
 use crate::arguments::Input;
-use crate::failure::Failure;
+use crate::failure::{Cause, Failure};
 
-/// Statements, and what errors call their source.
-pub(crate) struct Script {
-    pub(crate) name: String,
-    pub(crate) statements: Vec<Statement>,
+/// Statements, and the name of their source.
+pub struct Script {
+    /// The path of the file, `<stdin>` or `<sql>`.
+    pub name: String,
+    /// The statements, in order.
+    pub statements: Vec<Statement>,
 }
 
 impl Script {
-    pub(crate) fn of(input: &Input) -> Result<Self, Failure> {
+    /// The script that the arguments give or name.
+    pub fn of(input: &Input) -> Result<Self, Failure> {
         match (&input.file, &input.sql) {
             (Some(path), _) => Self::read(path),
             (None, sql) => Ok(Self::inline(sql.as_deref().unwrap_or(""))),
         }
     }
 
-    pub(crate) fn inline(sql: &str) -> Self {
+    /// A script given as text.
+    pub fn inline(sql: &str) -> Self {
         Self { name: "<sql>".into(), statements: Statement::split(sql) }
     }
 
-    pub(crate) fn read(path: &Path) -> Result<Self, Failure> {
+    /// Reads a file, or for `-` standard input.
+    pub fn read(path: &Path) -> Result<Self, Failure> {
         let (name, statements) = match path.to_str() {
             Some("-") => ("<stdin>".to_owned(), Statement::read(io::stdin())),
             _ => (path.display().to_string(), std::fs::File::open(path).and_then(Statement::read)),
@@ -37,8 +42,19 @@ impl Script {
         }
     }
 
-    pub(crate) fn blame(&self, statement: &Statement) -> impl Fn(Error) -> Failure {
+    /// Where `statement` starts, as in `query.sql:2:1`.
+    pub fn location(&self, statement: &Statement) -> String {
+        format!("{}:{}", self.name, statement.place())
+    }
+
+    /// Adds its location to an error of `statement`.
+    pub fn blame(&self, statement: &Statement) -> impl Fn(Error) -> Failure {
         let start = statement.place();
-        move |cause| Failure::Statement { script: self.name.clone(), place: cause.place().unwrap_or(start), cause }
+        move |cause| self.failure_at(cause.place().unwrap_or(start), cause)
+    }
+
+    /// A failure at `place` in this script.
+    pub fn failure_at(&self, place: Place, cause: impl Into<Cause>) -> Failure {
+        Failure::Statement { script: self.name.clone(), place, cause: cause.into() }
     }
 }

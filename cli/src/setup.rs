@@ -1,66 +1,41 @@
-//! The environment that the options describe.
+//! From the shared arguments to an environment's options and tables.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use vaterite_datafusion::{Error, Feedback, Optimizer, Options, Statistics, TableEnvironment, Trace};
+use vaterite_datafusion::{Feedback, Options, Statistics, TableEnvironment};
 use vaterite_metadata::{Provider, Providers};
 use vaterite_planner::cost::formula_loader;
-use vaterite_planner::{Budget, Planner};
 
-use crate::arguments::Input;
-use crate::commands::Figures;
+use crate::arguments::{Input, Tables};
 use crate::failure::{Failure, warn};
 use crate::interrupt::Interrupt;
 use crate::script::Script;
 
-pub(crate) async fn environment(
-    input: &Input,
-    trace: Trace,
-    feedback: Option<&Feedback>,
-    interrupt: &Interrupt,
-) -> Result<Arc<TableEnvironment>, Failure> {
-    let planner = input
-        .disable_rule
-        .iter()
-        .try_fold(Planner::new(), |planner, rule| planner.without_rule(rule))
-        .map_err(Error::from)?;
-    let mut budget = Budget::default();
-    (budget.search_steps, budget.time) = (input.search_budget, input.planning_budget);
-    let planner = planner.with_cancellation(interrupt.cancellation());
-    let planner = planner.with_cost_model(input.cost_model.into()).with_budget(budget).with_share(input.share.into());
-    let mut options = Options::default().with_optimizer(input.optimizer.into()).with_backend(input.dispatch.into());
-    if options.optimizer == Optimizer::Stock && (feedback.is_some() || !input.provider.is_empty()) {
-        warn("the stock optimizer uses neither providers nor feedback");
-    }
-    options = options.with_csv_overrides(&input.csv)?;
+/// The options that `input` states, with a planner that Ctrl-C cancels.
+pub fn options(input: &Input, feedback: Option<&Feedback>, interrupt: &Interrupt) -> Result<Options, Failure> {
+    let mut options = Options::default().with_csv_overrides(&input.tables.csv)?;
+    options.planner = options.planner.with_cancellation(interrupt.cancellation());
     options.providers = providers(&input.provider, feedback)?;
     if let Some(partitions) = input.parallelism {
         options.session = options.session.with_target_partitions(partitions.into());
     }
-    if let Some(bytes) = input.memory_limit {
-        options.runtime =
-            Some(RuntimeEnvBuilder::new().with_memory_limit(bytes, 1.0).build_arc().map_err(Error::from)?);
-    }
-    (options.mode, options.state_ttl) = (input.mode.into(), input.state_ttl);
-    let environment = Arc::new(TableEnvironment::new(options.with_planner(planner).with_trace(trace)));
-    interrupt.watch(&environment);
-    input.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
-    let Some(path) = &input.stats else {
-        declare(&environment, &input.schema).await?;
-        return Ok(environment);
-    };
+    Ok(options)
+}
+
+/// Registers `tables`, and loads the statistics file at `stats`.
+pub async fn load_tables(environment: &TableEnvironment, tables: &Tables, stats: Option<&Path>) -> Result<(), Failure> {
+    tables.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
+    let Some(path) = stats else { return declare(environment, &tables.schema).await };
     let statistics = Statistics::read(path)?;
     environment.register_analyzed_tables(&statistics)?;
-    declare(&environment, &input.schema).await?;
+    declare(environment, &tables.schema).await?;
     for stale in environment.load_statistics(&statistics).await? {
         warn(format_args!("{}: {stale}; run `vaterite analyze` again", path.display()));
     }
-    Ok(environment)
+    Ok(())
 }
 
-pub(crate) async fn declare(environment: &TableEnvironment, schemas: &[PathBuf]) -> Result<(), Failure> {
+async fn declare(environment: &TableEnvironment, schemas: &[PathBuf]) -> Result<(), Failure> {
     for path in schemas {
         let schema = Script::read(path)?;
         for statement in &schema.statements {
@@ -68,14 +43,6 @@ pub(crate) async fn declare(environment: &TableEnvironment, schemas: &[PathBuf])
         }
     }
     Ok(())
-}
-
-pub(crate) fn feedback(input: &Input, figures: Figures) -> Result<Option<Feedback>, Failure> {
-    let Some(path) = &input.feedback else { return Ok(None) };
-    if matches!(figures, Figures::Estimated) && !path.exists() {
-        warn(format_args!("there is no feedback in {} yet; `explain --analyze` writes it", path.display()));
-    }
-    Ok(Some(Feedback::open(path)?))
 }
 
 fn providers(files: &[PathBuf], feedback: Option<&Feedback>) -> Result<Providers, Failure> {

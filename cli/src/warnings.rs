@@ -1,4 +1,4 @@
-//! Shows what the libraries log when they carry on in a lesser way, since no result says it.
+//! Prints the warnings that the libraries log, such as a fallback that no result shows.
 
 use std::fmt::{self, Write};
 
@@ -9,13 +9,16 @@ use tracing::{Event, Level, Metadata, Subscriber};
 
 use crate::failure::warn;
 
-/// Late rows of a stream are left out: the command counts them.
-const SOURCES: [&str; 5] = [
+/// The `tracing` targets to print. Late rows of a stream are left out, since the command counts them itself.
+const SOURCES: [&str; 8] = [
     "vaterite_jit",
     "vaterite_datafusion::catalog::csv",
     "vaterite_metadata",
     "vaterite_datafusion::job",
     "vaterite_datafusion::statistics::sample",
+    "vaterite_files::csv",
+    "vaterite_sql::job",
+    "vaterite_statistics::sample",
 ];
 
 pub(crate) fn show() {

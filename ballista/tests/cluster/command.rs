@@ -32,6 +32,13 @@ fn a_scheduler_has_to_be_named() {
 }
 
 #[test]
+fn options_for_local_runs_are_refused() {
+    for option in ["--mode", "--memory-limit", "--optimizer", "--share", "--cost-model", "--feedback"] {
+        check_failure(&["run", option], 2, &format!("unexpected argument '{option}'"));
+    }
+}
+
+#[test]
 fn a_closed_port_is_an_error_that_names_it() {
     let url = format!("df://{}", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
     let expected = format!("error: cannot reach the scheduler at {url}: ");
@@ -83,7 +90,8 @@ fn statistics_alone_are_explained_but_not_run() {
         environment.analyze(&AnalyzeOptions::default()).await.unwrap().write(written).unwrap();
     });
     let input = ["--scheduler", &processes.url, "--stats", path.to_str().unwrap(), "SELECT a FROM t"];
-    assert!(succeed(&[&["explain"], &input[..]].concat()).contains("2  statistics  Scan t"));
+    let plan = succeed(&[&["explain"], &input[..]].concat());
+    assert!(plan.lines().any(|line| line.contains("2  statistics") && line.contains("Scan t")), "{plan}");
     check_failure(&[&["run"], &input[..]].concat(), 1, "table `t` has statistics but no data");
 }
 
@@ -100,6 +108,7 @@ fn rows_and_stages_are_printed_in_each_format() {
     assert_eq!(print(&["run", "--format", "csv", "--parallelism", "1"]), "id,note\n1,\"a,b\"\n2,\n");
     let result = parse(print(&["run", "--format", "json"]));
     assert_eq!((&result["columns"], &result["rows"]), (&json!(["id", "note"]), &json!([[1, "a,b"], [2, null]])));
+    assert!(result["job"].is_string());
 
     let text = print(&["explain", "--analyze"]);
     assert!(text.contains("Scan rides") && text.contains("DataSourceExec"), "{text}");

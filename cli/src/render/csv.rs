@@ -9,14 +9,16 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use crate::failure::Failure;
 
-pub(crate) fn header(schema: &Schema, out: &mut impl Write) -> io::Result<()> {
+/// Prints the line of column names.
+pub fn header(schema: &Schema, out: &mut impl Write) -> io::Result<()> {
     for (position, column) in schema.fields().iter().enumerate() {
         field(position, Some(column.name()), out)?;
     }
     writeln!(out)
 }
 
-pub(crate) fn rows(batch: &RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
+/// Prints a line for each row.
+pub fn rows(batch: &RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
     let options = FormatOptions::default();
     let mut columns = Vec::with_capacity(batch.num_columns());
     for array in batch.columns() {

@@ -1,4 +1,4 @@
-//! Figures in words, the same in every format for people.
+//! Numbers and summaries as text, shared by the text, HTML and Graphviz formats.
 
 use vaterite_datafusion::{ActualRows, Explanation, PhasePlan, PlanNode};
 use vaterite_planner::cost::{Basis, Costs, Factor, Ranking};
@@ -8,7 +8,8 @@ use super::milliseconds;
 /// Sentences on how the query was planned and run.
 pub(super) fn summary(explanation: &Explanation) -> Vec<String> {
     let cut_short = explanation.cut_short.iter().map(|(phase, reason)| format!("The {phase} phase {reason}."));
-    let (planning, counters) = (milliseconds(explanation.planning), &explanation.counters);
+    let planning = milliseconds(explanation.planning);
+    let counters = &explanation.counters;
     let planned = match (&explanation.fallback, explanation.plan.source) {
         (Some(reason), _) => format!("Left to stock planning, in {planning:.1} ms: {reason}"),
         (None, None) => format!("Planned by DataFusion in {planning:.1} ms."),
@@ -68,8 +69,8 @@ pub(super) fn actual(actual: ActualRows) -> String {
     }
 }
 
-/// A number of rows, with its thousands apart.
-pub(crate) fn count(rows: f64) -> String {
+/// A number of rows, with thousands separators.
+pub fn count(rows: f64) -> String {
     if rows >= 1e10 {
         return format!("{rows:.2e}");
     }

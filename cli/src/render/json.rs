@@ -6,11 +6,15 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::record_batch::RecordBatch;
 use serde::Serialize;
 use serde_json::{Value, json};
-use vaterite_datafusion::{ActualRows, ChangeBatch, Explanation, PlanNode, QueryResult, Role};
+use vaterite_datafusion::{ActualRows, ChangeBatch, Explanation, PlanNode, Role};
 use vaterite_planner::cost::{Costs, Factor, Ranking};
 
 use super::milliseconds;
+use super::rows::ResultSet;
 use crate::failure::Failure;
+
+/// Fields that a command adds to a line.
+pub type Fields = serde_json::Map<String, Value>;
 
 /// An explanation, without its plan.
 #[derive(Serialize)]
@@ -30,6 +34,8 @@ struct Head<'a> {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     stages: Vec<Value>,
     cut_short: Vec<Value>,
+    #[serde(flatten)]
+    extra: &'a Fields,
 }
 
 #[derive(Serialize)]
@@ -63,7 +69,7 @@ struct Node<'a> {
     time_attributes: Option<&'a [String]>,
 }
 
-/// What a run found of a node.
+/// A node's actual row count.
 #[derive(Serialize)]
 struct Actual {
     /// Null unless it is the size of the node's result, so that no script takes part of a count for all of it.
@@ -84,7 +90,8 @@ impl Actual {
     }
 }
 
-pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+/// Prints the line of `explain`, with the `extra` fields.
+pub fn explanation(explanation: &Explanation, extra: &Fields, out: &mut impl Write) -> io::Result<()> {
     let counters = &explanation.counters;
     let head = Head {
         rows: number(explanation.plan.rows),
@@ -108,6 +115,7 @@ pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io
             regenerations: counters.regenerations,
             compile_ms: milliseconds(counters.compile_time),
         },
+        extra,
     };
     open(&head, "plan", out)?;
     let mut unclosed = 0;
@@ -173,10 +181,10 @@ fn open(object: &impl Serialize, next: &str, out: &mut impl Write) -> io::Result
     write!(out, "{},\"{next}\":", text.strip_suffix('}').unwrap_or(&text))
 }
 
-pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), Failure> {
-    // Encoded ahead of writing, so that a value that cannot be leaves no half line.
+pub(super) fn result(result: &ResultSet<'_>, out: &mut impl Write) -> Result<(), Failure> {
+    // All rows are encoded first, so that an encoding error leaves no partial line.
     let mut encoded = Vec::new();
-    for batch in &result.batches {
+    for batch in result.batches {
         rows(batch, |_, row| {
             encoded.extend((!encoded.is_empty()).then_some(b','));
             encoded.write_all(row)
@@ -186,12 +194,17 @@ pub(crate) fn result(result: &QueryResult, out: &mut impl Write) -> Result<(), F
     open(&json!({ "columns": columns }), "rows", out)?;
     out.write_all(b"[")?;
     out.write_all(&encoded)?;
-    let (planning, execution) = (milliseconds(result.planning), milliseconds(result.execution));
-    let fallback = json!(result.fallback);
-    Ok(writeln!(out, r#"],"planning_ms":{planning},"execution_ms":{execution},"fallback":{fallback}}}"#)?)
+    let planning = milliseconds(result.planning);
+    let execution = milliseconds(result.execution);
+    write!(out, r#"],"planning_ms":{planning},"execution_ms":{execution},"fallback":{}"#, json!(result.fallback))?;
+    for (name, value) in &result.extra {
+        write!(out, ",{}:{value}", json!(name))?;
+    }
+    Ok(writeln!(out, "}}")?)
 }
 
-pub(crate) fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failure> {
+/// Prints a line for each change.
+pub fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failure> {
     rows(&changes.rows, |position, row| {
         write!(out, r#"{{"op":"{}","row":"#, changes.kinds[position])?;
         out.write_all(row)?;

@@ -1,15 +1,16 @@
 //! Plans and rows, in each output format.
 
-pub(crate) mod csv;
+pub mod csv;
 mod dot;
-pub(crate) mod figures;
+pub mod figures;
 mod graph;
 mod html;
-pub(crate) mod json;
+pub mod json;
 mod label;
-pub(crate) mod plans;
-pub(crate) mod table;
-pub(crate) mod text;
+pub mod plans;
+pub mod rows;
+pub mod table;
+pub mod text;
 
 use std::time::Duration;
 

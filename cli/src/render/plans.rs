@@ -7,27 +7,29 @@ use vaterite_datafusion::{Explanation, Trace};
 use super::{dot, html, json, text};
 use crate::arguments::PlanFormat;
 
-pub(crate) struct PlanPrinter {
+/// Prints the plans of a script, one after another.
+pub struct PlanPrinter {
     format: PlanFormat,
     printed: usize,
 }
 
 impl PlanPrinter {
-    pub(crate) fn new(format: PlanFormat) -> Self {
+    /// A printer for `format`.
+    pub fn new(format: PlanFormat) -> Self {
         Self { format, printed: 0 }
     }
 
-    /// What the format shows, whatever was asked for.
-    pub(crate) fn needed_trace(&self) -> Option<Trace> {
+    /// The trace that the format always shows, if any.
+    pub fn needed_trace(&self) -> Option<Trace> {
         matches!(self.format, PlanFormat::Html).then_some(Trace::Phases)
     }
 
-    /// `place` says where the statement starts.
-    pub(crate) fn print(&mut self, place: &str, explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+    /// Prints the plan of the statement that starts at `place`.
+    pub fn print(&mut self, place: &str, explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         self.printed += 1;
         match self.format {
             PlanFormat::Text => text::explanation(explanation, out),
-            PlanFormat::Json => json::explanation(explanation, out),
+            PlanFormat::Json => json::explanation(explanation, &json::Fields::new(), out),
             PlanFormat::Dot => dot::explanation(place, explanation, out),
             PlanFormat::Html => {
                 if self.printed == 1 {
@@ -38,7 +40,8 @@ impl PlanPrinter {
         }
     }
 
-    pub(crate) fn finish(self, out: &mut impl Write) -> io::Result<()> {
+    /// Ends the output, which for HTML closes the page.
+    pub fn finish(self, out: &mut impl Write) -> io::Result<()> {
         match (self.format, self.printed) {
             (PlanFormat::Html, 0) => html::empty_page(out),
             (PlanFormat::Html, _) => html::end(out),

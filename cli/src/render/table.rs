@@ -9,11 +9,14 @@ use datafusion::arrow::util::pretty::pretty_format_batches_with_options;
 
 use crate::failure::Failure;
 
-/// So many cells are held back to find the widths of the columns. A wider one later on sticks out.
+/// The cells that are buffered to measure the column widths. A later, wider cell overflows its column.
 const MEASURED_CELLS: usize = 100_000;
 const OPTIONS: FormatOptions<'static> = FormatOptions::new().with_null("NULL");
 
-pub(crate) enum TextTable {
+/// A table that is being printed.
+pub struct TextTable(State);
+
+enum State {
     /// The header comes from the first batch, so there is always one.
     Measuring { batches: Vec<RecordBatch>, rows_wanted: usize },
     /// The border has the widths.
@@ -21,38 +24,41 @@ pub(crate) enum TextTable {
 }
 
 impl TextTable {
-    pub(crate) fn new(schema: SchemaRef) -> Self {
+    /// A table with these columns.
+    pub fn new(schema: SchemaRef) -> Self {
         let rows_wanted = MEASURED_CELLS.div_ceil(schema.fields().len().max(1));
-        Self::Measuring { batches: vec![RecordBatch::new_empty(schema)], rows_wanted }
+        Self(State::Measuring { batches: vec![RecordBatch::new_empty(schema)], rows_wanted })
     }
 
-    pub(crate) fn add(&mut self, batch: RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
-        match self {
-            Self::Printing { border } => print_rows(&batch, border, out),
-            Self::Measuring { batches, rows_wanted } if batch.num_rows() < *rows_wanted => {
+    /// Prints the rows, or buffers them while the column widths are still being measured.
+    pub fn add(&mut self, batch: RecordBatch, out: &mut impl Write) -> Result<(), Failure> {
+        match &mut self.0 {
+            State::Printing { border } => print_rows(&batch, border, out),
+            State::Measuring { batches, rows_wanted } if batch.num_rows() < *rows_wanted => {
                 *rows_wanted -= batch.num_rows();
                 batches.push(batch);
                 Ok(())
             }
-            Self::Measuring { batches, rows_wanted } => {
+            State::Measuring { batches, rows_wanted } => {
                 let rest = batch.slice(*rows_wanted, batch.num_rows() - *rows_wanted);
                 batches.push(batch.slice(0, *rows_wanted));
-                *self = Self::Printing { border: print_top(batches, out)? };
+                self.0 = State::Printing { border: print_top(batches, out)? };
                 self.add(rest, out)
             }
         }
     }
 
-    pub(crate) fn finish(self, out: &mut impl Write) -> Result<(), Failure> {
-        let border = match self {
-            Self::Measuring { batches, .. } => print_top(&batches, out)?,
-            Self::Printing { border } => border,
+    /// Prints the buffered rows and the bottom border.
+    pub fn finish(self, out: &mut impl Write) -> Result<(), Failure> {
+        let border = match self.0 {
+            State::Measuring { batches, .. } => print_top(&batches, out)?,
+            State::Printing { border } => border,
         };
         Ok(writeln!(out, "{border}")?)
     }
 }
 
-/// Prints all of a table but its last line, which it gives.
+/// Prints all of a table but its last line, which it returns.
 fn print_top(batches: &[RecordBatch], out: &mut impl Write) -> Result<String, Failure> {
     let table = pretty_format_batches_with_options(batches, &OPTIONS)?.to_string();
     let (top, border) = table.split_at(table.rfind('\n').map_or(0, |end| end + 1));

@@ -1,4 +1,4 @@
-//! Plans and rows for people.
+//! Plans and changes as plain text.
 
 use std::io::{self, Write};
 
@@ -13,7 +13,8 @@ use crate::failure::Failure;
 const DEEPEST_INDENT: usize = 64;
 const MOST_KEYS_SHOWN: usize = 3;
 
-pub(crate) fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
+/// Prints the phases, the plan, the stages and a summary.
+pub fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     for phase in &explanation.phases {
         writeln!(out, "Phase {} {}: {}\n{}", phase.name, phase.stop, fired(phase), phase.plan)?;
     }
@@ -80,8 +81,8 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// A line for each, as in `+I (1, 3)`.
-pub(crate) fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failure> {
+/// Prints a line for each change, as in `+I (1, 3)`.
+pub fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failure> {
     let options = FormatOptions::default().with_null("NULL");
     let columns = changes.rows.columns().iter().map(|array| ArrayFormatter::try_new(array, &options));
     let columns = columns.collect::<Result<Vec<_>, _>>()?;

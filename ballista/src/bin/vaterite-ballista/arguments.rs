@@ -4,9 +4,9 @@ use std::net::IpAddr;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use vaterite::arguments::{Input, RowFormat};
 use vaterite_ballista::{ExecutorOptions, SchedulerOptions, SchedulerUrl};
-use vaterite_datafusion::CsvOverride;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,8 +34,10 @@ Examples:
   vaterite-ballista executor --scheduler df://127.0.0.1:50050 --cores 4
   vaterite-ballista executor --scheduler df://head:50050 --bind 0.0.0.0 --advertise worker1 --work-dir /scratch";
 
-/// The same limit as that of `vaterite`.
-const MOST_PARTITIONS: i64 = 32_768;
+const DATA_HELP: &str =
+    "Make a table of each Parquet or CSV file in DIR, which the whole cluster sees under this path; may be repeated";
+const PARALLELISM_HELP: &str =
+    "The partitions to plan for and to run with [default: the number of cores of this machine]";
 
 /// Plans SQL with Vaterite, and runs it on an Apache Ballista cluster
 #[derive(Parser)]
@@ -51,7 +53,7 @@ pub(crate) enum Command {
     #[command(after_help = RUN_EXAMPLES)]
     Run {
         #[command(flatten)]
-        input: Input,
+        input: ClusterInput,
         /// How rows are printed
         #[arg(long, value_enum, default_value_t)]
         format: RowFormat,
@@ -60,7 +62,7 @@ pub(crate) enum Command {
     #[command(after_help = EXPLAIN_EXAMPLES)]
     Explain {
         #[command(flatten)]
-        input: Input,
+        input: ClusterInput,
         /// How plans are printed
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
@@ -77,39 +79,13 @@ pub(crate) enum Command {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("script").required(true)))]
-pub(crate) struct Input {
+#[command(mut_arg("data", |it| it.help(DATA_HELP)), mut_arg("parallelism", |it| it.help(PARALLELISM_HELP)))]
+pub(crate) struct ClusterInput {
     /// The scheduler, as in df://HOST:50050
     #[arg(long, value_name = "URL")]
     pub(crate) scheduler: SchedulerUrl,
-    /// Statements, separated by `;`
-    #[arg(group = "script")]
-    pub(crate) sql: Option<String>,
-    /// Read the statements from a file, or with `-` from standard input
-    #[arg(short, long, group = "script")]
-    pub(crate) file: Option<PathBuf>,
-    /// Make a table of each Parquet or CSV file in DIR, which the whole cluster sees under this path; may be repeated
-    #[arg(long, value_name = "DIR")]
-    pub(crate) data: Vec<PathBuf>,
-    /// State how CSV is read, as in `delimiter=;`, `decimal=comma` or for one table `orders.dates=dmy`; may be repeated
-    ///
-    /// The keys are delimiter, quote, escape, encoding, header (true or false), skip (lines above the table),
-    /// decimal (point or comma), dates (dmy, mdy or iso), null (spellings, between `|`), keep_empty_rows,
-    /// keep_totals and sample_rows
-    #[arg(long, value_name = "[TABLE.]KEY=VALUE")]
-    pub(crate) csv: Vec<CsvOverride>,
-    /// Read CREATE TABLE and ALTER TABLE statements first; may be repeated
-    #[arg(long, value_name = "FILE")]
-    pub(crate) schema: Vec<PathBuf>,
-    /// Use the statistics, schemas and keys that `vaterite analyze` wrote; `explain` then needs no --data
-    #[arg(long, value_name = "FILE")]
-    pub(crate) stats: Option<PathBuf>,
-    /// Put the formulas of this TOML file ahead of the built-in estimates; may be repeated
-    #[arg(long, value_name = "FILE")]
-    pub(crate) provider: Vec<PathBuf>,
-    /// The partitions to plan for and to run with [default: the number of cores of this machine]
-    #[arg(long, value_name = "PARTITIONS", value_parser = clap::value_parser!(u16).range(1..=MOST_PARTITIONS))]
-    pub(crate) parallelism: Option<u16>,
+    #[command(flatten)]
+    pub(crate) shared: Input,
 }
 
 #[derive(Args)]
@@ -150,17 +126,7 @@ pub(crate) struct ExecutorArguments {
     pub(crate) work_dir: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
-pub(crate) enum RowFormat {
-    /// A table
-    #[default]
-    Text,
-    /// A header, and a line for each row
-    Csv,
-    /// A line for each query
-    Json,
-}
-
+/// The formats that can show Ballista's stages.
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum PlanFormat {
     /// A tree, with a line for each node

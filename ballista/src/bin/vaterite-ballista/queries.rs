@@ -1,15 +1,20 @@
 //! `run` and `explain`.
 
 use std::io::{self, Write};
-use std::path::Path;
 
-use vaterite_ballista::{Cluster, Error};
-use vaterite_datafusion::{Options, Statement, Statistics};
-use vaterite_planner::cost::formula_loader;
+use serde_json::{Value, json};
+use vaterite::arguments::RowFormat;
+use vaterite::failure::{Failure, note};
+use vaterite::interrupt::Interrupt;
+use vaterite::render::json::{self, Fields};
+use vaterite::render::rows::ResultSet;
+use vaterite::render::text;
+use vaterite::script::Script;
+use vaterite::setup;
+use vaterite_ballista::{Cluster, Error, Operator, Stage};
+use vaterite_datafusion::{Explanation, Statement};
 
-use crate::arguments::{Input, PlanFormat, RowFormat};
-use crate::failure::Failure;
-use crate::{note, plans, rows};
+use crate::arguments::{ClusterInput, PlanFormat};
 
 /// Whether `explain` runs a query, to show the scheduler's record of it.
 #[derive(Clone, Copy)]
@@ -18,102 +23,103 @@ pub(crate) enum Stages {
     Shown,
 }
 
-/// Statements, and what errors call their source.
-struct Script {
-    name: String,
-    statements: Vec<Statement>,
-}
-
-impl Script {
-    fn of(input: &Input) -> Result<Self, Failure> {
-        let given = |sql| Self { name: "<sql>".into(), statements: Statement::split(sql) };
-        input.file.as_deref().map_or_else(|| Ok(given(input.sql.as_deref().unwrap_or_default())), Self::read)
-    }
-
-    fn read(path: &Path) -> Result<Self, Failure> {
-        let (name, statements) = match path.to_str() {
-            Some("-") => ("<stdin>".to_owned(), Statement::read(io::stdin())),
-            _ => (path.display().to_string(), std::fs::File::open(path).and_then(Statement::read)),
-        };
-        match statements {
-            Ok(statements) => Ok(Self { name, statements }),
-            Err(cause) => Err(Failure::Unreadable { name, cause }),
-        }
-    }
-
-    fn blame(&self, statement: &Statement, cause: impl Into<Error>) -> Failure {
-        let cause = cause.into();
-        let place = if let Error::Planning(cause) = &cause { cause.place() } else { None };
-        Failure::Statement { script: self.name.clone(), place: place.unwrap_or(statement.place()), cause }
-    }
-}
-
-async fn connect(input: &Input) -> Result<Cluster, Failure> {
-    let mut options = Options::default().with_csv_overrides(&input.csv)?;
-    for path in input.provider.iter().rev() {
-        options.providers = options.providers.with_first(formula_loader().load(path)?);
-    }
-    if let Some(partitions) = input.parallelism {
-        options.session = options.session.with_target_partitions(partitions.into());
-    }
-    let cluster = Cluster::connect(input.scheduler.clone(), options).await?;
-    let environment = cluster.environment();
-    input.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
-    let statistics = input.stats.as_ref().map(|path| Statistics::read(path).map(|read| (path, read))).transpose()?;
-    if let Some((_, statistics)) = &statistics {
-        environment.register_analyzed_tables(statistics)?;
-    }
-    for path in &input.schema {
-        let schema = Script::read(path)?;
-        for statement in &schema.statements {
-            environment.declare(statement).await.map_err(|cause| schema.blame(statement, cause))?;
-        }
-    }
-    if let Some((path, statistics)) = &statistics {
-        for stale in environment.load_statistics(statistics).await? {
-            note(format_args!("warning: {}: {stale}; run `vaterite analyze` again", path.display()));
-        }
-    }
-    Ok(cluster)
-}
-
-pub(crate) async fn run(input: &Input, format: RowFormat, out: &mut impl Write) -> Result<(), Failure> {
-    let (script, cluster) = (Script::of(input)?, connect(input).await?);
+pub(crate) async fn run(
+    input: &ClusterInput,
+    format: RowFormat,
+    interrupt: &Interrupt,
+    out: &mut impl Write,
+) -> Result<(), Failure> {
+    let script = Script::of(&input.shared)?;
+    let cluster = connect(input, interrupt).await?;
     for statement in &script.statements {
-        let Some(job) = cluster.run(statement).await.map_err(|cause| script.blame(statement, cause))? else { continue };
-        match format {
-            RowFormat::Text => rows::text(&job, out)?,
-            RowFormat::Csv => rows::csv(&job, out)?,
-            RowFormat::Json => rows::json(&job, out)?,
-        }
+        let Some(job) = cluster.run(statement).await.map_err(blame(&script, statement))? else { continue };
+        let result = ResultSet {
+            schema: &job.schema,
+            batches: &job.batches,
+            planning: job.planning,
+            execution: job.execution,
+            fallback: None,
+            extra: Fields::from_iter([("job".to_owned(), job.id.to_string().into())]),
+        };
+        result.print(format, out)?;
         out.flush()?;
     }
     Ok(())
 }
 
 pub(crate) async fn explain(
-    input: &Input,
+    input: &ClusterInput,
     format: PlanFormat,
     stages: Stages,
+    interrupt: &Interrupt,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
-    let (script, cluster) = (Script::of(input)?, connect(input).await?);
+    let script = Script::of(&input.shared)?;
+    let cluster = connect(input, interrupt).await?;
     for statement in &script.statements {
-        let explained = async {
-            Ok::<_, Error>(match stages {
-                Stages::NotRun => cluster.environment().explain(statement).await?.map(|plan| (plan, Vec::new())),
-                Stages::Shown => match cluster.run(statement).await? {
-                    Some(job) => Some((job.explanation, cluster.stages(&job.id).await?)),
-                    None => None,
-                },
-            })
-        };
-        let Some((plan, stages)) = explained.await.map_err(|cause| script.blame(statement, cause))? else { continue };
-        match format {
-            PlanFormat::Text => plans::text(&plan, &stages, out)?,
-            PlanFormat::Json => plans::json(&plan, &stages, out)?,
-        }
+        let explained = explain_statement(&cluster, statement, stages).await.map_err(blame(&script, statement))?;
+        let Some((mut explanation, stages)) = explained else { continue };
+        // Ballista decides the exchanges again, so the planner's own stages would mislead.
+        explanation.stages.clear();
+        print_plan(&explanation, &stages, format, out)?;
         out.flush()?;
+        if explanation.fallback.is_some() {
+            note(format_args!(
+                "{}: this is DataFusion's own plan, which is not sent to a cluster",
+                script.location(statement)
+            ));
+        }
     }
     Ok(())
+}
+
+async fn connect(input: &ClusterInput, interrupt: &Interrupt) -> Result<Cluster, Failure> {
+    let shared = &input.shared;
+    let options = setup::options(shared, None, interrupt)?;
+    let cluster = Cluster::connect(input.scheduler.clone(), options).await.map_err(Failure::other)?;
+    setup::load_tables(cluster.environment(), &shared.tables, shared.stats.as_deref()).await?;
+    Ok(cluster)
+}
+
+fn blame(script: &Script, statement: &Statement) -> impl Fn(Error) -> Failure {
+    move |cause| match cause {
+        Error::Planning(cause) => script.blame(statement)(cause),
+        other => script.failure_at(statement.place(), other),
+    }
+}
+
+async fn explain_statement(
+    cluster: &Cluster,
+    statement: &Statement,
+    stages: Stages,
+) -> Result<Option<(Explanation, Vec<Stage>)>, Error> {
+    match stages {
+        Stages::NotRun => Ok(cluster.environment().explain(statement).await?.map(|plan| (plan, Vec::new()))),
+        Stages::Shown => {
+            let Some(job) = cluster.run(statement).await? else { return Ok(None) };
+            Ok(Some((job.explanation, cluster.stages(&job.id).await?)))
+        }
+    }
+}
+
+fn print_plan(explanation: &Explanation, stages: &[Stage], format: PlanFormat, out: &mut impl Write) -> io::Result<()> {
+    match format {
+        PlanFormat::Text => {
+            text::explanation(explanation, out)?;
+            stages.iter().try_for_each(|stage| writeln!(out, "{stage}\n"))
+        }
+        PlanFormat::Json => {
+            let mut extra = Fields::new();
+            if !stages.is_empty() {
+                extra.insert("ballista_stages".to_owned(), stages.iter().map(stage_json).collect());
+            }
+            json::explanation(explanation, &extra, out)
+        }
+    }
+}
+
+fn stage_json(stage: &Stage) -> Value {
+    let operator = |it: &Operator| json!({"depth": it.depth, "op": it.name, "detail": it.detail, "rows": it.rows});
+    let operators: Value = stage.operators.iter().map(operator).collect();
+    json!({"stage": stage.number, "partitions": stage.partitions, "operators": operators})
 }

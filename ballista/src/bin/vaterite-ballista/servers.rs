@@ -2,26 +2,29 @@
 
 use std::io::Write;
 
-use vaterite_ballista::{Executor, ExecutorOptions, Scheduler, SchedulerOptions};
+use vaterite_ballista::{Executor, ExecutorOptions, Result, Scheduler, SchedulerOptions};
 
 use crate::arguments::{ExecutorArguments, SchedulerArguments};
-use crate::failure::Failure;
 
-pub(crate) async fn scheduler(arguments: SchedulerArguments, out: &mut impl Write) -> Result<(), Failure> {
+pub(crate) async fn scheduler(arguments: SchedulerArguments, out: &mut impl Write) -> Result<()> {
     let mut options = SchedulerOptions::default();
-    (options.address, options.advertise) = ((arguments.bind, arguments.port).into(), arguments.advertise);
+    options.address = (arguments.bind, arguments.port).into();
+    options.advertise = arguments.advertise;
     let scheduler = Scheduler::bind(options).await?;
     announce(&format!("listening at {}", scheduler.url()), out);
-    Ok(scheduler.serve().await?)
+    scheduler.serve().await
 }
 
-pub(crate) async fn executor(arguments: ExecutorArguments, out: &mut impl Write) -> Result<(), Failure> {
+pub(crate) async fn executor(arguments: ExecutorArguments, out: &mut impl Write) -> Result<()> {
     let mut options = ExecutorOptions::default();
-    (options.ip, options.advertise, options.cores) = (arguments.bind, arguments.advertise, arguments.cores);
-    (options.data_port, options.task_port) = (arguments.data_port, arguments.task_port);
+    options.ip = arguments.bind;
+    options.advertise = arguments.advertise;
+    options.cores = arguments.cores;
+    options.data_port = arguments.data_port;
+    options.task_port = arguments.task_port;
     options.work_folder = arguments.work_dir.unwrap_or(options.work_folder);
     let executor = Executor::new(&arguments.scheduler, options).await?;
-    Ok(executor.serve(|| announce(&format!("registered with {}", arguments.scheduler), out)).await?)
+    executor.serve(|| announce(&format!("registered with {}", arguments.scheduler), out)).await
 }
 
 fn announce(line: &str, out: &mut impl Write) {

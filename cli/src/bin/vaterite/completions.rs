@@ -4,9 +4,9 @@ use std::io::Write;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use vaterite::failure::Failure;
 
 use crate::arguments::Arguments;
-use crate::failure::Failure;
 
 pub(crate) fn print(shell: Shell, out: &mut impl Write) -> Result<(), Failure> {
     // The generator panics if a write fails, as to a closed pipe.

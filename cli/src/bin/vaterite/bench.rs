@@ -4,6 +4,9 @@ use std::io::Write;
 use std::time::Duration;
 
 use serde_json::json;
+use vaterite::failure::{Failure, warn};
+use vaterite::interrupt::Interrupt;
+use vaterite::script::Script;
 use vaterite_algebra::{ColumnSet, ExprId, NodeId, Plan};
 use vaterite_datafusion::{Error, Trace};
 use vaterite_metadata::harness::{Harness, Report};
@@ -13,25 +16,25 @@ use vaterite_metadata::{
 };
 use vaterite_planner::cost::{CostModel, OwnCost, with_costs};
 
-use crate::arguments::{Input, TimingFormat};
+use crate::arguments::{LocalInput, TimingFormat};
 use crate::commands::Figures;
-use crate::failure::{Failure, warn};
-use crate::interrupt::Interrupt;
-use crate::script::Script;
 use crate::{demo, setup};
 
+const NO_QUERY: &str = "there is no query to time";
+
 pub(crate) async fn bench(
-    input: &Input,
+    input: &LocalInput,
     time: Duration,
     format: TimingFormat,
     interrupt: &Interrupt,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
-    let has_sql = input.sql.is_some() || input.file.is_some();
-    if !has_sql && (!input.data.is_empty() || !input.schema.is_empty() || input.stats.is_some()) {
-        return Err(Failure::NoQuery);
+    let shared = &input.shared;
+    let has_sql = shared.sql.is_some() || shared.file.is_some();
+    if !has_sql && (!shared.tables.data.is_empty() || !shared.tables.schema.is_empty() || shared.stats.is_some()) {
+        return Err(Failure::other(NO_QUERY));
     }
-    let script = if has_sql { Script::of(input)? } else { Script::inline(demo::QUERY) };
+    let script = if has_sql { Script::of(shared)? } else { Script::inline(demo::QUERY) };
     let feedback = setup::feedback(input, Figures::Estimated)?;
     let environment = setup::environment(input, Trace::Off, feedback.as_ref(), interrupt).await?;
     if !has_sql {
@@ -44,7 +47,7 @@ pub(crate) async fn bench(
         plans.extend(root.map(|root| (plan, root)));
     }
     if plans.is_empty() {
-        return Err(Failure::NoQuery);
+        return Err(Failure::other(NO_QUERY));
     }
     if cfg!(debug_assertions) {
         warn("this is a debug build, so the figures say little");

@@ -4,18 +4,17 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use indicatif::{ProgressBar, ProgressStyle};
+use vaterite::failure::Failure;
+use vaterite::setup::load_tables;
 use vaterite_datafusion::{AnalyzeOptions, Options, Progress, Samples, Statistics, TableEnvironment};
 
 use crate::arguments::Analysis;
-use crate::failure::Failure;
-use crate::setup::declare;
 
 const BAR: &str = "{prefix:10} [{bar:30}] {percent:>3}% {elapsed:>4} {wide_msg}";
 
 pub(crate) async fn analyze(arguments: &Analysis) -> Result<(), Failure> {
-    let environment = TableEnvironment::new(Options::default().with_csv_overrides(&arguments.csv)?);
-    arguments.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
-    declare(&environment, &arguments.schema).await?;
+    let environment = TableEnvironment::new(Options::default().with_csv_overrides(&arguments.tables.csv)?);
+    load_tables(&environment, &arguments.tables, None).await?;
 
     // It draws only on a terminal.
     let bar = ProgressBar::no_length();
@@ -28,8 +27,8 @@ pub(crate) async fn analyze(arguments: &Analysis) -> Result<(), Failure> {
 
     let statistics = outcome?;
     if statistics.tables().all(|table| table.rows.is_none()) {
-        let folders: Vec<_> = arguments.data.iter().map(|folder| folder.display().to_string()).collect();
-        return Err(Failure::NoTables(folders.join(", ")));
+        let folders: Vec<_> = arguments.tables.data.iter().map(|folder| folder.display().to_string()).collect();
+        return Err(Failure::other(format!("there is no Parquet or CSV file in {}", folders.join(", "))));
     }
     statistics.write(&arguments.out)?;
     // A report that cannot be written must not fail a file that was.

@@ -1,17 +1,16 @@
 //! What `run` shows of a stream.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use futures::TryStreamExt;
+use vaterite::arguments::RowFormat;
+use vaterite::failure::{Failure, warn};
+use vaterite::render::{csv, json, text};
 use vaterite_datafusion::{Error, Run, TableEnvironment};
-
-use crate::arguments::RowFormat;
-use crate::failure::Failure;
-use crate::render::{csv, json, text};
 
 /// The first wait for a report of late rows. Each one that is made doubles it, up to the longest.
 const REPORT_AFTER: Duration = Duration::from_secs(1);
@@ -58,8 +57,7 @@ pub(crate) async fn reporting_late_rows<T>(
         let late = environment.late_rows() - earlier;
         if late > std::mem::replace(&mut reported, late) {
             let rows = if late == 1 { "row" } else { "rows" };
-            // A warning that cannot be written must not cost the result.
-            let _ = writeln!(io::stderr(), "warning: {place}: dropped {late} late {rows} so far, behind the watermark");
+            warn(format_args!("{place}: dropped {late} late {rows} so far, behind the watermark"));
             wait = LONGEST_SILENCE.min(2 * wait);
         }
         if let Ok(outcome) = outcome {

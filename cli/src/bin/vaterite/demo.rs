@@ -7,13 +7,13 @@ use tpchgen::distribution::Distributions;
 use tpchgen::generators::{CustomerGenerator, NationGenerator, OrderGenerator};
 use tpchgen::text::TextPool;
 use tpchgen_arrow::{CustomerArrow, NationArrow, OrderArrow, RecordBatchIterator};
+use vaterite::arguments::RowFormat;
+use vaterite::failure::Failure;
+use vaterite::render::rows::ResultSet;
+use vaterite::render::{figures, text};
 use vaterite_algebra::{Filter, Scan};
 use vaterite_datafusion::{Error, Explanation, Options, TableEnvironment};
 use vaterite_metadata::{Backend, Estimate, Provider, RowCount, Source};
-
-use crate::failure::Failure;
-use crate::render::table::TextTable;
-use crate::render::{figures, text};
 
 const SCALE: f64 = 0.02;
 /// TPC-H deals its orders out to this many clerks, up to scale 1.
@@ -50,9 +50,7 @@ pub(crate) async fn show(backend: Backend, out: &mut impl Write) -> Result<(), F
 
     writeln!(out, "2. The rows.\n")?;
     for result in environment.run_script(QUERY).await? {
-        let mut table = TextTable::new(result.schema);
-        result.batches.into_iter().try_for_each(|batch| table.add(batch, out))?;
-        table.finish(out)?;
+        ResultSet::from(&result).print(RowFormat::Text, out)?;
     }
 
     writeln!(out, "\n3. The same query, with a custom provider that knows there are {CLERKS} clerks.\n")?;

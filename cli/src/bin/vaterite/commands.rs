@@ -1,17 +1,19 @@
 //! `explain` and `run`.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use futures::TryStreamExt;
+use vaterite::arguments::{PlanFormat, RowFormat};
+use vaterite::failure::{Failure, note};
+use vaterite::interrupt::Interrupt;
+use vaterite::render::csv;
+use vaterite::render::plans::PlanPrinter;
+use vaterite::render::rows::ResultSet;
+use vaterite::render::table::TextTable;
+use vaterite::script::Script;
 use vaterite_datafusion::Trace;
 
-use crate::arguments::{Input, PlanFormat, RowFormat};
-use crate::failure::Failure;
-use crate::interrupt::Interrupt;
-use crate::render::plans::PlanPrinter;
-use crate::render::table::TextTable;
-use crate::render::{csv, json};
-use crate::script::Script;
+use crate::arguments::LocalInput;
 use crate::{setup, streams};
 
 /// What `explain` shows of each node.
@@ -30,7 +32,7 @@ pub(crate) enum Stages {
 }
 
 pub(crate) async fn explain(
-    input: &Input,
+    input: &LocalInput,
     format: PlanFormat,
     figures: Figures,
     stages: Stages,
@@ -38,7 +40,7 @@ pub(crate) async fn explain(
     interrupt: &Interrupt,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
-    let script = Script::of(input)?;
+    let script = Script::of(&input.shared)?;
     let mut printer = PlanPrinter::new(format);
     let feedback = setup::feedback(input, figures)?;
     let environment =
@@ -57,29 +59,28 @@ pub(crate) async fn explain(
         if stages == Stages::Hidden {
             explanation.stages.clear();
         }
-        printer.print(&format!("{}:{}", script.name, statement.place()), &explanation, out)?;
+        printer.print(&script.location(statement), &explanation, out)?;
         out.flush()?;
     }
     Ok(printer.finish(out)?)
 }
 
 pub(crate) async fn run(
-    input: &Input,
+    input: &LocalInput,
     format: RowFormat,
     interrupt: &Interrupt,
     out: &mut impl Write,
 ) -> Result<(), Failure> {
-    let script = Script::of(input)?;
+    let script = Script::of(&input.shared)?;
     let feedback = setup::feedback(input, Figures::Estimated)?;
     let environment = setup::environment(input, Trace::Off, feedback.as_ref(), interrupt).await?;
     for statement in script.statements.iter().take_while(|_| !interrupt.has_stopped_streams()) {
-        let place = format!("{}:{}", script.name, statement.place());
+        let place = script.location(statement);
         let work = async {
             let blame = script.blame(statement);
             let Some(run) = environment.run(statement).await.map_err(&blame)? else { return Ok(()) };
             if let (RowFormat::Text | RowFormat::Csv, Some(reason)) = (format, run.fallback()) {
-                // A note that cannot be written must not cost the result.
-                let _ = writeln!(io::stderr(), "note: {place}: left to stock planning: {reason}");
+                note(format_args!("{place}: left to stock planning: {reason}"));
             }
             match format {
                 _ if run.is_stream() => streams::print_changes(run, format, &blame, out).await?,
@@ -91,7 +92,7 @@ pub(crate) async fn run(
                     }
                     table.finish(out)?;
                 }
-                RowFormat::Json => json::result(&run.collect().await.map_err(&blame)?, out)?,
+                RowFormat::Json => ResultSet::from(&run.collect().await.map_err(&blame)?).print(format, out)?,
                 RowFormat::Csv => {
                     csv::header(&run.schema(), out)?;
                     let mut batches = run.stream().map_err(&blame)?;
