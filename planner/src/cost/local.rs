@@ -88,8 +88,9 @@ const BATCH_ROWS: f64 = 8192.0;
 const KEYS_TO_FILL_A_PARTITION: f64 = 4.0;
 /// A look-up there is one load, and not one each of a tag, a bucket, a chain and a key.
 const MISSES_OF_AN_ARRAY: f64 = 0.25;
-/// The slots of 32 MiB. A larger table is hashed, whatever its key.
-const MOST_ROWS_OF_AN_ARRAY: f64 = (8 << 20) as f64;
+
+/// The most slots of a join's array table, which take 32 MiB. A larger table is hashed, whatever its key.
+pub const MAX_ARRAY_SLOTS: usize = 8 << 20;
 
 fn costs(network: f64, disk: f64, cpu: f64) -> Costs {
     Costs::new([Some(network), Some(disk), Some(cpu)], [0.0; 3])
@@ -141,7 +142,7 @@ impl CostEstimator for Local {
                 let building = build.rows() * (rates.build_row + misses + last_pass) + build.bytes() * rates.copy_byte;
                 // Few keys fall unevenly into partitions, and the fullest one sets the pace.
                 let imbalance = (1.0 + KEYS_TO_FILL_A_PARTITION * tables / build.rows().max(1.0)).min(tables);
-                let is_array = table == HashTable::Indexed && build.rows() <= MOST_ROWS_OF_AN_ARRAY;
+                let is_array = table == HashTable::Indexed && build.rows() <= MAX_ARRAY_SLOTS as f64;
                 let misses = if is_array { misses * MISSES_OF_AN_ARRAY } else { misses };
                 building * waiting + probe.rows() * (rates.probe_row + misses) * imbalance
             }

@@ -37,7 +37,7 @@ pub use self::estimator::{
 };
 pub use self::formulas::formula_loader;
 pub use self::kinds::{CumulativeCost, LowerBoundCost, OwnCost, with_costs};
-pub use self::local::{Local, Rates};
+pub use self::local::{Local, MAX_ARRAY_SLOTS, Rates};
 pub use self::model::{CostModel, Pricing};
 pub(crate) use self::ranking::Rank;
 pub use self::ranking::{Basis, Ranking};

@@ -13,12 +13,13 @@ const HIGHEST_CONDITIONING: u32 = 64;
 pub(crate) type Conjuncts = SmallVec<[ExprId; 8]>;
 
 pub(crate) fn scan<K: Kind>(scan: &Scan, call: &Call<'_, K>, asked: ExprId) -> Result<Estimate> {
-    estimate(&Columns::Scan(call, call.node(), scan), &[asked])
+    estimate(&Columns::Scan(call, scan), &[asked])
 }
 
-/// The share among the rows that the filter lets through.
+/// The conditional selectivity of `asked`, given the filter's predicate.
 pub(crate) fn filter<K: Kind>(filter: &Filter, call: &Call<'_, K>, asked: ExprId) -> Result<Estimate> {
-    let (plan, input) = (call.plan(), call.input(0));
+    let plan = call.plan();
+    let input = call.input(0);
     // If every filter of a very long chain sent its predicate down to the scan, that would take quadratic time.
     if plan.node(input).height() > HIGHEST_CONDITIONING {
         return estimate(&Columns::Node(call), &[asked]);
@@ -31,26 +32,9 @@ pub(crate) fn filter<K: Kind>(filter: &Filter, call: &Call<'_, K>, asked: ExprId
     if related.is_empty() {
         return call.ask(Selectivity, input, asked);
     }
-    let (both, given) = match plan.node(input).exact_operator::<Scan>() {
-        // This is what the scan would answer, without making an expression of each list.
-        Some(scan)
-            if !plan.has_samples()
-                && related.len() <= related.inline_size()
-                && call.query().has_one_provider::<Selectivity>() =>
-        {
-            let (columns, known) = (Columns::Scan(call, input, scan), related.len());
-            for conjunct in plan.conjuncts(asked) {
-                if !related[..known].contains(&conjunct) {
-                    related.push(conjunct);
-                }
-            }
-            (estimate(&columns, &related)?, estimate(&columns, &related[..known])?)
-        }
-        _ => {
-            let given = plan.and(related);
-            (call.ask(Selectivity, input, plan.and([given, asked]))?, call.ask(Selectivity, input, given)?)
-        }
-    };
+    let condition = plan.and(related);
+    let both = call.ask(Selectivity, input, plan.and([condition, asked]))?;
+    let given = call.ask(Selectivity, input, condition)?;
     Ok(if given.value() == Some(0.0) {
         call.ask(Selectivity, input, asked)?
     } else {

@@ -13,7 +13,7 @@ use crate::{Call, DistinctRowCount, Estimate, Kind, NullFraction, PopulationSize
 
 /// Where to learn about the columns that a predicate reads.
 pub(crate) enum Columns<'a, 'q, K: Kind> {
-    Scan(&'a Call<'q, K>, NodeId, &'a Scan),
+    Scan(&'a Call<'q, K>, &'a Scan),
     Node(&'a Call<'q, K>),
     Inputs(&'a Call<'q, K>),
 }
@@ -113,19 +113,19 @@ fn tighter<'a>(a: Bound<&'a Value>, b: Bound<&'a Value>, inward: std::cmp::Order
 impl<'q, K: Kind> Columns<'_, 'q, K> {
     fn call(&self) -> &Call<'q, K> {
         match self {
-            Self::Scan(call, ..) | Self::Node(call) | Self::Inputs(call) => call,
+            Self::Scan(call, _) | Self::Node(call) | Self::Inputs(call) => call,
         }
     }
 
     fn statistics(&self, column: ColumnId) -> Option<&ColumnStatistics> {
-        if let Self::Scan(.., scan) = self { scan.statistics(column) } else { None }
+        if let Self::Scan(_, scan) = self { scan.statistics(column) } else { None }
     }
 
     /// The node that has `column`, unless an enclosing query does.
     fn owner(&self, column: ColumnId) -> Option<NodeId> {
         match self {
             Self::Inputs(call) => call.input_with(column),
-            Self::Scan(_, node, scan) => scan.position(column).map(|_| *node),
+            Self::Scan(call, scan) => scan.position(column).map(|_| call.node()),
             Self::Node(call) => Some(call.node()).filter(|&node| call.plan().node(node).column_set().contains(column)),
         }
     }
@@ -133,7 +133,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
     #[inline(always)]
     fn null_fraction(&self, column: ColumnId) -> Result<Estimate> {
         match self {
-            Self::Scan(.., scan) if scan.position(column).is_some_and(|at| scan.table.is_not_null(at)) => {
+            Self::Scan(_, scan) if scan.position(column).is_some_and(|at| scan.table.is_not_null(at)) => {
                 Ok(Estimate::exact(0.0))
             }
             _ => self.owner(column).map_or(Ok(Estimate::UNKNOWN), |owner| self.call().ask(NullFraction, owner, column)),
