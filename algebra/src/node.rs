@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::lineage::Lineage;
+use crate::class_filter::ClassFilter;
 use crate::operator::ErasedOperator;
 use crate::{ClassId, ColumnId, ColumnSet, ExprId, NodeId, Operator, Plan};
 
@@ -15,7 +15,7 @@ pub struct Node {
     pub(crate) class: ClassId,
     pub(crate) operator: Arc<dyn ErasedOperator>,
     pub(crate) operator_hash: u64,
-    pub(crate) lineage: Lineage,
+    pub(crate) class_filter: ClassFilter,
     pub(crate) inputs: SmallVec<[NodeId; 4]>,
     pub(crate) columns: Vec<ColumnId>,
     pub(crate) column_set: ColumnSet,
@@ -34,7 +34,7 @@ impl Node {
     /// Its operator as a `C`, if that is its class or an ancestor.
     #[inline]
     pub fn operator<C: Operator>(&self) -> Option<&C> {
-        if !self.lineage.may_include::<C>() {
+        if !self.class_filter.may_include::<C>() {
             return None;
         }
         let mut operator = &*self.operator;
@@ -49,7 +49,7 @@ impl Node {
     /// Its operator as a `C`, if that is its very class. Whatever rebuilds a `C` would lose a sub-class.
     #[inline]
     pub fn exact_operator<C: Operator>(&self) -> Option<&C> {
-        self.lineage.may_include::<C>().then(|| (&*self.operator as &dyn Any).downcast_ref())?
+        self.class_filter.may_include::<C>().then(|| (&*self.operator as &dyn Any).downcast_ref())?
     }
 
     /// Its inputs. A [`Group`](crate::Group) has members instead.

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::hash::Hash;
 
-use crate::lineage::Lineage;
+use crate::class_filter::ClassFilter;
 use crate::{ColumnId, ExprId, Node, NodeId, Plan};
 
 /// A relational operator, without its inputs. Its type is its class.
@@ -80,7 +80,7 @@ impl Operator for AnyNode {
 /// [`Operator`] without its types, as a node stores it.
 pub(crate) trait ErasedOperator: Any + Debug + Send + Sync {
     fn erased_parent(&self) -> Option<&dyn ErasedOperator>;
-    fn erased_lineage(&self) -> Lineage;
+    fn erased_class_filter(&self) -> ClassFilter;
     fn erased_eq(&self, other: &dyn Any) -> bool;
     fn erased_output(&self, inputs: &[&Node]) -> Result<Vec<ColumnId>, String>;
     fn erased_expressions(&self, visit: &mut dyn FnMut(ExprId));
@@ -100,8 +100,8 @@ impl<C: Operator> ErasedOperator for C {
         (!is_root).then(|| self.parent() as &dyn ErasedOperator)
     }
 
-    fn erased_lineage(&self) -> Lineage {
-        self.erased_parent().map(ErasedOperator::erased_lineage).unwrap_or_default().with::<C>()
+    fn erased_class_filter(&self) -> ClassFilter {
+        self.erased_parent().map(ErasedOperator::erased_class_filter).unwrap_or_default().with::<C>()
     }
 
     fn erased_eq(&self, other: &dyn Any) -> bool {

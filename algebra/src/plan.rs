@@ -184,14 +184,14 @@ impl Plan {
         // A lateral join's right input reads columns of the left, which are bound here.
         free.retain(|&column| !below.iter().any(|input| input.column_set().contains(column)));
         let outer_columns = ColumnSet::from(&free[..]);
-        let (inputs, height) =
-            (SmallVec::from_slice(inputs), below.iter().map(|input| input.height + 1).max().unwrap_or(0));
-        let lineage = operator.erased_lineage();
+        let inputs = SmallVec::from_slice(inputs);
+        let height = below.iter().map(|input| input.height + 1).max().unwrap_or(0);
+        let class_filter = operator.erased_class_filter();
         Ok(Node {
             class,
             operator,
             operator_hash,
-            lineage,
+            class_filter,
             inputs,
             columns,
             column_set,
@@ -205,7 +205,7 @@ impl Plan {
     pub(crate) fn add_stand_in<C: Operator>(&self, operator: C, model: &Node) -> NodeId {
         NodeId::new(self.nodes.push(|_| Node {
             class: ClassId::of::<C>(),
-            lineage: operator.erased_lineage(),
+            class_filter: operator.erased_class_filter(),
             operator: Arc::new(operator),
             operator_hash: 0,
             inputs: SmallVec::new(),

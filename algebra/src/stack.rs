@@ -1,6 +1,6 @@
 //! Recursion that does not overflow the stack.
 
-/// Room that one level of recursion may use, unoptimized frames included.
+/// The stack size that one level of recursion may use, unoptimized frames included.
 const RED_ZONE_BYTES: usize = 256 * 1024;
 const SEGMENT_BYTES: usize = 4 * 1024 * 1024;
 

@@ -21,7 +21,7 @@ use vaterite_datafusion::{Options, StandardPlan, Statement, TableEnvironment};
 use vaterite_planner::Share;
 use vaterite_planner::cost::CostModel;
 
-use crate::parcels::{ParcelCodec, in_parcels};
+use crate::chunks::{ChunkCodec, in_chunks};
 use crate::probe::{Readiness, probe};
 use crate::views::without_views;
 use crate::{Error, FinishedJob, JobId, Result, SchedulerUrl, Stage, session};
@@ -64,12 +64,13 @@ impl Cluster {
         if probe(&self.scheduler).await? == Readiness::NoExecutors {
             return Err(Error::NoExecutors(self.scheduler.clone()));
         }
-        let (endpoint, settings) = (self.scheduler.endpoint(), state.config().ballista_config());
+        let endpoint = self.scheduler.endpoint();
+        let settings = state.config().ballista_config();
         let job = Arc::new(DistributedQueryExec::<LogicalPlanNode>::with_extension(
             endpoint,
             settings,
             plan,
-            Arc::new(ParcelCodec),
+            Arc::new(ChunkCodec),
             state.session_id().to_owned(),
         ));
         let batches = collect(job.clone(), state.task_ctx()).await.map_err(|cause| self.failure(message(&cause)))?;
@@ -108,8 +109,8 @@ impl Cluster {
 fn as_received(plan: LogicalPlan, session: SessionConfig) -> Result<(LogicalPlan, SessionState), DataFusionError> {
     crate::limits::check(&plan)?;
     let state = session::state(session::job_settings(session))?;
-    let encoded = logical_plan_to_bytes_with_extension_codec(&in_parcels(without_views(plan)?)?, &ParcelCodec)?;
-    Ok((logical_plan_from_bytes_with_extension_codec(&encoded, &state.task_ctx(), &ParcelCodec)?, state))
+    let encoded = logical_plan_to_bytes_with_extension_codec(&in_chunks(without_views(plan)?)?, &ChunkCodec)?;
+    Ok((logical_plan_from_bytes_with_extension_codec(&encoded, &state.task_ctx(), &ChunkCodec)?, state))
 }
 
 fn message(error: &DataFusionError) -> String {

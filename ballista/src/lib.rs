@@ -23,11 +23,11 @@
 //! them must see a table's files under the same path.
 
 mod address;
+mod chunks;
 mod cluster;
 mod error;
 mod job;
 mod limits;
-mod parcels;
 mod probe;
 mod server;
 mod session;

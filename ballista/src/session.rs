@@ -11,7 +11,7 @@ use datafusion::optimizer::{Analyzer, ApplyOrder, OptimizerConfig, OptimizerRule
 use datafusion::prelude::SessionConfig;
 use vaterite_datafusion::StandardPlan;
 
-use crate::parcels::UnwrapParcels;
+use crate::chunks::UnwrapChunks;
 
 /// The settings that a job is sent with.
 pub(crate) fn job_settings(session: SessionConfig) -> SessionConfig {
@@ -27,7 +27,7 @@ pub(crate) fn job_settings(session: SessionConfig) -> SessionConfig {
 /// A state that knows the functions of Vaterite's plans, and has none of the rules that would plan them again.
 pub(crate) fn state(settings: SessionConfig) -> Result<SessionState> {
     let mut analyzer = Analyzer::new();
-    analyzer.rules.insert(0, Arc::new(UnwrapParcels));
+    analyzer.rules.insert(0, Arc::new(UnwrapChunks));
     let mut builder = SessionStateBuilder::new_with_default_features().with_config(settings);
     *builder.analyzer() = Some(analyzer);
     let mut state = builder.with_optimizer_rules(vec![Arc::new(RestoreOpenLimits)]).build();

@@ -7,30 +7,30 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use crate::machine::Machine;
-use crate::{LaneId, Question, SlotIndex, Word};
+use crate::{MemoTableId, Question, SlotIndex, Word};
 
 /// The Rust side of generated code.
 pub trait Runtime: Sized + 'static {
-    /// What callbacks are handed.
+    /// The context that is passed to callbacks.
     type Context<'a>;
 
     /// The slot for a question whose node's own slot has gone to another argument. It must exist on return.
-    fn slot(context: &Self::Context<'_>, lane: LaneId, question: Question) -> SlotIndex;
+    fn slot(context: &Self::Context<'_>, table: MemoTableId, question: Question) -> SlotIndex;
 
     /// Does what generated code leaves to Rust, and gives the answer that its caller sees.
-    fn escape(context: &Self::Context<'_>, lane: LaneId, reason: Escape) -> Word;
+    fn escape(context: &Self::Context<'_>, table: MemoTableId, reason: Escape) -> Word;
 }
 
 /// Why generated code hands a question to the [`Runtime`].
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Escape {
-    /// It could not start: the lane has no code, the node is not loaded, the code lacks the node's
-    /// class, or the recursion is deep. Mend that, and run the question again.
+    /// It could not start: the memo table has no code, the node is not loaded, the code lacks the node's
+    /// class, or the recursion is deep. Remove the cause, and run the question again.
     Retry(Question),
     /// The question's slot is open, so it depends on itself.
     Cycle(SlotIndex),
-    /// It has an answer for this open slot, but the answer is a failure or the machine is alert.
+    /// It has an answer for this open slot, but the answer is a failure or a cycle is pending.
     Finish(SlotIndex, Word),
 }
 
@@ -128,12 +128,12 @@ pub(crate) unsafe extern "C" fn slot_thunk<R: Runtime>(
     machine: &Machine<R>,
     node: u32,
     argument: u32,
-    lane: u32,
+    table: u32,
 ) -> u32 {
-    let lane = LaneId(lane);
+    let table = MemoTableId(table);
     // SAFETY: generated code runs only within `Machine::run`.
-    let slot = unsafe { guarded(machine, |context| R::slot(context, lane, Question { node, argument })) };
-    slot.filter(|&slot| machine.slot(lane, slot).is_some()).map_or(NO_SLOT, |slot| slot.0)
+    let slot = unsafe { guarded(machine, |context| R::slot(context, table, Question { node, argument })) };
+    slot.filter(|&slot| machine.slot(table, slot).is_some()).map_or(NO_SLOT, |slot| slot.0)
 }
 
 pub(crate) const RETRY: u32 = 0;
@@ -146,7 +146,7 @@ pub(crate) unsafe extern "C" fn escape_thunk<R: Runtime>(
     first: u32,
     second: u32,
     reason: u32,
-    lane: u32,
+    table: u32,
 ) -> u32 {
     let reason = match reason {
         RETRY => Escape::Retry(Question { node: first, argument: second }),
@@ -154,17 +154,17 @@ pub(crate) unsafe extern "C" fn escape_thunk<R: Runtime>(
         _ => Escape::Finish(SlotIndex(first), Word::new(machine.value.get(), second)),
     };
     // SAFETY: generated code runs only within `Machine::run`.
-    deliver(machine, unsafe { guarded(machine, |context| R::escape(context, LaneId(lane), reason)) })
+    deliver(machine, unsafe { guarded(machine, |context| R::escape(context, MemoTableId(table), reason)) })
 }
 
-/// The entry of a lane that has no code yet.
+/// The entry of a memo table that has no code yet.
 pub(crate) unsafe extern "C" fn empty_entry<R: Runtime>(
     machine: &Machine<R>,
     node: u32,
     argument: u32,
     _depth: u32,
-    lane: u32,
+    table: u32,
 ) -> u32 {
     // SAFETY: an entry is called only within `Machine::run`.
-    unsafe { escape_thunk(machine, node, argument, RETRY, lane) }
+    unsafe { escape_thunk(machine, node, argument, RETRY, table) }
 }

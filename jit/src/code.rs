@@ -1,4 +1,4 @@
-//! Owns machine code, and compiles a lane's.
+//! Owns machine code, and compiles the dispatcher of a memo table.
 
 use std::io::ErrorKind;
 use std::mem::ManuallyDrop;
@@ -14,13 +14,13 @@ use once_cell::sync::OnceCell;
 
 use crate::codegen::CallLists;
 use crate::machine::Entry;
-use crate::{Error, Lane, Program, Runtime, codegen};
+use crate::{Error, MemoTable, Program, Runtime, codegen};
 
-/// The compiled dispatcher of one lane. Dropping it frees its machine code.
+/// The compiled dispatcher of one memo table. Dropping it frees its machine code.
 pub struct Code<R: Runtime> {
-    pub(crate) lane: Lane,
+    pub(crate) table: MemoTable,
     pub(crate) entry: Entry<R>,
-    pub(crate) lanes_needed: usize,
+    pub(crate) tables_needed: usize,
     /// One for each class. They own the callbacks whose addresses are in the code.
     programs: Vec<Arc<Program<R>>>,
     _lists: CallLists,
@@ -75,7 +75,7 @@ fn codegen_error(error: impl std::fmt::Display) -> Error {
     Error::Codegen(error.to_string())
 }
 
-/// Tells a policy from a shortage, which may pass. Cranelift's own message hides the system's cause.
+/// Distinguishes a denied permission from a temporary lack of memory. Cranelift's message hides the OS error.
 fn protection_error(error: ModuleError) -> Error {
     let ModuleError::Backend(cause) = &error else { return codegen_error(error) };
     match cause.downcast_ref() {
@@ -129,16 +129,16 @@ struct Draft {
     function: FuncId,
     context: Context,
     lists: CallLists,
-    lanes_needed: usize,
+    tables_needed: usize,
 }
 
 impl Draft {
-    fn new<R: Runtime>(lane: Lane, programs: &[Arc<Program<R>>]) -> Result<Self, Error> {
+    fn new<R: Runtime>(table: MemoTable, programs: &[Arc<Program<R>>]) -> Result<Self, Error> {
         let (mut memory, function, mut context) = Memory::declare(codegen::entry_signature)?;
         let itself = memory.0.declare_func_in_func(function, &mut context.func);
-        let lists = CallLists::of(lane, programs);
-        let lanes_needed = codegen::emit(&mut context.func, memory.target_config(), itself, lane, programs, &lists)?;
-        Ok(Self { memory, function, context, lists, lanes_needed })
+        let lists = CallLists::of(table, programs);
+        let tables_needed = codegen::emit(&mut context.func, memory.target_config(), itself, table, programs, &lists)?;
+        Ok(Self { memory, function, context, lists, tables_needed })
     }
 }
 
@@ -146,12 +146,12 @@ impl<R: Runtime> Code<R> {
     /// Compiles one function that answers for class `i` as `programs[i]` says.
     ///
     /// Classes that share a program, by pointer, share its code.
-    pub fn compile(lane: Lane, programs: Vec<Arc<Program<R>>>) -> Result<Self, Error> {
-        let Draft { mut memory, function, mut context, lists, lanes_needed } = Draft::new(lane, &programs)?;
+    pub fn compile(table: MemoTable, programs: Vec<Arc<Program<R>>>) -> Result<Self, Error> {
+        let Draft { mut memory, function, mut context, lists, tables_needed } = Draft::new(table, &programs)?;
         let address = memory.define(function, &mut context)?;
         // SAFETY: the function was compiled with `entry_signature`, which is `Entry` in the host's C convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry<R>>(address) };
-        Ok(Self { lane, entry, lanes_needed, programs, _lists: lists, _memory: memory })
+        Ok(Self { table, entry, tables_needed, programs, _lists: lists, _memory: memory })
     }
 
     /// Whether it was compiled with a program for `class`.
@@ -161,6 +161,6 @@ impl<R: Runtime> Code<R> {
 
     /// The Cranelift IR that it was compiled from. It is generated again, so that compiling need not print it.
     pub fn ir(&self) -> Result<String, Error> {
-        Ok(Draft::new(self.lane, &self.programs)?.context.func.display().to_string())
+        Ok(Draft::new(self.table, &self.programs)?.context.func.display().to_string())
     }
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Error, LaneId, MAX_FIELDS};
+use crate::{Error, MAX_FIELDS, MemoTableId};
 
 /// Arithmetic over a node's fields and other answers, in postfix order so that no depth needs recursion.
 ///
@@ -36,12 +36,12 @@ pub enum Operand {
     Field(u32),
     /// The number of inputs.
     InputCount,
-    /// The node's own answer in another lane.
-    Own(LaneId),
+    /// The node's own answer in another memo table.
+    Own(MemoTableId),
     /// The answer of the input at this position.
-    Input(LaneId, u32),
+    Input(MemoTableId, u32),
     /// The answers of all inputs, combined from left to right, starting from the number given.
-    Fold(LaneId, Binary, f64),
+    Fold(MemoTableId, Binary, f64),
     /// What the steps after this one answer.
     Rest,
 }
@@ -152,13 +152,13 @@ impl Formula {
         self.operands().any(|operand| matches!(operand, Operand::Rest))
     }
 
-    /// The same formula over other lanes.
+    /// The same formula over other memo tables.
     #[must_use]
-    pub fn map_lanes(&self, mut map: impl FnMut(LaneId) -> LaneId) -> Self {
+    pub fn map_tables(&self, mut map: impl FnMut(MemoTableId) -> MemoTableId) -> Self {
         let mut terms = self.0.clone();
         for term in &mut terms {
-            if let Term::Operand(Operand::Own(lane) | Operand::Input(lane, _) | Operand::Fold(lane, ..)) = term {
-                *lane = map(*lane);
+            if let Term::Operand(Operand::Own(table) | Operand::Input(table, _) | Operand::Fold(table, ..)) = term {
+                *table = map(*table);
             }
         }
         Self(terms)

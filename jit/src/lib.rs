@@ -1,16 +1,16 @@
 //! Turns dispatch tables and scalar formulas into machine code with Cranelift, and owns that code.
 //!
-//! This crate is the engine room of `vaterite-metadata`, which is what most users want. It knows
+//! This crate is the internal back end of `vaterite-metadata`, which is what most users want. It knows
 //! nothing of relational algebra: only a graph of numbered nodes, each of a numbered class.
 //!
 //! - A [`Machine`] holds the arrays that generated code reads and writes: the graph, and for each
-//!   *lane* (one kind of question) a memo of [`Slot`]s.
-//! - A [`Program`] says how one class answers in one lane: a list of [`Step`]s, tried in order.
-//! - [`Code::compile`] turns a lane's programs into one recursive function.
+//!   kind of question a memo table of [`Slot`]s.
+//! - A [`Program`] says how one class answers one kind of question: a list of [`Step`]s, tried in order.
+//! - [`Code::compile`] turns a memo table's programs into one recursive function.
 //! - A [`Runtime`] is the Rust side, to which that function escapes for anything rare.
 //! - A [`Kernel`] is something else: a filter and a projection over columns, as one loop, for `vaterite-stream`.
 //!
-//! The interface is safe: wrong ids, classes or lanes give wrong answers or errors, never undefined behaviour.
+//! The interface is safe: wrong ids, classes or memo tables give wrong answers or errors, never undefined behaviour.
 
 #![allow(unsafe_code)]
 
@@ -30,6 +30,6 @@ pub use code::{Code, is_supported};
 pub use error::Error;
 pub use formula::{Binary, Formula, Operand, Term, Unary};
 pub use kernel::{InputColumn, Kernel, OutputColumn, Scalar, ScalarOp, ScalarType};
-pub use machine::{LaneId, MAX_FIELDS, Machine, NO_NODE, Question, Slot, SlotIndex};
-pub use program::{Bounds, Keying, Lane, Program, Step};
+pub use machine::{MAX_FIELDS, Machine, MemoTableId, NO_NODE, Question, Slot, SlotIndex};
+pub use program::{Bounds, Keying, MemoTable, Program, Step};
 pub use word::Word;

@@ -1,9 +1,9 @@
 //! The memory that generated code works on.
 //!
 //! Generated code checks a node's number against `nodes`, and relies on these invariants for the rest:
-//! - each lane that has code has the own slot of every node and, if it is keyed by argument, its claim;
+//! - each memo table that has code has the own slot of every node and, if it is keyed by argument, its claim;
 //! - a node's inputs lie within `inputs`, and `MAX_FIELDS` numbers from its first field lie within `fields`;
-//! - code names only lanes that exist, and lives until no call into it is running.
+//! - code names only memo tables that exist, and lives until no call into it is running.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
@@ -18,15 +18,15 @@ pub const MAX_FIELDS: usize = 32;
 /// Stands for an input that a node does not have.
 pub const NO_NODE: u32 = u32::MAX;
 
-/// Names a lane: one kind of question, with its own memo and code.
+/// Names a memo table. Each kind of question has one, with its own slots and code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct LaneId(pub u32);
+pub struct MemoTableId(pub u32);
 
-/// Names a slot within a lane.
+/// Names a slot within a memo table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SlotIndex(pub u32);
 
-/// A question within a lane.
+/// A question within a memo table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Question {
     /// The node that it is about.
@@ -41,7 +41,7 @@ pub struct Question {
 pub enum Slot {
     /// It has not been asked.
     Empty,
-    /// It is being answered. The ticket tells the order in which slots were opened.
+    /// It is being answered. The number is its DFS index: slots are numbered in the order in which they are opened.
     Open(u64),
     /// It has this answer.
     Done(Word),
@@ -53,15 +53,15 @@ pub(crate) struct RawSlot {
     /// The machine's `epoch` if done, one more if open, and less if empty.
     pub(crate) stamp: u32,
     pub(crate) tag: u32,
-    /// The bits of the answer's value, or the ticket.
+    /// The bits of the answer's value, or the DFS index.
     pub(crate) bits: u64,
 }
 
-/// Which argument has a node's own slot, in a lane that is keyed by argument.
+/// Which argument has a node's own slot, in a memo table that is keyed by argument.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(crate) struct RawClaim {
-    /// The claim has lapsed unless this is the machine's.
+    /// The claim is valid only if this is the machine's current epoch.
     pub(crate) epoch: u32,
     pub(crate) argument: u32,
 }
@@ -81,7 +81,7 @@ pub(crate) struct RawNode {
 pub(crate) type Entry<R> = unsafe extern "C" fn(&Machine<R>, u32, u32, u32, u32) -> u32;
 
 #[repr(C)]
-pub(crate) struct RawLane<R: Runtime> {
+pub(crate) struct RawMemoTable<R: Runtime> {
     pub(crate) slots: Array<RawSlot>,
     pub(crate) entry: Cell<Entry<R>>,
     pub(crate) claims: Array<RawClaim>,
@@ -90,7 +90,7 @@ pub(crate) struct RawLane<R: Runtime> {
     code: RefCell<Option<Arc<Code<R>>>>,
 }
 
-impl<R: Runtime> RawLane<R> {
+impl<R: Runtime> RawMemoTable<R> {
     fn cover(&self, nodes: usize) {
         match self.prepared_for.get() {
             None => {}
@@ -103,23 +103,23 @@ impl<R: Runtime> RawLane<R> {
     }
 }
 
-/// A graph of nodes, and a memo with its code for each lane. One thread uses it at a time.
+/// A graph of nodes, and the memo tables with their code. One thread uses it at a time.
 #[repr(C)]
 pub struct Machine<R: Runtime> {
     pub(crate) epoch: Cell<u32>,
-    pub(crate) alert: Cell<u32>,
+    pub(crate) cycle_pending: Cell<u32>,
     pub(crate) value: Cell<f64>,
-    pub(crate) tickets: Cell<u64>,
+    pub(crate) next_dfs_index: Cell<u64>,
     pub(crate) hits: Cell<u64>,
-    /// Points into `lanes`, since the layout of a vector is not fixed.
-    pub(crate) first_lane: *const RawLane<R>,
+    /// Points into `tables`, since the layout of a vector is not fixed.
+    pub(crate) first_table: *const RawMemoTable<R>,
     pub(crate) nodes: Array<RawNode>,
     pub(crate) inputs: Array<u32>,
     pub(crate) fields: Array<f64>,
     /// The context of the innermost running call, or null.
     pub(crate) context: Cell<*const ()>,
     fields_used: Cell<usize>,
-    lanes: Vec<RawLane<R>>,
+    tables: Vec<RawMemoTable<R>>,
     /// Replaced code that may still have frames on the stack.
     retired: RefCell<Vec<Arc<Code<R>>>>,
     has_retired: Cell<bool>,
@@ -133,29 +133,29 @@ unsafe impl<R: Runtime> Send for Machine<R> {}
 const FIRST_EPOCH: u32 = 2;
 
 impl<R: Runtime> Machine<R> {
-    /// A machine without nodes, and with so many lanes, none of which has code.
-    pub fn new(lane_count: usize) -> Self {
-        let empty_lane = || RawLane {
+    /// A machine without nodes, and with `table_count` memo tables, none of which has code.
+    pub fn new(table_count: usize) -> Self {
+        let empty_table = || RawMemoTable {
             slots: Array::new(),
             entry: Cell::new(empty_entry::<R> as Entry<R>),
             claims: Array::new(),
             prepared_for: Cell::new(None),
             code: RefCell::new(None),
         };
-        let lanes: Vec<_> = std::iter::repeat_with(empty_lane).take(lane_count).collect();
+        let tables: Vec<_> = std::iter::repeat_with(empty_table).take(table_count).collect();
         Self {
             epoch: Cell::new(FIRST_EPOCH),
-            alert: Cell::new(0),
+            cycle_pending: Cell::new(0),
             value: Cell::new(0.0),
-            tickets: Cell::new(0),
+            next_dfs_index: Cell::new(0),
             hits: Cell::new(0),
-            first_lane: lanes.as_ptr(),
+            first_table: tables.as_ptr(),
             nodes: Array::new(),
             inputs: Array::new(),
             fields: Array::new(),
             context: Cell::new(std::ptr::null()),
             fields_used: Cell::new(0),
-            lanes,
+            tables,
             retired: RefCell::default(),
             has_retired: Cell::new(false),
             panic: Cell::new(None),
@@ -163,28 +163,28 @@ impl<R: Runtime> Machine<R> {
     }
 
     #[inline]
-    fn lane(&self, lane: LaneId) -> Option<&RawLane<R>> {
-        self.lanes.get(lane.0 as usize)
+    fn table(&self, table: MemoTableId) -> Option<&RawMemoTable<R>> {
+        self.tables.get(table.0 as usize)
     }
 
-    /// Answers `question` with the lane's code. A panic in the runtime or a callback continues from here.
+    /// Answers `question` with the memo table's code. A panic in the runtime or a callback continues from here.
     #[inline]
-    pub fn run(&self, context: &R::Context<'_>, lane: LaneId, question: Question) -> Word {
-        let Some(entry) = self.lane(lane).map(|lane| lane.entry.get()) else { return Word::FAILED };
+    pub fn run(&self, context: &R::Context<'_>, table: MemoTableId, question: Question) -> Word {
+        let Some(entry) = self.table(table).map(|table| table.entry.get()) else { return Word::FAILED };
         let outer = self.context.replace(std::ptr::from_ref(context).cast());
         // SAFETY: the entry is `empty_entry` or code that `install` checked and keeps alive, the
         // context is set, and the invariants at the top of this file hold. Nothing unwinds out of it.
-        let tag = unsafe { entry(self, question.node, question.argument, 0, lane.0) };
+        let tag = unsafe { entry(self, question.node, question.argument, 0, table.0) };
         self.context.set(outer);
         let word = Word::new(self.value.get(), tag);
         if word.is_failed() || self.has_retired.get() {
-            self.tidy_up();
+            self.clean_up();
         }
         word
     }
 
     #[cold]
-    fn tidy_up(&self) {
+    fn clean_up(&self) {
         if self.context.get().is_null() {
             self.has_retired.set(false);
             drop(self.retired.take());
@@ -200,14 +200,14 @@ impl<R: Runtime> Machine<R> {
         std::mem::forget(self.panic.replace(Some(payload)));
     }
 
-    /// Makes `code` the code of its lane. The code that it replaces is released once it is not running.
+    /// Makes `code` the code of its memo table. The code that it replaces is released once it is not running.
     pub fn install(&self, code: Arc<Code<R>>) -> Result<(), Error> {
-        let lane = self.lane(code.lane.id).filter(|_| code.lanes_needed <= self.lanes.len());
-        let lane = lane.ok_or(Error::Malformed("the code names a lane that the machine lacks"))?;
-        self.prepare(code.lane.id, code.lane.keying);
+        let table = self.table(code.table.id).filter(|_| code.tables_needed <= self.tables.len());
+        let table = table.ok_or(Error::Malformed("the code names a memo table that the machine lacks"))?;
+        self.prepare(code.table.id, code.table.keying);
         let entry = code.entry;
-        let replaced = lane.code.replace(Some(code));
-        lane.entry.set(entry);
+        let replaced = table.code.replace(Some(code));
+        table.entry.set(entry);
         if !self.context.get().is_null() {
             self.retired.borrow_mut().extend(replaced);
             self.has_retired.set(true);
@@ -215,9 +215,9 @@ impl<R: Runtime> Machine<R> {
         Ok(())
     }
 
-    /// Whether the lane has code for `class`.
-    pub fn covers(&self, lane: LaneId, class: u32) -> bool {
-        self.lane(lane).is_some_and(|lane| lane.code.borrow().as_ref().is_some_and(|code| code.covers(class)))
+    /// Whether the memo table has code for `class`.
+    pub fn covers(&self, table: MemoTableId, class: u32) -> bool {
+        self.table(table).is_some_and(|table| table.code.borrow().as_ref().is_some_and(|code| code.covers(class)))
     }
 
     /// The number of nodes.
@@ -260,7 +260,7 @@ impl<R: Runtime> Machine<R> {
 
         // Slots come first and in blocks, so that no node is ever without them.
         if index == self.nodes.len() && index.is_multiple_of(SLOT_BLOCK) {
-            self.lanes.iter().for_each(|lane| lane.cover(index + SLOT_BLOCK));
+            self.tables.iter().for_each(|table| table.cover(index + SLOT_BLOCK));
         }
         self.nodes.grow(index + 1, raw);
         self.nodes.set(index, raw);
@@ -299,20 +299,23 @@ impl<R: Runtime> Machine<R> {
         start.and_then(|start| self.fields.get(start + position as usize)).unwrap_or(f64::NAN)
     }
 
-    /// From now on, the lane has an own slot for every node.
-    pub fn prepare(&self, lane: LaneId, keying: Keying) {
-        if let Some(lane) = self.lane(lane).filter(|lane| lane.prepared_for.get() != Some(Keying::ByNodeAndArgument)) {
-            lane.prepared_for.set(Some(keying));
-            lane.cover(self.nodes.len().next_multiple_of(SLOT_BLOCK));
+    /// From now on, the memo table has an own slot for every node.
+    pub fn prepare(&self, table: MemoTableId, keying: Keying) {
+        if let Some(table) =
+            self.table(table).filter(|table| table.prepared_for.get() != Some(Keying::ByNodeAndArgument))
+        {
+            table.prepared_for.set(Some(keying));
+            table.cover(self.nodes.len().next_multiple_of(SLOT_BLOCK));
         }
     }
 
-    /// The node's own slot in a lane that is keyed by argument, unless another argument has claimed it.
+    /// The node's own slot in a memo table that is keyed by argument, unless another argument has claimed it.
     #[inline]
-    pub fn claim(&self, lane: LaneId, question: Question) -> Option<SlotIndex> {
-        let (claims, node) = (&self.lane(lane)?.claims, question.node as usize);
+    pub fn claim(&self, table: MemoTableId, question: Question) -> Option<SlotIndex> {
+        let claims = &self.table(table)?.claims;
+        let node = question.node as usize;
         let claim = claims.get(node).or_else(|| {
-            self.prepare(lane, Keying::ByNodeAndArgument);
+            self.prepare(table, Keying::ByNodeAndArgument);
             claims.get(node)
         })?;
         let is_free = claim.epoch != self.epoch.get();
@@ -322,18 +325,18 @@ impl<R: Runtime> Machine<R> {
         (is_free || claim.argument == question.argument).then(|| Keying::ByNodeAndArgument.own_slot(question.node))
     }
 
-    /// Makes sure that the lane has this slot.
+    /// Makes sure that the memo table has this slot.
     #[inline]
-    pub fn reserve_slot(&self, lane: LaneId, slot: SlotIndex) {
-        if let Some(lane) = self.lane(lane) {
-            lane.slots.grow((slot.0 as usize + 1).next_multiple_of(SLOT_BLOCK), RawSlot::default());
+    pub fn reserve_slot(&self, table: MemoTableId, slot: SlotIndex) {
+        if let Some(table) = self.table(table) {
+            table.slots.grow((slot.0 as usize + 1).next_multiple_of(SLOT_BLOCK), RawSlot::default());
         }
     }
 
     /// The state of a slot, if it exists.
     #[inline]
-    pub fn slot(&self, lane: LaneId, slot: SlotIndex) -> Option<Slot> {
-        let raw = self.lane(lane)?.slots.get(slot.0 as usize)?;
+    pub fn slot(&self, table: MemoTableId, slot: SlotIndex) -> Option<Slot> {
+        let raw = self.table(table)?.slots.get(slot.0 as usize)?;
         Some(match raw.stamp.cmp(&self.epoch.get()) {
             std::cmp::Ordering::Equal => Slot::Done(Word::new(f64::from_bits(raw.bits), raw.tag)),
             std::cmp::Ordering::Greater => Slot::Open(raw.bits),
@@ -343,35 +346,35 @@ impl<R: Runtime> Machine<R> {
 
     /// The answer in a slot, if it has one. That counts as a hit.
     #[inline]
-    pub fn probe(&self, lane: LaneId, slot: SlotIndex) -> Option<Word> {
-        let raw = self.lane(lane)?.slots.get(slot.0 as usize).filter(|raw| raw.stamp == self.epoch.get())?;
+    pub fn probe(&self, table: MemoTableId, slot: SlotIndex) -> Option<Word> {
+        let raw = self.table(table)?.slots.get(slot.0 as usize).filter(|raw| raw.stamp == self.epoch.get())?;
         self.count_hit();
         Some(Word::new(f64::from_bits(raw.bits), raw.tag))
     }
 
-    /// Marks a slot as being answered, under the next ticket.
+    /// Marks a slot as being answered, under the next DFS index.
     #[inline]
-    pub fn open(&self, lane: LaneId, slot: SlotIndex) {
-        let ticket = self.tickets.replace(self.tickets.get() + 1);
-        self.set_slot(lane, slot, RawSlot { stamp: self.epoch.get() + 1, tag: 0, bits: ticket });
+    pub fn open(&self, table: MemoTableId, slot: SlotIndex) {
+        let dfs_index = self.next_dfs_index.replace(self.next_dfs_index.get() + 1);
+        self.set_slot(table, slot, RawSlot { stamp: self.epoch.get() + 1, tag: 0, bits: dfs_index });
     }
 
     /// Stores an answer.
     #[inline]
-    pub fn commit(&self, lane: LaneId, slot: SlotIndex, word: Word) {
-        self.set_slot(lane, slot, RawSlot { stamp: self.epoch.get(), tag: word.tag, bits: word.value.to_bits() });
+    pub fn commit(&self, table: MemoTableId, slot: SlotIndex, word: Word) {
+        self.set_slot(table, slot, RawSlot { stamp: self.epoch.get(), tag: word.tag, bits: word.value.to_bits() });
     }
 
     /// Empties a slot.
     #[inline]
-    pub fn forget(&self, lane: LaneId, slot: SlotIndex) {
-        self.set_slot(lane, slot, RawSlot::default());
+    pub fn forget(&self, table: MemoTableId, slot: SlotIndex) {
+        self.set_slot(table, slot, RawSlot::default());
     }
 
     #[inline]
-    fn set_slot(&self, lane: LaneId, slot: SlotIndex, raw: RawSlot) {
-        if let Some(lane) = self.lane(lane) {
-            lane.slots.set(slot.0 as usize, raw);
+    fn set_slot(&self, table: MemoTableId, slot: SlotIndex, raw: RawSlot) {
+        if let Some(table) = self.table(table) {
+            table.slots.set(slot.0 as usize, raw);
         }
     }
 
@@ -380,30 +383,30 @@ impl<R: Runtime> Machine<R> {
     pub fn forget_all(&mut self) {
         // Epochs are even, so the stamp of an open slot never overflows.
         self.epoch.set(self.epoch.get().checked_add(2).unwrap_or_else(|| {
-            for lane in &self.lanes {
-                (0..lane.slots.len()).for_each(|slot| lane.slots.set(slot, RawSlot::default()));
-                (0..lane.claims.len()).for_each(|node| lane.claims.set(node, RawClaim::default()));
+            for table in &self.tables {
+                (0..table.slots.len()).for_each(|slot| table.slots.set(slot, RawSlot::default()));
+                (0..table.claims.len()).for_each(|node| table.claims.set(node, RawClaim::default()));
             }
             FIRST_EPOCH
         }));
     }
 
-    /// While the machine is alert, generated code leaves every commit to [`Escape::Finish`](crate::Escape::Finish).
+    /// While a cycle is pending, generated code leaves every commit to [`Escape::Finish`](crate::Escape::Finish).
     #[inline]
-    pub fn set_alert(&self, alert: bool) {
-        self.alert.set(alert.into());
+    pub fn set_cycle_pending(&self, cycle_pending: bool) {
+        self.cycle_pending.set(cycle_pending.into());
     }
 
-    /// Whether the machine is alert.
+    /// Whether a cycle has been found and is not yet closed.
     #[inline]
-    pub fn is_alert(&self) -> bool {
-        self.alert.get() != 0
+    pub fn is_cycle_pending(&self) -> bool {
+        self.cycle_pending.get() != 0
     }
 
-    /// How many slots were opened so far, which is also the next ticket.
+    /// How many slots were opened so far, which is also the next DFS index.
     #[inline]
-    pub fn tickets(&self) -> u64 {
-        self.tickets.get()
+    pub fn next_dfs_index(&self) -> u64 {
+        self.next_dfs_index.get()
     }
 
     /// How many questions were answered from the memo.
@@ -418,7 +421,7 @@ impl<R: Runtime> Machine<R> {
     }
 }
 
-/// Slots are added so many at a time.
+/// The number of slots that are added at a time.
 const SLOT_BLOCK: usize = 64;
 
 #[cfg(test)]
@@ -431,24 +434,25 @@ mod tests {
     impl Runtime for Idle {
         type Context<'a> = ();
 
-        fn slot(_: &(), _: LaneId, _: Question) -> SlotIndex {
+        fn slot(_: &(), _: MemoTableId, _: Question) -> SlotIndex {
             SlotIndex(0)
         }
 
-        fn escape(_: &(), _: LaneId, _: Escape) -> Word {
+        fn escape(_: &(), _: MemoTableId, _: Escape) -> Word {
             Word::FAILED
         }
     }
 
     #[test]
     fn old_answers_do_not_return_when_the_epoch_wraps() {
-        let (lane, slot) = (LaneId(0), SlotIndex(3));
+        let table = MemoTableId(0);
+        let slot = SlotIndex(3);
         let mut machine = Machine::<Idle>::new(1);
-        machine.reserve_slot(lane, slot);
-        machine.commit(lane, slot, Word::new(1.0, 0));
+        machine.reserve_slot(table, slot);
+        machine.commit(table, slot, Word::new(1.0, 0));
         machine.epoch.set(u32::MAX - 1);
         machine.forget_all();
         assert_eq!(machine.epoch.get(), FIRST_EPOCH);
-        assert!(matches!(machine.slot(lane, slot), Some(Slot::Empty)));
+        assert!(matches!(machine.slot(table, slot), Some(Slot::Empty)));
     }
 }

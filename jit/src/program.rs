@@ -1,8 +1,8 @@
-//! What is compiled: for one lane, how each class answers.
+//! The compiler's input: for one memo table, the steps by which each class answers.
 
-use crate::{Callback, Formula, LaneId, Runtime, SlotIndex, Word};
+use crate::{Callback, Formula, MemoTableId, Runtime, SlotIndex, Word};
 
-/// How one class answers in one lane.
+/// How one class answers one kind of question.
 pub struct Program<R: Runtime> {
     steps: Vec<Step<R>>,
     bounds: Bounds,
@@ -15,7 +15,7 @@ pub enum Step<R: Runtime> {
     Constant(Word),
     /// Answers as the first input does, for the same argument.
     SameAsInput,
-    /// Does so if the numeric field at this position is 0, and otherwise declines.
+    /// Answers as the first input does if the numeric field at this position is 0, and otherwise declines.
     SameAsInputUnless(u32),
     /// Answers with the formula's result, of this rank or higher, unless [`Formula::accept`] rejects it.
     Formula(Formula, u32),
@@ -23,22 +23,22 @@ pub enum Step<R: Runtime> {
     Call(Callback<R>),
 }
 
-/// The lanes whose answers for the same node bound this lane's.
+/// The memo tables whose answers for the same node bound the answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Bounds {
-    /// None do.
+    /// There are no bounds.
     #[default]
     None,
     /// A lower bound.
-    AtLeast(LaneId),
+    AtLeast(MemoTableId),
     /// An upper bound. Where it is 0, the answer is exact.
-    AtMost(LaneId),
+    AtMost(MemoTableId),
     /// A lower and an upper bound. Where they meet, the answer is exact.
-    Between(LaneId, LaneId),
+    Between(MemoTableId, MemoTableId),
 }
 
-/// How a lane finds the memo slot of a question.
+/// How a memo table finds the memo slot of a question.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Keying {
@@ -60,12 +60,12 @@ impl Keying {
     }
 }
 
-/// What holds for every class in a lane.
+/// The properties of a memo table, which hold for every class.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Lane {
-    /// The lane.
-    pub id: LaneId,
+pub struct MemoTable {
+    /// Its id.
+    pub id: MemoTableId,
     /// How it finds slots.
     pub keying: Keying,
     /// The answer when every step declines.
@@ -74,15 +74,15 @@ pub struct Lane {
     pub ceiling: f64,
 }
 
-impl Lane {
-    /// Describes a lane.
-    pub fn new(id: LaneId, keying: Keying, unknown: Word, ceiling: f64) -> Self {
+impl MemoTable {
+    /// Describes a memo table.
+    pub fn new(id: MemoTableId, keying: Keying, unknown: Word, ceiling: f64) -> Self {
         Self { id, keying, unknown, ceiling }
     }
 }
 
 impl<R: Runtime> Program<R> {
-    /// Tries `steps` in order, and then holds the answer within `bounds`.
+    /// Tries `steps` in order, and then clamps the answer within `bounds`.
     pub fn new(mut steps: Vec<Step<R>>, bounds: Bounds) -> Self {
         if let Some(last) = steps.iter().position(Step::always_answers) {
             steps.truncate(last + 1);
@@ -100,7 +100,7 @@ impl<R: Runtime> Program<R> {
         matches!((&self.steps[..], self.bounds), ([Step::SameAsInput], Bounds::None))
     }
 
-    /// What bounds the answer.
+    /// The bounds on the answer.
     #[inline]
     pub fn bounds(&self) -> Bounds {
         self.bounds
@@ -127,10 +127,10 @@ impl<R: Runtime> Clone for Step<R> {
 }
 
 impl Bounds {
-    /// Holds `answer` within the bounds that `ask` gives, as generated code does.
+    /// Clamps `answer` within the bounds that `ask` gives, as generated code does.
     #[inline]
-    pub fn apply(self, answer: Word, mut ask: impl FnMut(LaneId) -> Word) -> Word {
-        let mut bound = |lane| Some(ask(lane)).filter(|word| !word.is_failed()).map(|word| word.value);
+    pub fn apply(self, answer: Word, mut ask: impl FnMut(MemoTableId) -> Word) -> Word {
+        let mut bound = |table| Some(ask(table)).filter(|word| !word.is_failed()).map(|word| word.value);
         let raised = |value: f64, lower: f64| if value < lower { lower } else { value };
         let lowered = |value: f64, upper: f64| if upper < value { upper } else { value };
         let holding = |value| Word::new(value, answer.tag);

@@ -5,11 +5,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use vaterite_jit::{
-    Binary, Bounds, Callback, Code, Error, Escape, Formula, Keying, Lane, LaneId, MAX_FIELDS, Machine, NO_NODE,
-    Operand, Program, Question, Runtime, Slot, SlotIndex, Step, Term, Unary, Word,
+    Binary, Bounds, Callback, Code, Error, Escape, Formula, Keying, MAX_FIELDS, Machine, MemoTable, MemoTableId,
+    NO_NODE, Operand, Program, Question, Runtime, Slot, SlotIndex, Step, Term, Unary, Word,
 };
 
-const LANE: LaneId = LaneId(0);
+const TABLE: MemoTableId = MemoTableId(0);
 const UNKNOWN: Word = Word::new(-1.0, 0);
 
 /// Fails on every escape, and takes a question's argument for its slot.
@@ -21,26 +21,26 @@ struct Bench {
 impl Runtime for Bench {
     type Context<'a> = Self;
 
-    fn slot(_: &Self, _: LaneId, question: Question) -> SlotIndex {
+    fn slot(_: &Self, _: MemoTableId, question: Question) -> SlotIndex {
         SlotIndex(question.argument)
     }
 
-    fn escape(bench: &Self, lane: LaneId, reason: Escape) -> Word {
+    fn escape(bench: &Self, table: MemoTableId, reason: Escape) -> Word {
         if let Escape::Finish(slot, _) = reason {
-            bench.machine.forget(lane, slot);
+            bench.machine.forget(table, slot);
         }
         bench.escape.set(bench.escape.get().or(Some(reason)));
         Word::FAILED
     }
 }
 
-fn compile(lane: LaneId, keying: Keying, step: Step<Bench>, bounds: Bounds) -> Arc<Code<Bench>> {
+fn compile(table: MemoTableId, keying: Keying, step: Step<Bench>, bounds: Bounds) -> Arc<Code<Bench>> {
     let program = Arc::new(Program::new(vec![step], bounds));
-    Arc::new(Code::compile(Lane::new(lane, keying, UNKNOWN, f64::MAX), vec![program]).unwrap())
+    Arc::new(Code::compile(MemoTable::new(table, keying, UNKNOWN, f64::MAX), vec![program]).unwrap())
 }
 
 fn code(step: Step<Bench>) -> Arc<Code<Bench>> {
-    compile(LANE, Keying::ByNode, step, Bounds::None)
+    compile(TABLE, Keying::ByNode, step, Bounds::None)
 }
 
 fn constant(value: f64) -> Step<Bench> {
@@ -52,7 +52,7 @@ fn formula(terms: &[Term]) -> Step<Bench> {
 }
 
 impl Bench {
-    /// One lane with `code`, and one node of the only class.
+    /// One memo table with `code`, and one node of the only class.
     fn new(code: Arc<Code<Self>>) -> Self {
         let machine = Machine::new(1);
         machine.install(code).unwrap();
@@ -61,14 +61,15 @@ impl Bench {
     }
 
     fn ask(&self, node: u32, argument: u32) -> Option<f64> {
-        let word = self.machine.run(self, LANE, Question { node, argument });
+        let word = self.machine.run(self, TABLE, Question { node, argument });
         (!word.is_failed()).then_some(word.value)
     }
 }
 
 #[test]
 fn malformed_formulas_are_refused() {
-    let (one, add) = (Term::Constant(1.0), Term::Binary(Binary::Add));
+    let one = Term::Constant(1.0);
+    let add = Term::Binary(Binary::Add);
     let nested = |depth| [vec![one; depth], vec![add; depth - 1]].concat();
     let malformed = [
         vec![],
@@ -86,13 +87,13 @@ fn malformed_formulas_are_refused() {
 }
 
 #[test]
-fn code_that_names_a_foreign_lane_is_refused() {
+fn code_that_names_a_foreign_table_is_refused() {
     let bench = Bench::new(code(constant(5.0)));
-    for foreign in [LaneId(1), LaneId(u32::MAX)] {
+    for foreign in [MemoTableId(1), MemoTableId(u32::MAX)] {
         let operands = [Operand::Own(foreign), Operand::Input(foreign, 0), Operand::Fold(foreign, Binary::Add, 0.0)];
-        let bounds = [Bounds::AtLeast(foreign), Bounds::AtMost(foreign), Bounds::Between(LANE, foreign)];
+        let bounds = [Bounds::AtLeast(foreign), Bounds::AtMost(foreign), Bounds::Between(TABLE, foreign)];
         let reading = operands.map(|operand| code(formula(&[Term::Operand(operand)])));
-        let bounded = bounds.map(|bounds| compile(LANE, Keying::ByNode, constant(1.0), bounds));
+        let bounded = bounds.map(|bounds| compile(TABLE, Keying::ByNode, constant(1.0), bounds));
         let own = compile(foreign, Keying::ByNode, constant(1.0), Bounds::None);
         for code in reading.into_iter().chain(bounded).chain([own]) {
             assert!(matches!(bench.machine.install(code), Err(Error::Malformed(_))));
@@ -124,8 +125,8 @@ fn a_node_that_reads_itself_is_a_cycle() {
 
 #[test]
 fn a_slot_that_does_not_exist_is_a_failure() {
-    let bench = Bench::new(compile(LANE, Keying::ByNodeAndArgument, constant(5.0), Bounds::None));
-    bench.machine.reserve_slot(LANE, SlotIndex(3));
+    let bench = Bench::new(compile(TABLE, Keying::ByNodeAndArgument, constant(5.0), Bounds::None));
+    bench.machine.reserve_slot(TABLE, SlotIndex(3));
     assert_eq!([3, 1 << 20, u32::MAX].map(|slot| bench.ask(0, slot)), [Some(5.0), None, None]);
 }
 
@@ -142,7 +143,8 @@ fn every_operator_agrees_with_the_interpreter_on_awkward_numbers() {
         let sign =
             [&[Term::Constant(0.0), Term::Constant(1.0)], &terms[..], &[Divide, Less].map(Term::Binary)].concat();
         for terms in [terms, negated, sign] {
-            let (mut bench, interpreted) = (Bench::new(code(formula(&terms))), Formula::new(terms.clone()).unwrap());
+            let mut bench = Bench::new(code(formula(&terms)));
+            let interpreted = Formula::new(terms.clone()).unwrap();
             for fields in numbers.into_iter().flat_map(|a| numbers.map(|b| [a, b])) {
                 bench.machine.set_node(0, 0, &[], &fields).unwrap();
                 bench.machine.forget_all();
@@ -162,7 +164,7 @@ fn a_panic_continues_beyond_generated_frames() {
     let bench = Bench::new(code(Step::Call(Callback::new(|_: &Bench, _, _| resume_unwind(Box::new(17u8))))));
     let payload = catch_unwind(AssertUnwindSafe(|| bench.ask(0, 0))).unwrap_err();
     assert_eq!(payload.downcast_ref(), Some(&17u8));
-    assert!(matches!(bench.machine.slot(LANE, SlotIndex(0)), Some(Slot::Empty)));
+    assert!(matches!(bench.machine.slot(TABLE, SlotIndex(0)), Some(Slot::Empty)));
 }
 
 #[test]

@@ -8,12 +8,12 @@ use hashbrown::HashMap;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use vaterite_algebra::Plan;
-use vaterite_jit::{LaneId, Step};
+use vaterite_jit::{MemoTableId, Step};
 
 use crate::dispatcher::{Dispatcher, Link};
 use crate::erased::ErasedKind;
 use crate::formula::BoundFormula;
-use crate::lanes::{BUCKETS, bucket, fixed_kinds};
+use crate::memo_tables::{BUCKETS, bucket, fixed_kinds};
 use crate::provider::Action;
 use crate::{Host, Kind, MaxRows, MinRows, Provider, Range};
 
@@ -28,11 +28,11 @@ pub struct Providers<H: Host = Plan>(pub(crate) Arc<Chain<H>>);
 
 pub(crate) struct Chain<H: Host> {
     providers: Vec<Arc<Provider<H>>>,
-    /// Indexed by lane.
+    /// Indexed by memo table.
     pub(crate) dispatchers: Vec<Dispatcher<H>>,
-    lanes: HashMap<TypeId, LaneId>,
-    /// The lane that a kind most likely has, by its `bucket`. That saves hashing on each question.
-    pub(crate) likely_lanes: [u8; BUCKETS],
+    tables: HashMap<TypeId, MemoTableId>,
+    /// The memo table that a kind most likely has, by its `bucket`. That saves hashing on each question.
+    pub(crate) likely_tables: [u8; BUCKETS],
     /// Why no code can be generated, once that has been found.
     pub(crate) no_code: OnceCell<vaterite_jit::Error>,
     /// Longer chains, by the name of the provider that they add.
@@ -75,7 +75,7 @@ impl<H: Host> Providers<H> {
 
     /// The Cranelift IR of the kind's current dispatcher, or `None` if no query has needed one yet.
     pub fn generated_ir<K: Kind>(&self, _kind: K) -> Option<String> {
-        self.0.dispatcher(self.0.lane(TypeId::of::<K>())?).published()?.ir().ok()
+        self.0.dispatcher(self.0.table(TypeId::of::<K>())?).published()?.ir().ok()
     }
 
     /// Why queries use the portable back end though they ask for compiled dispatch, if they do.
@@ -85,35 +85,36 @@ impl<H: Host> Providers<H> {
 
     fn link(providers: Vec<Arc<Provider<H>>>) -> Self {
         let mut kinds = Kinds::default();
-        fixed_kinds().into_iter().for_each(|kind| _ = kinds.lane(kind));
+        fixed_kinds().into_iter().for_each(|kind| _ = kinds.table(kind));
         let mut links: Vec<Vec<Link<H>>> = kinds.all.iter().map(|_| Vec::new()).collect();
-        // The last provider's kinds come first, so that adding a provider ahead moves no lane.
+        // The last provider's kinds come first, so that adding a provider ahead moves no memo table.
         for (rank, provider) in providers.iter().enumerate().rev() {
             for entry in &provider.entries {
-                let lane = kinds.lane(entry.kind);
+                let table = kinds.table(entry.kind);
                 let step = match &entry.action {
                     Action::Constant(word) => Step::Constant(*word),
                     Action::SameAsInput => Step::SameAsInput,
                     Action::SameAsInputUnless(field) => Step::SameAsInputUnless(*field),
-                    Action::Rust(bind) => Step::Call(bind(lane)),
+                    Action::Rust(bind) => Step::Call(bind(table)),
                     Action::Formula(bound) => Step::Formula(kinds.link(bound), bound.source as u32),
-                    Action::Figure(bound, interpret) => Step::Call(interpret(kinds.link(bound))(lane)),
+                    Action::Figure(bound, interpret) => Step::Call(interpret(kinds.link(bound))(table)),
                 };
                 links.resize_with(kinds.all.len(), Vec::new);
-                links[lane.0 as usize].push(Link { rank, class: entry.class, step });
+                links[table.0 as usize].push(Link { rank, class: entry.class, step });
             }
         }
 
-        let mut likely_lanes = [0; BUCKETS];
-        for (lane, kind) in (0..=u8::MAX).zip(&kinds.all).collect::<Vec<_>>().into_iter().rev() {
-            likely_lanes[bucket(kind.type_id)] = lane;
+        let mut likely_tables = [0; BUCKETS];
+        for (table, kind) in (0..=u8::MAX).zip(&kinds.all).collect::<Vec<_>>().into_iter().rev() {
+            likely_tables[bucket(kind.type_id)] = table;
         }
-        let lanes = (0..).map(LaneId);
+        let tables = (0..).map(MemoTableId);
         let dispatchers =
-            lanes.zip(kinds.all).zip(links).map(|((lane, kind), links)| Dispatcher::new(lane, kind, links));
+            tables.zip(kinds.all).zip(links).map(|((table, kind), links)| Dispatcher::new(table, kind, links));
         let dispatchers = dispatchers.collect();
-        let (no_code, completed) = (OnceCell::new(), Mutex::default());
-        Self(Arc::new(Chain { providers, dispatchers, lanes: kinds.lanes, likely_lanes, no_code, completed }))
+        let no_code = OnceCell::new();
+        let completed = Mutex::default();
+        Self(Arc::new(Chain { providers, dispatchers, tables: kinds.tables, likely_tables, no_code, completed }))
     }
 }
 
@@ -130,22 +131,22 @@ impl Default for Providers {
     }
 }
 
-/// Gives each kind a lane.
+/// Gives each kind a memo table.
 #[derive(Default)]
 struct Kinds {
     all: Vec<ErasedKind>,
-    lanes: HashMap<TypeId, LaneId>,
+    tables: HashMap<TypeId, MemoTableId>,
 }
 
 impl Kinds {
     fn link(&mut self, bound: &BoundFormula) -> vaterite_jit::Formula {
-        bound.formula.map_lanes(|local| self.lane(bound.kinds[local.0 as usize]))
+        bound.formula.map_tables(|local| self.table(bound.kinds[local.0 as usize]))
     }
 
-    fn lane(&mut self, kind: ErasedKind) -> LaneId {
-        *self.lanes.entry(kind.type_id).or_insert_with(|| {
+    fn table(&mut self, kind: ErasedKind) -> MemoTableId {
+        *self.tables.entry(kind.type_id).or_insert_with(|| {
             self.all.push(kind);
-            LaneId(self.all.len() as u32 - 1)
+            MemoTableId(self.all.len() as u32 - 1)
         })
     }
 }
@@ -156,18 +157,19 @@ impl<H: Host> Chain<H> {
     }
 
     #[inline(never)]
-    pub(crate) fn lane(&self, kind: TypeId) -> Option<LaneId> {
-        self.lanes.get(&kind).copied()
+    pub(crate) fn table(&self, kind: TypeId) -> Option<MemoTableId> {
+        self.tables.get(&kind).copied()
     }
 
     #[inline]
-    pub(crate) fn dispatcher(&self, lane: LaneId) -> &Dispatcher<H> {
-        &self.dispatchers[lane.0 as usize]
+    pub(crate) fn dispatcher(&self, table: MemoTableId) -> &Dispatcher<H> {
+        &self.dispatchers[table.0 as usize]
     }
 
     /// The dispatchers of the lower and the upper bound that hold estimates of this range, where the chain has them.
     pub(crate) fn bounds_of(&self, range: Range) -> [Option<&Dispatcher<H>>; 2] {
-        let find = |kind: TypeId, applies: bool| self.lane(kind).filter(|_| applies).map(|lane| self.dispatcher(lane));
+        let find =
+            |kind: TypeId, applies: bool| self.table(kind).filter(|_| applies).map(|table| self.dispatcher(table));
         [
             find(TypeId::of::<MinRows>(), range == Range::Rows),
             find(TypeId::of::<MaxRows>(), matches!(range, Range::Rows | Range::UpToRows)),

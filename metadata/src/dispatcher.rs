@@ -10,7 +10,7 @@ use arc_swap::ArcSwapOption;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use vaterite_algebra::ClassId;
-use vaterite_jit::{Bounds, Callback, Code, Lane, LaneId, Program, Step};
+use vaterite_jit::{Bounds, Callback, Code, MemoTable, MemoTableId, Program, Step};
 
 use crate::chain::Chain;
 use crate::erased::ErasedKind;
@@ -25,7 +25,7 @@ pub(crate) struct Link<H: Host> {
 }
 
 pub(crate) struct Dispatcher<H: Host> {
-    pub(crate) lane: Lane,
+    pub(crate) table: MemoTable,
     pub(crate) kind: ErasedKind,
     /// Whether every handler comes from one provider.
     pub(crate) has_one_provider: bool,
@@ -33,12 +33,12 @@ pub(crate) struct Dispatcher<H: Host> {
     /// Indexed by class. A class's ancestors never change, so neither does its program.
     programs: boxcar::Vec<Arc<Program<Hosted<H>>>>,
     code: ArcSwapOption<Code<Hosted<H>>>,
-    /// Held to resolve or regenerate. Classes with the same recipe share a program, and so its code.
-    shared_programs: Mutex<HashMap<Recipe, Arc<Program<Hosted<H>>>>>,
+    /// Held to resolve or regenerate. Classes with the same key share a program, and so its code.
+    shared_programs: Mutex<HashMap<ProgramKey, Arc<Program<Hosted<H>>>>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Recipe {
+struct ProgramKey {
     /// Positions in `links`, in the order in which they are tried.
     links: Vec<usize>,
     is_group: bool,
@@ -52,9 +52,9 @@ pub(crate) struct Regenerated<H: Host> {
 }
 
 impl<H: Host> Dispatcher<H> {
-    pub(crate) fn new(id: LaneId, kind: ErasedKind, links: Vec<Link<H>>) -> Self {
+    pub(crate) fn new(id: MemoTableId, kind: ErasedKind, links: Vec<Link<H>>) -> Self {
         Self {
-            lane: Lane::new(id, kind.keying, kind.unknown, kind.range.ceiling()),
+            table: MemoTable::new(id, kind.keying, kind.unknown, kind.range.ceiling()),
             kind,
             has_one_provider: !links.is_empty() && links.windows(2).all(|pair| pair[0].rank == pair[1].rank),
             links,
@@ -96,21 +96,21 @@ impl<H: Host> Dispatcher<H> {
         let start = Instant::now();
         self.resolve_locked(chain, &mut shared_programs);
         let code =
-            Arc::new(Code::compile(self.lane, self.programs.iter().map(|(_, program)| program.clone()).collect())?);
+            Arc::new(Code::compile(self.table, self.programs.iter().map(|(_, program)| program.clone()).collect())?);
         self.code.store(Some(code.clone()));
         Ok(Regenerated { code, compile_time: Some(start.elapsed()) })
     }
 
-    fn resolve_locked(&self, chain: &Chain<H>, shared: &mut HashMap<Recipe, Arc<Program<Hosted<H>>>>) {
+    fn resolve_locked(&self, chain: &Chain<H>, shared: &mut HashMap<ProgramKey, Arc<Program<Hosted<H>>>>) {
         for class in ClassId::all().skip(self.programs.count()) {
             let ancestry: Vec<ClassId> = class.ancestry().collect();
-            let recipe = self.recipe(chain, &ancestry);
-            if let Some(program) = shared.get(&recipe) {
+            let key = self.program_key(chain, &ancestry);
+            if let Some(program) = shared.get(&key) {
                 self.programs.push(program.clone());
             } else {
-                let program = Arc::new(self.assemble(&recipe));
+                let program = Arc::new(self.assemble(&key));
                 self.programs.push(program.clone());
-                shared.insert(recipe, program);
+                shared.insert(key, program);
             }
         }
     }
@@ -143,7 +143,7 @@ impl<H: Host> Dispatcher<H> {
         matches!(*links, [only] if matches!(self.links[only].step, Step::Constant(word) if word.value == 0.0))
     }
 
-    fn recipe(&self, chain: &Chain<H>, ancestry: &[ClassId]) -> Recipe {
+    fn program_key(&self, chain: &Chain<H>, ancestry: &[ClassId]) -> ProgramKey {
         let links = self.serving(ancestry);
         let is_group = ancestry.contains(&ClassId::GROUP);
         let bounding = chain.bounds_of(self.kind.range).map(|bound| {
@@ -157,22 +157,23 @@ impl<H: Host> Dispatcher<H> {
         // Every estimate is at least 0 anyway.
         let [lower, upper] = bounding;
         let bounding = [lower.filter(|(bound, links)| !bound.is_always_zero(links)), upper];
-        let bounds = match bounding.map(|bound| bound.map(|(bound, _)| bound.lane.id)) {
+        let bounds = match bounding.map(|bound| bound.map(|(bound, _)| bound.table.id)) {
             _ if is_held => Bounds::None,
             [None, None] => Bounds::None,
             [Some(lower), None] => Bounds::AtLeast(lower),
             [None, Some(upper)] => Bounds::AtMost(upper),
             [Some(lower), Some(upper)] => Bounds::Between(lower, upper),
         };
-        Recipe { links, is_group, bounds }
+        ProgramKey { links, is_group, bounds }
     }
 
-    fn assemble(&self, recipe: &Recipe) -> Program<Hosted<H>> {
-        let (lane, name) = (self.lane.id, self.kind.name);
-        let mut steps: Vec<_> = recipe.links.iter().map(|&at| self.links[at].step.clone()).collect();
-        if recipe.is_group {
+    fn assemble(&self, key: &ProgramKey) -> Program<Hosted<H>> {
+        let table = self.table.id;
+        let name = self.kind.name;
+        let mut steps: Vec<_> = key.links.iter().map(|&at| self.links[at].step.clone()).collect();
+        if key.is_group {
             steps.push(Step::Call(Callback::new(move |query: &Query<'_, H>, question, _| {
-                query.ask_members(lane, question)
+                query.ask_members(table, question)
             })));
         } else if steps.is_empty() {
             // Compiled like any handler, so that the class never misses again.
@@ -180,6 +181,6 @@ impl<H: Host> Dispatcher<H> {
                 query.fail(query.no_handler(name, question.node))
             })));
         }
-        Program::new(steps, recipe.bounds)
+        Program::new(steps, key.bounds)
     }
 }

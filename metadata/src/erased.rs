@@ -9,11 +9,11 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 use vaterite_algebra::{ColumnId, ColumnSet, ExprId};
-use vaterite_jit::{Keying, LaneId, Word};
+use vaterite_jit::{Keying, MemoTableId, Word};
 
 use crate::{AtLeast, Bound, Estimate, Kind, Nature, Range};
 
-/// What the framework needs to know about a kind.
+/// A kind with its types erased.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ErasedKind {
     pub(crate) type_id: TypeId,
@@ -118,16 +118,16 @@ fn from_handle<A: Clone + 'static>(handle: u32) -> Option<A> {
 
 /// The values and arguments within one query.
 pub(crate) struct Stores {
-    by_lane: Box<[OnceCell<Box<dyn Clear>>]>,
-    /// The lanes that have a store.
-    in_use: RefCell<Vec<LaneId>>,
+    by_table: Box<[OnceCell<Box<dyn Clear>>]>,
+    /// The memo tables that have a store.
+    in_use: RefCell<Vec<MemoTableId>>,
 }
 
-/// Those of one kind. Its store is not looked up for what travels as a number.
+/// The values and arguments of one kind. A value that is encoded as a number needs no look-up in the store.
 #[derive(Clone, Copy)]
 pub(crate) struct Values<'a> {
     stores: &'a Stores,
-    lane: LaneId,
+    table: MemoTableId,
 }
 
 trait Clear: Any + Send {
@@ -150,19 +150,19 @@ impl<K: Kind> Clear for TypedStore<K> {
 }
 
 impl Stores {
-    pub(crate) fn new(lanes: usize) -> Self {
-        Self { by_lane: std::iter::repeat_with(OnceCell::new).take(lanes).collect(), in_use: RefCell::default() }
+    pub(crate) fn new(tables: usize) -> Self {
+        Self { by_table: std::iter::repeat_with(OnceCell::new).take(tables).collect(), in_use: RefCell::default() }
     }
 
     #[inline(always)]
-    pub(crate) fn of(&self, lane: LaneId) -> Values<'_> {
-        Values { stores: self, lane }
+    pub(crate) fn of(&self, table: MemoTableId) -> Values<'_> {
+        Values { stores: self, table }
     }
 
     #[inline]
     pub(crate) fn clear(&mut self) {
-        for lane in self.in_use.get_mut() {
-            self.by_lane[lane.0 as usize].get_mut().into_iter().for_each(|store| store.clear());
+        for table in self.in_use.get_mut() {
+            self.by_table[table.0 as usize].get_mut().into_iter().for_each(|store| store.clear());
         }
     }
 }
@@ -170,12 +170,12 @@ impl Stores {
 impl<'a> Values<'a> {
     #[inline(always)]
     fn typed<K: Kind>(self) -> &'a TypedStore<K> {
-        let typed = self.stores.by_lane[self.lane.0 as usize].get_or_init(|| {
-            self.stores.in_use.borrow_mut().push(self.lane);
+        let typed = self.stores.by_table[self.table.0 as usize].get_or_init(|| {
+            self.stores.in_use.borrow_mut().push(self.table);
             let (values, arguments, positions) = Default::default();
             Box::new(TypedStore::<K> { values, arguments, positions, hasher: DefaultHashBuilder::default() })
         });
-        (&**typed as &dyn Any).downcast_ref().expect("a lane is found by the type of its kind")
+        (&**typed as &dyn Any).downcast_ref().expect("a memo table is found by the type of its kind")
     }
 
     #[inline(always)]
@@ -203,7 +203,8 @@ impl<'a> Values<'a> {
 
     fn store_argument<K: Kind>(self, args: K::Args) -> u32 {
         let store = self.typed::<K>();
-        let (mut arguments, mut positions) = (store.arguments.borrow_mut(), store.positions.borrow_mut());
+        let mut arguments = store.arguments.borrow_mut();
+        let mut positions = store.positions.borrow_mut();
         let hash = store.hasher.hash_one(&args);
         if let Some(&position) = positions.find(hash, |&position| arguments[position as usize] == args) {
             return position;

@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use vaterite_algebra::{ClassId, nearest_name};
-use vaterite_jit::{self as jit, Binary, LaneId, Operand, Term, Unary};
+use vaterite_jit::{self as jit, Binary, MemoTableId, Operand, Term, Unary};
 
 use crate::erased::ErasedKind;
 use crate::{ErrorKind, Estimate, Kind, Result, Source};
@@ -35,7 +35,7 @@ enum Item {
     Estimate(ErasedKind, Place),
 }
 
-/// Whose estimate a formula reads.
+/// The node whose estimate a formula reads.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Place {
     Own,
@@ -45,7 +45,7 @@ pub(crate) enum Place {
     Max,
 }
 
-/// A formula checked against its class. Its lanes are positions in `kinds`, until a chain assigns real ones.
+/// A formula checked against its class. Its memo tables are positions in `kinds`, until a chain assigns real ones.
 #[derive(Clone)]
 pub(crate) struct BoundFormula {
     pub(crate) formula: jit::Formula,
@@ -174,19 +174,19 @@ impl Formula {
     pub(crate) fn bind(self, class: ClassId) -> Result<BoundFormula> {
         let fields = class.fields();
         let mut kinds = Vec::new();
-        let mut lane = |kind| {
+        let mut table = |kind| {
             kinds.push(kind);
-            LaneId(kinds.len() as u32 - 1)
+            MemoTableId(kinds.len() as u32 - 1)
         };
         let mut terms = Vec::with_capacity(self.items.len());
         for item in self.items {
             terms.push(match item {
                 Item::Plain(term) => term,
                 Item::Estimate(kind, place) => Term::Operand(match place {
-                    Place::Own => Operand::Own(lane(kind)),
-                    Place::Input(position) => Operand::Input(lane(kind), position),
-                    Place::Sum => Operand::Fold(lane(kind), Binary::Add, 0.0),
-                    Place::Max => Operand::Fold(lane(kind), Binary::Max, 0.0),
+                    Place::Own => Operand::Own(table(kind)),
+                    Place::Input(position) => Operand::Input(table(kind), position),
+                    Place::Sum => Operand::Fold(table(kind), Binary::Add, 0.0),
+                    Place::Max => Operand::Fold(table(kind), Binary::Max, 0.0),
                 }),
                 Item::Field(name) => match fields.iter().position(|field| **field == name) {
                     Some(position) => Term::Operand(Operand::Field(position as u32)),

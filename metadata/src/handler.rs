@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 
 use vaterite_algebra::{NodeId, Plan};
-use vaterite_jit::{Callback, Formula, LaneId, Question, Word};
+use vaterite_jit::{Callback, Formula, MemoTableId, Question, Word};
 
-use crate::lanes::fixed_lane;
+use crate::memo_tables::fixed_table;
 use crate::query::Hosted;
 use crate::{Host, Kind, Nature, Query, Result};
 
@@ -25,7 +25,7 @@ pub trait Handler<K: Kind, C, H: Host = Plan>: Send + Sync + 'static {
 /// The question that a handler is answering, and its way to ask others.
 pub struct Call<'q, K: Kind, H: Host = Plan> {
     query: &'q Query<'q, H>,
-    lane: LaneId,
+    table: MemoTableId,
     question: Question,
     step: u32,
     kind: PhantomData<K>,
@@ -41,7 +41,7 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     /// The arguments of the question.
     #[inline(always)]
     pub fn args(&self) -> K::Args {
-        self.query.values(self.lane).argument::<K>(self.question.argument)
+        self.query.values(self.table).argument::<K>(self.question.argument)
     }
 
     /// The plan.
@@ -64,7 +64,7 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
 
     /// For a group, those of its members that can be asked without coming back to it, the oldest first.
     pub fn members(&self) -> Result<Vec<NodeId>> {
-        Ok(self.query.spokesmen(self.question.node)?.iter().map(|&member| NodeId::new(member)).collect())
+        Ok(self.query.representatives(self.question.node)?.iter().map(|&member| NodeId::new(member)).collect())
     }
 
     /// As [`Query::get`]. The handler of a fact that asks for an estimate does not compile.
@@ -94,18 +94,18 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     /// Asks this same question, with the same arguments, about another node.
     #[inline(always)]
     pub fn forward(&self, node: NodeId) -> Result<K::Value> {
-        self.query.answer::<K>(fixed_lane::<K>().unwrap_or(self.lane), Question { node: node.get(), ..self.question })
+        self.query.answer::<K>(fixed_table::<K>().unwrap_or(self.table), Question { node: node.get(), ..self.question })
     }
 
     /// What the rest of the chain answers to this question. It is computed on each call.
     pub fn rest(&self) -> Result<K::Value> {
-        self.query.deliver::<K>(self.lane, self.query.interpret_after(self.lane, self.question, self.step))
+        self.query.deliver::<K>(self.table, self.query.interpret_after(self.table, self.question, self.step))
     }
 
     /// The result of a formula for this node, unless it declines.
     pub(crate) fn evaluate(&self, formula: &Formula, mut rest: impl FnMut() -> Result<f64>) -> Result<Option<f64>> {
         let rest = || rest().map_or_else(|error| self.query.fail(error), |number| Word::new(number, 0));
-        match self.query.evaluate(self.lane, self.question.node, formula, 0, rest) {
+        match self.query.evaluate(self.table, self.question.node, formula, 0, rest) {
             failed if failed.is_failed() => Err(self.query.take_error()),
             word => Ok((!word.is_declined()).then_some(word.value)),
         }
@@ -118,25 +118,25 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
     }
 }
 
-/// Makes the callback for a handler, once a chain has given its kind a lane.
-pub(crate) type Binder<H> = dyn Fn(LaneId) -> Callback<Hosted<H>> + Send + Sync;
+/// Makes the callback for a handler, once a chain has given its kind a memo table.
+pub(crate) type Binder<H> = dyn Fn(MemoTableId) -> Callback<Hosted<H>> + Send + Sync;
 
 pub(crate) fn binder<K: Kind, H: Host>(
     handler: impl Fn(&Call<'_, K, H>) -> Answer<K> + Send + Sync + 'static,
 ) -> Box<Binder<H>> {
     let handler = std::sync::Arc::new(handler);
-    Box::new(move |lane| {
+    Box::new(move |table| {
         let handler = handler.clone();
         Callback::new(
             #[inline(always)]
             move |query: &Query<'_, H>, question, step| match handler(&Call {
                 query,
-                lane,
+                table,
                 question,
                 step,
                 kind: PhantomData,
             }) {
-                Ok(Some(value)) => query.values(lane).encode::<K>(value),
+                Ok(Some(value)) => query.values(table).encode::<K>(value),
                 Ok(None) => Word::DECLINED,
                 Err(error) => query.fail(error),
             },

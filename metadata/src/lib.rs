@@ -42,7 +42,7 @@ pub mod harness;
 mod host;
 mod kind;
 mod kinds;
-mod lanes;
+mod memo_tables;
 mod provider;
 mod query;
 pub mod tutorials;

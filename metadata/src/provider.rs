@@ -36,7 +36,7 @@ pub(crate) enum Action<H: Host> {
     SameAsInputUnless(u32),
     Formula(BoundFormula),
     Rust(Box<Binder<H>>),
-    /// A formula, and what makes the Rust handler that interprets it, once a chain has given it lanes.
+    /// A formula, and what makes the Rust handler that interprets it, once a chain has given it memo tables.
     Figure(BoundFormula, Box<dyn Fn(vaterite_jit::Formula) -> Box<Binder<H>> + Send + Sync>),
 }
 
@@ -139,7 +139,8 @@ impl<H: Host> Provider<H> {
         let interpret = move |formula: vaterite_jit::Formula| {
             let figure = figure.clone();
             binder::<K, H>(move |call| {
-                let (mut rest, args) = (None, call.args());
+                let mut rest = None;
+                let args = call.args();
                 let read_rest = || match &rest {
                     Some(known) => Ok((figure.read)(known, &args)),
                     None => Ok((figure.read)(rest.insert(call.rest()?), &args)),

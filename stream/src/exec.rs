@@ -63,17 +63,17 @@ pub struct StreamExec {
     pub(crate) kinds: ChangeKinds,
     pub(crate) behavior: Behavior,
     readers: Mutex<Readers>,
-    tally: Arc<Tally>,
+    counter: Arc<RowCounter>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct RowCounter {
     rows: AtomicI64,
     has_ended: AtomicBool,
 }
 
 enum Readers {
-    /// So many operators are built on it.
+    /// The number of operators that read it.
     Counted(usize),
     /// The partitions for each reader that has not taken them yet.
     Opened(Vec<Vec<Rounds>>),
@@ -105,7 +105,7 @@ impl StreamExec {
             },
         ));
         let readers = Mutex::new(Readers::Counted(usize::from(matches!(behavior, Behavior::Sink(_)))));
-        Arc::new(Self { name, inputs, properties, kinds, behavior, readers, tally: Arc::default() })
+        Arc::new(Self { name, inputs, properties, kinds, behavior, readers, counter: Arc::default() })
     }
 
     /// An operator that works within each partition. Its inputs must have equally many.
@@ -120,7 +120,7 @@ impl StreamExec {
         if inputs.iter().any(|input| input.partitions() != partitions) {
             return exec_err!("the inputs of {name} differ in their number of partitions");
         }
-        // What it would refuse is refused before anything runs.
+        // Building the operator once here reports its errors at planning time.
         make()?;
         let behavior = Behavior::Operator(Box::new(move || Ok(Box::new(make()?))));
         Ok(Self::new(name, inputs, (schema, partitions), kinds, behavior))
@@ -145,12 +145,12 @@ impl StreamExec {
 
     /// The number of rows that its changes so far add up to.
     pub fn row_count(&self) -> u64 {
-        self.tally.rows.load(Ordering::Relaxed).max(0).unsigned_abs()
+        self.counter.rows.load(Ordering::Relaxed).max(0).unsigned_abs()
     }
 
     /// Whether it has seen the end of its input.
     pub fn has_ended(&self) -> bool {
-        self.tally.has_ended.load(Ordering::Relaxed)
+        self.counter.has_ended.load(Ordering::Relaxed)
     }
 
     /// All its partitions, for one of its readers.
@@ -160,19 +160,19 @@ impl StreamExec {
             let partitions = self.start(context)?.into_iter().map(|rounds| self.counted(rounds)).collect();
             *readers = Readers::Opened(exchange::share(partitions, count));
         }
-        let partitions = if let Readers::Opened(waiting) = &mut *readers { waiting.pop() } else { None };
+        let partitions = if let Readers::Opened(unclaimed) = &mut *readers { unclaimed.pop() } else { None };
         partitions.map_or_else(|| exec_err!("a stream plan can run only once; plan it again"), Ok)
     }
 
     fn counted(&self, rounds: Rounds) -> Rounds {
-        let tally = self.tally.clone();
+        let counter = self.counter.clone();
         let count = move |round: &Round| {
             // Narrow counts let the loop take many kinds at a time.
             let within = |kinds: &[ChangeKind], wanted| kinds.iter().map(|&kind| u8::from(kind == wanted)).sum::<u8>();
             let of_kind = |wanted| round.changes.kinds.chunks(128).map(|it| i64::from(within(it, wanted))).sum::<i64>();
-            tally.rows.fetch_add(of_kind(ChangeKind::Insert) - of_kind(ChangeKind::Delete), Ordering::Relaxed);
+            counter.rows.fetch_add(of_kind(ChangeKind::Insert) - of_kind(ChangeKind::Delete), Ordering::Relaxed);
             if round.watermark == Time::END {
-                tally.has_ended.store(true, Ordering::Relaxed);
+                counter.has_ended.store(true, Ordering::Relaxed);
             }
         };
         rounds.inspect_ok(count).boxed()

@@ -29,7 +29,7 @@ pub(crate) struct Feed {
     most_rows: usize,
     pub(crate) watermark: Time,
     /// Whether it has asked for a batch that has not come.
-    is_waiting: bool,
+    is_reading: bool,
     is_stopped: bool,
 }
 
@@ -47,7 +47,7 @@ impl Feed {
             event_time,
             most_rows: most_rows.max(1),
             watermark: Time::START,
-            is_waiting: false,
+            is_reading: false,
             is_stopped: false,
         }
     }
@@ -69,12 +69,12 @@ impl Feed {
                 self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
                 return Poll::Ready(Ok(Some(batch.slice(0, rows))));
             }
-            if self.is_stopped && !self.is_waiting {
+            if self.is_stopped && !self.is_reading {
                 return Poll::Pending;
             }
-            self.is_waiting = true;
+            self.is_reading = true;
             self.rest = ready!(self.batches.poll_next_unpin(context)).transpose()?;
-            self.is_waiting = false;
+            self.is_reading = false;
             if self.rest.is_none() {
                 self.watermark = Time::END;
                 return Poll::Ready(Ok(None));

@@ -1,6 +1,6 @@
 //! Stream operators and their state, on Arrow batches.
 //!
-//! This crate is the engine room of streams in `vaterite-datafusion`, which is what users want. It is no interface of its
+//! This crate implements the streams of `vaterite-datafusion`, which is what users want. It is no interface of its
 //! own: that crate pins its exact version.
 //!
 //! A job runs in *rounds*. In each, its [`Clock`] takes one batch from one source, and every partition of every

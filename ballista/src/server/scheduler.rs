@@ -13,7 +13,7 @@ use tokio::net::TcpListener;
 
 use super::{advertised_host, listen};
 use crate::address::DEFAULT_PORT;
-use crate::parcels::ParcelCodec;
+use crate::chunks::ChunkCodec;
 use crate::{Error, Result, SchedulerUrl, session};
 
 /// Where a [`Scheduler`] listens.
@@ -50,7 +50,7 @@ impl Scheduler {
             bind_port: address.port(),
             task_distribution: TaskDistributionPolicy::RoundRobin,
             override_session_builder: Some(Arc::new(session::state)),
-            override_logical_codec: Some(Arc::new(ParcelCodec)),
+            override_logical_codec: Some(Arc::new(ChunkCodec)),
             ..SchedulerConfig::default()
         };
         let cluster = BallistaCluster::new_from_config(&config).await.map_err(Error::server)?;

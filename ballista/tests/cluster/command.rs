@@ -49,7 +49,8 @@ fn a_closed_port_is_an_error_that_names_it() {
 #[test]
 fn a_silent_port_is_given_up_on() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, start) = (format!("df://{}", silent.local_addr().unwrap()), Instant::now());
+    let url = format!("df://{}", silent.local_addr().unwrap());
+    let start = Instant::now();
     let expected = format!("cannot reach the scheduler at {url}: no answer within 5 seconds");
     check_failure(&["run", "--scheduler", &url, "SELECT 1"], 1, &expected);
     assert!(start.elapsed() < Duration::from_secs(30));
@@ -57,7 +58,8 @@ fn a_silent_port_is_given_up_on() {
 
 #[test]
 fn a_port_that_is_taken_is_an_error() {
-    let (taken, processes) = (TcpListener::bind("127.0.0.1:0").unwrap(), Processes::start(0));
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let processes = Processes::start(0);
     let port = taken.local_addr().unwrap().port().to_string();
     let expected = format!("cannot listen on 127.0.0.1:{port}");
     check_failure(&["scheduler", "--port", &port], 1, &expected);
@@ -66,14 +68,16 @@ fn a_port_that_is_taken_is_an_error() {
 
 #[test]
 fn without_executors_a_query_is_explained_but_not_run() {
-    let (processes, folder) = (Processes::start(0), tempfile::tempdir().unwrap());
+    let processes = Processes::start(0);
+    let folder = tempfile::tempdir().unwrap();
     let url = &processes.url;
     check_failure(&["run", "--scheduler", url, "SELECT 1"], 1, &format!("the scheduler at {url} has no executors"));
     check_failure(&["run", "--scheduler", url, "SELECT * FROM absent"], 1, "<sql>:1:15: table `absent` not found");
 
     let provider = folder.path().join("sizes.toml");
     std::fs::write(&provider, "[[handler]]\nkind = 'row_count'\nclass = 'Scan'\nformula = '7 * 11'\n").unwrap();
-    let (provider, script) = (provider.to_str().unwrap(), "CREATE TABLE t (a INT); SELECT a FROM t");
+    let provider = provider.to_str().unwrap();
+    let script = "CREATE TABLE t (a INT); SELECT a FROM t";
     let line = succeed(&["explain", "--scheduler", url, "--provider", provider, "--format", "json", script]);
     let explained: Value = serde_json::from_str(&line).unwrap();
     assert_eq!((explained["rows"].as_f64(), &explained["fallback"]), (Some(77.0), &Value::Null));
@@ -81,7 +85,8 @@ fn without_executors_a_query_is_explained_but_not_run() {
 
 #[test]
 fn statistics_alone_are_explained_but_not_run() {
-    let (processes, folder) = (Processes::start(0), tempfile::tempdir().unwrap());
+    let processes = Processes::start(0);
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("t.stats");
     let written = path.clone();
     block_on(async move || {
@@ -98,7 +103,8 @@ fn statistics_alone_are_explained_but_not_run() {
 #[test]
 #[ignore = "starts a scheduler and an executor"]
 fn rows_and_stages_are_printed_in_each_format() {
-    let (processes, data) = (Processes::start(1), tempfile::tempdir().unwrap());
+    let processes = Processes::start(1);
+    let data = tempfile::tempdir().unwrap();
     std::fs::write(data.path().join("rides.csv"), "id,note\n1,\"a,b\"\n2,\n").unwrap();
     let input = ["--scheduler", &processes.url, "--data", data.path().to_str().unwrap()];
     let print = |more: &[&str]| succeed(&[more, &input, &["SELECT * FROM rides ORDER BY id"]].concat());

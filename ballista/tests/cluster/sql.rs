@@ -1,4 +1,4 @@
-//! What has to be restated for a cluster, against the same query in this process.
+//! SQL that has to be rewritten for a cluster, against the same query in this process.
 
 use crate::processes::Processes;
 use crate::{block_on, lines};

@@ -6,7 +6,7 @@ use vaterite_datafusion::AnalyzeOptions;
 use crate::processes::Processes;
 use crate::{block_on, join_tree, lines, tpch_data};
 
-/// Each joins at least three tables, and has no subquery for two planners to restate differently.
+/// Each joins at least three tables, and has no subquery for two planners to rewrite differently.
 const PLAIN_JOINS: [i32; 6] = [3, 5, 7, 8, 9, 10];
 
 /// The rows of the one query in `script`, and its joins.
@@ -41,7 +41,9 @@ fn all_queries_return_the_right_rows_by_our_order_of_joins() {
         let statistics = environment.analyze(&AnalyzeOptions::default()).await.unwrap();
         assert!(environment.load_statistics(&statistics).await.unwrap().is_empty());
 
-        let (mut faults, mut reordered, mut on_both) = (Vec::new(), Vec::new(), 0);
+        let mut faults = Vec::new();
+        let mut reordered = Vec::new();
+        let mut on_both = 0;
         for (number, script) in tpch_data::queries() {
             let job = match cluster.run_script(&script).await {
                 Ok(mut jobs) => jobs.remove(0),
@@ -50,12 +52,14 @@ fn all_queries_return_the_right_rows_by_our_order_of_joins() {
                     continue;
                 }
             };
-            let (rows, (expected, written)) = (lines(&job.batches), stock(&oracle, &script).await);
+            let rows = lines(&job.batches);
+            let (expected, written) = stock(&oracle, &script).await;
             if rows != expected || expected.first().is_none_or(|row| row == "NULL") {
                 faults.push(format!("q{number} gave {rows:?}\n  for {expected:?}, which must not be empty"));
             }
 
-            let (stages, executors) = (cluster.stages(&job.id).await.unwrap(), processes.executors_of(&job.id));
+            let stages = cluster.stages(&job.id).await.unwrap();
+            let executors = processes.executors_of(&job.id);
             let (ran, planned) = (join_tree::ran(&stages), join_tree::planned(&job.explanation.plan));
             if ran != planned {
                 let record: String = stages.iter().map(|stage| format!("\n{stage}")).collect();

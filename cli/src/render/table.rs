@@ -69,7 +69,8 @@ fn print_top(batches: &[RecordBatch], out: &mut impl Write) -> Result<String, Fa
 fn print_rows(batch: &RecordBatch, border: &str, out: &mut impl Write) -> Result<(), Failure> {
     let widths: Vec<usize> = border.split('+').skip(1).map(|dashes| dashes.len().saturating_sub(2)).collect();
     let columns = batch.columns().iter().map(|array| ArrayFormatter::try_new(array, &OPTIONS));
-    let (columns, mut cell) = (columns.collect::<Result<Vec<_>, _>>()?, String::new());
+    let columns = columns.collect::<Result<Vec<_>, _>>()?;
+    let mut cell = String::new();
     for row in 0..batch.num_rows() {
         for (column, width) in columns.iter().zip(&widths) {
             cell.clear();

@@ -35,7 +35,9 @@ pub fn explanation(explanation: &Explanation, out: &mut impl Write) -> io::Resul
 }
 
 fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
-    let (root, ranking, blocks) = (&explanation.plan, explanation.ranking, &explanation.blocks);
+    let root = &explanation.plan;
+    let ranking = explanation.ranking;
+    let blocks = &explanation.blocks;
     let column = |text: Option<String>| text.map_or_else(String::new, |text| format!("{text:>16}  "));
     let heading = column(root.actual.map(|_| "actual".to_owned()));
     let (title, width) = match ranking {
@@ -46,7 +48,8 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "{:>13}  {heading}{:<10}  {:>10}  {title:>width$}plan", "rows", "source", "size")?;
     for (depth, node) in root.walk() {
         let source = node.source.map_or_else(String::new, |source| source.to_string());
-        let (rows, size) = (node.rows.map_or("?".into(), count), node.bytes.map_or("?".into(), size));
+        let rows = node.rows.map_or("?".into(), count);
+        let size = node.bytes.map_or("?".into(), size);
         let actual = column(node.actual.map(actual));
         let cost = ranking.zip(node.cost).map_or_else(String::new, |(ranking, costs)| cost(ranking, &costs) + "  ");
         let indent = "  ".repeat(depth.min(DEEPEST_INDENT));

@@ -27,7 +27,7 @@ fn a_formula_file_changes_the_plan() {
 }
 
 #[test]
-fn m14_a_group_that_holds_a_projection_of_itself_has_the_rows_of_its_scan() {
+fn a_group_that_holds_a_projection_of_itself_has_the_rows_of_its_scan() {
     let mut memo = Memo::default();
     let group = memo.group(Entry::Read("rides", 100.0));
     memo.extend(group, Entry::Project(group));
@@ -42,10 +42,12 @@ fn m14_a_group_that_holds_a_projection_of_itself_has_the_rows_of_its_scan() {
 }
 
 #[test]
-fn m16_after_a_change_every_ancestor_answers_as_an_empty_memo_would() {
+fn after_a_change_every_ancestor_answers_as_an_empty_memo_would() {
     for backend in BACKENDS {
-        let (mut memo, providers) = (Memo::default(), providers());
-        let (leaf, docks) = (memo.group(Entry::Read("rides", 1000.0)), memo.group(Entry::Read("docks", 50.0)));
+        let mut memo = Memo::default();
+        let providers = providers();
+        let leaf = memo.group(Entry::Read("rides", 1000.0));
+        let docks = memo.group(Entry::Read("docks", 50.0));
         let select = memo.group(Entry::Select(leaf, Column::new("rides", 4.0), 1));
         let project = memo.group(Entry::Project(select));
         let join = memo.group(Entry::Join([project, docks], [Column::new("rides", 50.0), Column::new("docks", 50.0)]));
@@ -59,7 +61,8 @@ fn m16_after_a_change_every_ancestor_answers_as_an_empty_memo_would() {
         let changes = [(read, Entry::Read("rides", 8000.0), 2000.0), (leaf, Entry::Group(vec![copy, read]), 10.0)];
         for (changed, entry, expected) in changes {
             memo.replace(changed, entry);
-            let (query, fresh) = (answers.attach(&memo), Query::with_backend(&memo, &providers, backend));
+            let query = answers.attach(&memo);
+            let fresh = Query::with_backend(&memo, &providers, backend);
             query.invalidate(changed.into()).unwrap();
             assert_eq!(rows(&query, root), Some(expected));
             for id in (0..).map(Id).take(memo.entries().len()) {

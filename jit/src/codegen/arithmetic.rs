@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
 use super::{Answer, Emitter};
 use crate::formula::{ln, pow};
-use crate::{Binary, Formula, LaneId, Operand, Runtime, Term, Unary};
+use crate::{Binary, Formula, MemoTableId, Operand, Runtime, Term, Unary};
 
 impl<R: Runtime> Emitter<'_, R> {
     /// The result, unless a [`Term::Require`] leaves for `unmet`.
@@ -51,22 +51,23 @@ impl<R: Runtime> Emitter<'_, R> {
                 let count = self.input_count();
                 return self.builder.ins().fcvt_from_uint(F64, count);
             }
-            Operand::Own(lane) => self.require(lane, self.node),
-            Operand::Input(lane, position) => {
+            Operand::Own(table) => self.require(table, self.node),
+            Operand::Input(table, position) => {
                 let input = self.input(position);
-                self.require(lane, input)
+                self.require(table, input)
             }
-            Operand::Fold(lane, op, start) => self.fold(lane, op, start),
+            Operand::Fold(table, op, start) => self.fold(table, op, start),
             Operand::Rest => rest.expect("a formula that reads the rest is emitted after it"),
         };
         *tag = self.builder.ins().umax(*tag, answer.tag);
         answer.value
     }
 
-    fn fold(&mut self, lane: LaneId, op: Binary, start: f64) -> Answer {
+    fn fold(&mut self, table: MemoTableId, op: Binary, start: f64) -> Answer {
         let (head, body, end) = (self.answer_block(), self.builder.create_block(), self.builder.create_block());
         let position = self.builder.append_block_param(head, I32);
-        let (start, zero) = (self.builder.ins().f64const(start), self.int(0));
+        let start = self.builder.ins().f64const(start);
+        let zero = self.int(0);
         self.builder.ins().jump(head, &[start.into(), zero.into(), zero.into()]);
 
         let so_far = self.enter(head);
@@ -76,7 +77,7 @@ impl<R: Runtime> Emitter<'_, R> {
 
         self.builder.switch_to_block(body);
         let input = self.checked_input(position);
-        let answer = self.require(lane, input);
+        let answer = self.require(table, input);
         let value = self.binary(op, so_far.value, answer.value);
         let tag = self.builder.ins().umax(so_far.tag, answer.tag);
         let next = self.builder.ins().iadd_imm_u(position, 1);

@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{Block, InstBuilder, Type, Value};
 
 use super::Emitter;
 use crate::boundary::constant_thunk;
-use crate::{Lane, Program, Runtime, Step, Word};
+use crate::{MemoTable, Program, Runtime, Step, Word};
 
 /// The parameters of a callback's thunk.
 pub(super) const THUNK_PARAMETERS: &[Type] = &[I64, I32, I32, I32, I64];
@@ -41,11 +41,13 @@ pub(super) fn first_listed<R: Runtime>(steps: &[Step<R>]) -> Option<usize> {
 
 impl CallLists {
     /// It points into `programs`.
-    pub(crate) fn of<R: Runtime>(lane: Lane, programs: &[Arc<Program<R>>]) -> Self {
-        let (unknown, mut calls) = (Arc::new(lane.unknown), Vec::new());
+    pub(crate) fn of<R: Runtime>(table: MemoTable, programs: &[Arc<Program<R>>]) -> Self {
+        let unknown = Arc::new(table.unknown);
+        let mut calls = Vec::new();
         let constant = |word: &Word| (constant_thunk::<R> as *const (), std::ptr::from_ref(word).cast::<()>());
         let mut list = |program: &Arc<Program<R>>| {
-            let (start, steps) = (calls.len(), program.steps());
+            let start = calls.len();
+            let steps = program.steps();
             let first = first_listed(steps).unwrap_or(steps.len());
             let listed = steps[first..].iter().map(|step| match step {
                 Step::Call(callback) => (callback.thunk as *const (), callback.data()),
@@ -79,7 +81,8 @@ impl<R: Runtime> Emitter<'_, R> {
         self.builder.switch_to_block(block);
         let firsts = self.builder.ins().iconst(I64, lists.firsts.as_ptr().expose_provenance() as i64);
         let first = self.element::<usize>(firsts, class);
-        let (first, attempt) = (self.load(I64, first, 0), self.builder.create_block());
+        let first = self.load(I64, first, 0);
+        let attempt = self.builder.create_block();
         let call = self.builder.append_block_param(attempt, I64);
         self.builder.ins().jump(attempt, &[first.into()]);
 

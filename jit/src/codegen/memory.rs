@@ -7,8 +7,8 @@ use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value};
 
 use super::{Answer, Emitter};
-use crate::machine::{RawLane, RawNode, RawSlot};
-use crate::{LaneId, Machine, NO_NODE, Runtime};
+use crate::machine::{RawMemoTable, RawNode, RawSlot};
+use crate::{Machine, MemoTableId, NO_NODE, Runtime};
 
 impl<R: Runtime> Emitter<'_, R> {
     pub(super) fn load(&mut self, data_type: Type, base: Value, offset: usize) -> Value {
@@ -47,16 +47,16 @@ impl<R: Runtime> Emitter<'_, R> {
         self.builder.ins().iadd(items, offset)
     }
 
-    /// Loads a pointer from a lane. Every use of a lane passes here, so that `install` can check it.
-    pub(super) fn lane_pointer(&mut self, lane: LaneId, offset: usize) -> Value {
-        let index = lane.0 as usize;
-        self.lanes_needed = self.lanes_needed.max(index + 1);
-        let lanes = self.load(I64, self.machine, offset_of!(Machine<R>, first_lane));
-        self.load(I64, lanes, index * size_of::<RawLane<R>>() + offset)
+    /// Loads a pointer from a memo table. Every use of a memo table passes here, so that `install` can check it.
+    pub(super) fn table_pointer(&mut self, table: MemoTableId, offset: usize) -> Value {
+        let index = table.0 as usize;
+        self.tables_needed = self.tables_needed.max(index + 1);
+        let tables = self.load(I64, self.machine, offset_of!(Machine<R>, first_table));
+        self.load(I64, tables, index * size_of::<RawMemoTable<R>>() + offset)
     }
 
     pub(super) fn slots(&mut self) -> Value {
-        self.lane_pointer(self.lane.id, offset_of!(RawLane<R>, slots.items))
+        self.table_pointer(self.table.id, offset_of!(RawMemoTable<R>, slots.items))
     }
 
     pub(super) fn slot_address(&mut self, slot: Value) -> Value {
@@ -106,7 +106,9 @@ impl<R: Runtime> Emitter<'_, R> {
         }
         let (present, found) = (self.builder.create_block(), self.builder.create_block());
         let input = self.builder.append_block_param(found, I32);
-        let (position, count, missing) = (self.int(position), self.input_count(), self.int(NO_NODE));
+        let position = self.int(position);
+        let count = self.input_count();
+        let missing = self.int(NO_NODE);
         let exists = self.builder.ins().icmp(IntCC::UnsignedLessThan, position, count);
         self.builder.ins().brif(exists, present, &[], found, &[missing.into()]);
         self.builder.switch_to_block(present);

@@ -1,7 +1,7 @@
-//! Emits a lane's dispatcher: one function that, in outline, does this.
+//! Emits a memo table's dispatcher: one function that, in outline, does this.
 //!
 //! ```text
-//! entry(machine, node, argument, depth, lane) -> tag, with the value in machine.value
+//! entry(machine, node, argument, depth, table) -> tag, with the value in machine.value
 //!     if the node is not loaded:            escape Retry
 //!     if its slot is done:                  return the answer
 //!     if its slot is open:                  escape Cycle
@@ -9,7 +9,7 @@
 //!     open the slot
 //!     switch class:                         each program's steps, unrolled (steps.rs), then its callbacks (calls.rs)
 //!     hold the answer within its bounds
-//!     if it failed or the machine is alert: escape Finish
+//!     if it failed or a cycle is pending: escape Finish
 //!     commit the slot and return the answer
 //! ```
 //!
@@ -37,13 +37,13 @@ use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 pub(crate) use self::calls::CallLists;
 use self::calls::first_listed;
 use crate::boundary::{CYCLE, FINISH, NO_SLOT, RETRY, escape_thunk, slot_thunk};
-use crate::machine::{RawClaim, RawLane, RawNode, RawSlot};
-use crate::{Bounds, Error, Keying, Lane, Machine, Program, Runtime, Word};
+use crate::machine::{RawClaim, RawMemoTable, RawNode, RawSlot};
+use crate::{Bounds, Error, Keying, Machine, MemoTable, Program, Runtime, Word};
 
 /// After so many generated frames in a row, the runtime gets to check the stack.
 const FRAMES_BETWEEN_STACK_CHECKS: i64 = 80;
 
-/// Those of a dispatcher, and of `escape_thunk`.
+/// The parameters of a dispatcher, and of `escape_thunk`.
 const ENTRY_PARAMETERS: &[Type] = &[I64, I32, I32, I32, I32];
 
 pub(crate) fn signature(convention: CallConv, parameters: &[Type], result: Type) -> Signature {
@@ -66,7 +66,7 @@ struct Answer {
 
 struct Emitter<'a, R> {
     builder: FunctionBuilder<'a>,
-    lane: Lane,
+    table: MemoTable,
     itself: FuncRef,
     signatures: HashMap<(&'static [Type], Type), SigRef>,
     machine: Value,
@@ -83,16 +83,16 @@ struct Emitter<'a, R> {
     bounding: Vec<(Bounds, Block)>,
     /// For each block that takes the answer of listed callbacks, the block that tries them.
     calling: Vec<(Block, Block)>,
-    lanes_needed: usize,
+    tables_needed: usize,
     runtime: PhantomData<R>,
 }
 
-/// Fills `function`, and returns how many lanes a machine needs to run it.
+/// Fills `function`, and returns how many memo tables a machine needs to run it.
 pub(crate) fn emit<R: Runtime>(
     function: &mut Function,
     target: TargetFrontendConfig,
     itself: FuncRef,
-    lane: Lane,
+    table: MemoTable,
     programs: &[Arc<Program<R>>],
     lists: &CallLists,
 ) -> Result<usize, Error> {
@@ -107,10 +107,12 @@ pub(crate) fn emit<R: Runtime>(
         parameters.iter().for_each(|&parameter| _ = builder.append_block_param(block, parameter));
         block
     };
-    let (escape, failed, commit) = (block_taking(&[I32, I32, I32]), block_taking(&[]), block_taking(&[F64, I32]));
+    let escape = block_taking(&[I32, I32, I32]);
+    let failed = block_taking(&[]);
+    let commit = block_taking(&[F64, I32]);
     let mut emitter = Emitter::<R> {
         builder,
-        lane,
+        table,
         itself,
         signatures: HashMap::new(),
         machine,
@@ -122,13 +124,13 @@ pub(crate) fn emit<R: Runtime>(
         commit,
         bounding: Vec::new(),
         calling: Vec::new(),
-        lanes_needed: 0,
+        tables_needed: 0,
         runtime: PhantomData,
     };
     emitter.dispatcher(programs, lists)?;
     emitter.builder.seal_all_blocks();
     emitter.builder.finalize(target);
-    Ok(emitter.lanes_needed)
+    Ok(emitter.tables_needed)
 }
 
 impl<R: Runtime> Emitter<'_, R> {
@@ -153,8 +155,8 @@ impl<R: Runtime> Emitter<'_, R> {
 
         let open = self.builder.ins().iadd_imm_u(epoch, 1);
         self.store(open, address, offset_of!(RawSlot, stamp));
-        let ticket = self.increment(offset_of!(Machine<R>, tickets));
-        self.store(ticket, address, offset_of!(RawSlot, bits));
+        let dfs_index = self.increment(offset_of!(Machine<R>, next_dfs_index));
+        self.store(dfs_index, address, offset_of!(RawSlot, bits));
 
         self.switch(class, programs);
         for (done, block) in std::mem::take(&mut self.calling) {
@@ -176,11 +178,11 @@ impl<R: Runtime> Emitter<'_, R> {
     }
 
     fn find_slot(&mut self) -> Value {
-        if self.lane.keying == Keying::ByNode {
+        if self.table.keying == Keying::ByNode {
             return self.node;
         }
         // As `Machine::claim`.
-        let claims = self.lane_pointer(self.lane.id, offset_of!(RawLane<R>, claims.items));
+        let claims = self.table_pointer(self.table.id, offset_of!(RawMemoTable<R>, claims.items));
         let claim = self.element::<RawClaim>(claims, self.node);
         let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
         let (unclaimed, claimed, overflow) =
@@ -203,8 +205,8 @@ impl<R: Runtime> Emitter<'_, R> {
         self.builder.ins().brif(is_ours, found, &[own_slot.into()], overflow, &[]);
 
         self.builder.switch_to_block(overflow);
-        let lane = self.int(self.lane.id.0);
-        let arguments = [self.machine, self.node, self.argument, lane];
+        let table = self.int(self.table.id.0);
+        let arguments = [self.machine, self.node, self.argument, table];
         let slot = self.call_rust(slot_thunk::<R> as *const (), &[I64, I32, I32, I32], I32, &arguments);
         let no_slot = self.int(NO_SLOT);
         let is_missing = self.builder.ins().icmp(IntCC::Equal, slot, no_slot);
@@ -242,7 +244,7 @@ impl<R: Runtime> Emitter<'_, R> {
     }
 
     fn switch(&mut self, class: Value, programs: &[Arc<Program<R>>]) {
-        let is_dense = self.lane.keying == Keying::ByNode;
+        let is_dense = self.table.keying == Keying::ByNode;
         let is_skippable = |program: &Program<R>| is_dense && program.only_repeats_input();
         let skippable = (0..u64::BITS).zip(programs).filter(|(_, program)| is_skippable(program));
         let repeating = skippable.fold(0, |mask, (class, _)| mask | 1 << class);
@@ -263,8 +265,8 @@ impl<R: Runtime> Emitter<'_, R> {
             cases.push(self.builder.func.dfg.block_call(block, &[]));
         }
         let out_of_range = self.builder.func.dfg.block_call(self.failed, &[]);
-        let table = self.builder.create_jump_table(JumpTableData::new(out_of_range, &cases));
-        self.builder.ins().br_table(class, table);
+        let jump_table = self.builder.create_jump_table(JumpTableData::new(out_of_range, &cases));
+        self.builder.ins().br_table(class, jump_table);
 
         for (block, program) in distinct {
             self.builder.switch_to_block(block);
@@ -304,11 +306,11 @@ impl<R: Runtime> Emitter<'_, R> {
         self.escape_to(FINISH, slot, answer.tag);
     }
 
-    /// Not 0 if `answer` is a failure or the machine is alert.
+    /// Not 0 if `answer` is a failure or a cycle is pending.
     fn needs_finishing(&mut self, answer: Answer) -> Value {
-        let alert = self.load(I32, self.machine, offset_of!(Machine<R>, alert));
+        let cycle_pending = self.load(I32, self.machine, offset_of!(Machine<R>, cycle_pending));
         let failure = self.builder.ins().ushr_imm_u(answer.tag, i64::from(Word::FAILED_TAG.trailing_zeros()));
-        self.builder.ins().bor(alert, failure)
+        self.builder.ins().bor(cycle_pending, failure)
     }
 
     fn escape(&mut self) {
@@ -320,7 +322,7 @@ impl<R: Runtime> Emitter<'_, R> {
     }
 
     fn call_escape(&mut self, first: Value, second: Value, reason: Value) -> Value {
-        let arguments = [self.machine, first, second, reason, self.int(self.lane.id.0)];
+        let arguments = [self.machine, first, second, reason, self.int(self.table.id.0)];
         self.call_rust(escape_thunk::<R> as *const (), ENTRY_PARAMETERS, I32, &arguments)
     }
 

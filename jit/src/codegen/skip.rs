@@ -27,20 +27,22 @@ impl<R: Runtime> Emitter<'_, R> {
             3,
         ));
         let (descend, ask) = (self.builder.create_block(), self.builder.create_block());
-        let (node, used) =
-            (self.builder.append_block_param(descend, I32), self.builder.append_block_param(descend, I64));
+        let node = self.builder.append_block_param(descend, I32);
+        let used = self.builder.append_block_param(descend, I64);
 
-        let ticket = self.builder.append_block_param(descend, I64);
+        let dfs_index = self.builder.append_block_param(descend, I64);
 
-        let (first, zero) = (self.input(0), self.builder.ins().iconst(I64, 0));
+        let first = self.input(0);
+        let zero = self.builder.ins().iconst(I64, 0);
         let node_count = self.load(I64, self.machine, offset_of!(Machine<R>, nodes.len));
         let nodes = self.load(I64, self.machine, offset_of!(Machine<R>, nodes.items));
         let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
-        let (slots, repeating) = (self.slots(), self.builder.ins().iconst(I64, repeating as i64));
+        let slots = self.slots();
+        let repeating = self.builder.ins().iconst(I64, repeating as i64);
         let open = self.builder.ins().iadd_imm_u(epoch, 1);
-        let first_ticket = self.load(I64, self.machine, offset_of!(Machine<R>, tickets));
+        let first_dfs_index = self.load(I64, self.machine, offset_of!(Machine<R>, next_dfs_index));
         let first_note = self.builder.ins().stack_addr(I64, notes, 0);
-        self.builder.ins().jump(descend, &[first.into(), zero.into(), first_ticket.into()]);
+        self.builder.ins().jump(descend, &[first.into(), zero.into(), first_dfs_index.into()]);
 
         self.builder.switch_to_block(descend);
         let index = self.builder.ins().uextend(I64, node);
@@ -65,15 +67,15 @@ impl<R: Runtime> Emitter<'_, R> {
         let note = self.builder.ins().iadd(first_note, used);
         self.store(offset, note, 0);
         self.store(open, slot, offset_of!(RawSlot, stamp));
-        self.store(ticket, slot, offset_of!(RawSlot, bits));
-        let next_ticket = self.builder.ins().iadd_imm_u(ticket, 1);
+        self.store(dfs_index, slot, offset_of!(RawSlot, bits));
+        let next_index = self.builder.ins().iadd_imm_u(dfs_index, 1);
         let input = self.load(I32, row, offset_of!(RawNode, leading_inputs));
         let more = self.builder.ins().iadd_imm_u(used, i64::from(NOTE_BYTES));
-        self.builder.ins().jump(descend, &[input.into(), more.into(), next_ticket.into()]);
+        self.builder.ins().jump(descend, &[input.into(), more.into(), next_index.into()]);
 
         self.builder.switch_to_block(ask);
-        self.store(ticket, self.machine, offset_of!(Machine<R>, tickets));
-        let answer = self.ask(self.lane.id, node, self.argument);
+        self.store(dfs_index, self.machine, offset_of!(Machine<R>, next_dfs_index));
+        let answer = self.ask(self.table.id, node, self.argument);
         let none_skipped = self.builder.ins().icmp_imm_u(IntCC::Equal, used, 0);
         self.answer_if(none_skipped, answer, self.commit);
         self.close_noted(notes, used, answer);
@@ -81,10 +83,12 @@ impl<R: Runtime> Emitter<'_, R> {
 
     /// Closes the noted slots, the last first, and goes on to commit the node's own.
     fn close_noted(&mut self, notes: StackSlot, used: Value, answer: Answer) {
-        let (finish, fill) = (self.answer_block(), self.builder.create_block());
+        let finish = self.answer_block();
+        let fill = self.builder.create_block();
         self.builder.set_cold_block(finish);
         let [to_finish, to_fill] = [finish, fill].map(|block| self.builder.append_block_param(block, I64));
-        let (slots, epoch) = (self.slots(), self.load(I32, self.machine, offset_of!(Machine<R>, epoch)));
+        let slots = self.slots();
+        let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
         let is_rare = self.needs_finishing(answer);
         self.builder.ins().brif(
             is_rare,
@@ -103,7 +107,8 @@ impl<R: Runtime> Emitter<'_, R> {
         let answer = self.enter(finish);
         let (offset, left) = self.last_note(notes, to_finish);
         let slot = self.builder.ins().ushr_imm_u(offset, i64::from(size_of::<RawSlot>().trailing_zeros()));
-        let (slot, reason) = (self.builder.ins().ireduce(I32, slot), self.int(FINISH));
+        let slot = self.builder.ins().ireduce(I32, slot);
+        let reason = self.int(FINISH);
         self.store(answer.value, self.machine, offset_of!(Machine<R>, value));
         let tag = self.call_escape(slot, answer.tag, reason);
         let value = self.delivered(tag).value;

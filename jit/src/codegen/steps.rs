@@ -8,31 +8,33 @@ use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
 use super::calls::{THUNK_PARAMETERS, first_listed};
 use super::{Answer, ENTRY_PARAMETERS, Emitter};
-use crate::machine::RawLane;
-use crate::{Bounds, Callback, Formula, LaneId, MAX_FIELDS, Machine, Runtime, Step, Word};
+use crate::machine::RawMemoTable;
+use crate::{Bounds, Callback, Formula, MAX_FIELDS, Machine, MemoTableId, Runtime, Step, Word};
 
 impl<R: Runtime> Emitter<'_, R> {
     /// Emits `steps`, each of which jumps to `done` with its answer, or with a failure.
     pub(super) fn steps(&mut self, steps: &[Step<R>], mut done: Block) {
         // A formula that reads the rest of the chain runs after it, as its continuation.
         let mut continuations = Vec::new();
-        let (mut last, listed) = (None, first_listed(steps));
+        let mut last = None;
+        let listed = first_listed(steps);
         for (position, step) in (0..).zip(&steps[..listed.unwrap_or(steps.len())]) {
             match step {
                 Step::Constant(word) => last = Some(self.constant(*word)),
                 Step::SameAsInput => {
                     let input = self.input(0);
-                    last = Some(self.ask(self.lane.id, input, self.argument));
+                    last = Some(self.ask(self.table.id, input, self.argument));
                 }
                 // No node has such a field, and reading it would be out of bounds.
                 Step::SameAsInputUnless(field) if *field as usize >= MAX_FIELDS => {}
                 Step::SameAsInputUnless(field) => {
-                    let (field, zero, declined) =
-                        (self.field(*field), self.builder.ins().f64const(0.0), self.builder.create_block());
+                    let field = self.field(*field);
+                    let zero = self.builder.ins().f64const(0.0);
+                    let declined = self.builder.create_block();
                     let differs = self.builder.ins().fcmp(FloatCC::NotEqual, field, zero);
                     self.leave_if(differs, declined);
                     let input = self.input(0);
-                    let answer = self.ask(self.lane.id, input, self.argument);
+                    let answer = self.ask(self.table.id, input, self.argument);
                     self.jump_with(done, answer);
                     self.builder.switch_to_block(declined);
                 }
@@ -49,7 +51,7 @@ impl<R: Runtime> Emitter<'_, R> {
             let calling = self.calling_block(done);
             self.builder.ins().jump(calling, &[]);
         } else {
-            let last = last.unwrap_or_else(|| self.constant(self.lane.unknown));
+            let last = last.unwrap_or_else(|| self.constant(self.table.unknown));
             self.jump_with(done, last);
         }
 
@@ -89,7 +91,8 @@ impl<R: Runtime> Emitter<'_, R> {
     fn try_formula(&mut self, formula: &Formula, tag: u32, rest: Option<Answer>, done: Block) {
         let declined = self.builder.create_block();
         let result = self.formula(formula, tag, rest, declined);
-        let [zero, infinity, ceiling] = [0.0, f64::INFINITY, self.lane.ceiling].map(|x| self.builder.ins().f64const(x));
+        let [zero, infinity, ceiling] =
+            [0.0, f64::INFINITY, self.table.ceiling].map(|x| self.builder.ins().f64const(x));
         let not_negative = self.builder.ins().fcmp(FloatCC::GreaterThanOrEqual, result.value, zero);
         let finite = self.builder.ins().fcmp(FloatCC::LessThan, result.value, infinity);
         let accepted = self.builder.ins().band(not_negative, finite);
@@ -111,24 +114,24 @@ impl<R: Runtime> Emitter<'_, R> {
         self.builder.ins().select(too_low, lower, value)
     }
 
-    /// Calls the dispatcher of `lane`: directly if it is this one, and else through the machine.
-    pub(super) fn ask(&mut self, lane: LaneId, node: Value, argument: Value) -> Answer {
+    /// Calls the dispatcher of `table`: directly if it is this one, and else through the machine.
+    pub(super) fn ask(&mut self, table: MemoTableId, node: Value, argument: Value) -> Answer {
         let deeper = self.builder.ins().iadd_imm_u(self.depth, 1);
-        let arguments = [self.machine, node, argument, deeper, self.int(lane.0)];
-        let tag = if lane == self.lane.id {
+        let arguments = [self.machine, node, argument, deeper, self.int(table.0)];
+        let tag = if table == self.table.id {
             let call = self.builder.ins().call(self.itself, &arguments);
             self.builder.inst_results(call)[0]
         } else {
-            let entry = self.lane_pointer(lane, offset_of!(RawLane<R>, entry));
+            let entry = self.table_pointer(table, offset_of!(RawMemoTable<R>, entry));
             self.call_at(entry, ENTRY_PARAMETERS, I32, &arguments)
         };
         self.delivered(tag)
     }
 
     /// Asks a question without an argument, and stops if it fails.
-    pub(super) fn require(&mut self, lane: LaneId, node: Value) -> Answer {
+    pub(super) fn require(&mut self, table: MemoTableId, node: Value) -> Answer {
         let no_argument = self.int(0);
-        let answer = self.ask(lane, node, no_argument);
+        let answer = self.ask(table, node, no_argument);
         self.stop_if_failed(answer);
         answer
     }
@@ -149,13 +152,15 @@ impl<R: Runtime> Emitter<'_, R> {
                 answer.value = self.raised(answer.value, lower);
             }
             Bounds::AtMost(upper) => {
-                let (upper, zero) = (self.require(upper, self.node).value, self.builder.ins().f64const(0.0));
-                let (is_zero, tag) = (self.builder.ins().fcmp(FloatCC::Equal, upper, zero), self.int(0));
+                let upper = self.require(upper, self.node).value;
+                let zero = self.builder.ins().f64const(0.0);
+                let is_zero = self.builder.ins().fcmp(FloatCC::Equal, upper, zero);
+                let tag = self.int(0);
                 self.answer_if(is_zero, Answer { value: zero, tag }, self.commit);
                 answer.value = self.smaller(upper, answer.value);
             }
             Bounds::Between(lower, upper) => {
-                let [lower, upper] = [lower, upper].map(|lane| self.require(lane, self.node).value);
+                let [lower, upper] = [lower, upper].map(|table| self.require(table, self.node).value);
                 let meet = self.builder.ins().fcmp(FloatCC::Equal, lower, upper);
                 let exact = Answer { value: lower, tag: self.int(0) };
                 self.answer_if(meet, exact, self.commit);

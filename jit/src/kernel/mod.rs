@@ -18,7 +18,7 @@ pub struct InputColumn<'a> {
     pub validity: Option<(&'a [u8], usize)>,
 }
 
-/// Room for one column of the result, filled with zeros.
+/// A buffer for one column of the result, filled with zeros.
 #[derive(Debug)]
 pub struct OutputColumn<'a> {
     /// For the values.
@@ -37,7 +37,7 @@ struct RawColumn {
     valid_mask: usize,
 }
 
-/// It takes the inputs and then the outputs, the number of rows and room for the selection. It gives the number of
+/// It takes the inputs and then the outputs, the number of rows and a buffer for the selection. It gives the number of
 /// rows kept, or `FAULT`.
 type Entry = unsafe extern "C" fn(*const RawColumn, usize, *mut u32) -> i64;
 

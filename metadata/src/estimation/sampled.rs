@@ -16,7 +16,7 @@ pub fn share_from_sample(hits: usize, sampled: usize, coverage: f64, prior: f64,
     (coverage * hits / sampled + (1.0 - coverage) * unseen).min(1.0)
 }
 
-/// Correlated columns make a prior too low by any factor, so beyond this one it is no further evidence.
+/// Correlated columns make a prior too low by any factor, so it is raised to within this factor of the sampled share.
 const MOST_SURPRISE: f64 = 1.5;
 
 /// How often the values of a sample repeat.

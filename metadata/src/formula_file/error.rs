@@ -26,18 +26,18 @@ impl fmt::Display for FormulaFileError {
 }
 
 /// A cause, and the byte of the text at which it lies.
-pub(super) struct Fault {
+pub(super) struct SpannedError {
     pub(super) offset: usize,
     pub(super) cause: String,
 }
 
-impl Fault {
+impl SpannedError {
     pub(super) fn at(offset: usize, cause: impl ToString) -> Self {
         Self { offset, cause: cause.to_string() }
     }
 }
 
-/// Says that `name` is no `what`, and what was probably meant. If nothing is near, it lists all that is known.
+/// The message for an unknown `name`. It suggests the closest known name, or else lists them all.
 pub(super) fn unknown<'a>(what: &str, name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let mut known: Vec<&str> = known.into_iter().collect();
     known.sort_unstable();

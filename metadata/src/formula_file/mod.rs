@@ -17,7 +17,7 @@ use vaterite_algebra::{ClassId, Plan};
 
 use self::document::Declaration;
 pub use self::error::FormulaFileError;
-use self::error::{Fault, unknown};
+use self::error::{SpannedError, unknown};
 use self::names::Scope;
 use crate::erased::ErasedKind;
 use crate::{Estimate, Formula, Host, Kind, Nature, Provider, Result};
@@ -51,7 +51,7 @@ pub struct FormulaLoader<H: Host = Plan> {
     targets: Vec<Target<H>>,
 }
 
-/// What the key `kind` can name.
+/// A kind that a formula file can override.
 struct Target<H: Host> {
     name: &'static str,
     kind: ErasedKind,
@@ -128,7 +128,8 @@ impl<H: Host> FormulaLoader<H> {
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Provider<H>, FormulaFileError> {
         // A bare word could be the name of a provider of ours, such as `costs`, which a chain takes only once.
         let is_bare = path.as_ref().file_stem() == Some(path.as_ref().as_os_str());
-        let (file, mut bytes) = (format!("{}{}", if is_bare { "./" } else { "" }, path.as_ref().display()), Vec::new());
+        let file = format!("{}{}", if is_bare { "./" } else { "" }, path.as_ref().display());
+        let mut bytes = Vec::new();
         let read = File::open(path).and_then(|it| it.take(MOST_FILE_BYTES as u64 + 1).read_to_end(&mut bytes));
         read.map_err(|cause| whole_file(&file, format!("cannot read it: {cause}")))?;
         check_size(&file, bytes.len())?;
@@ -136,7 +137,8 @@ impl<H: Host> FormulaLoader<H> {
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => self.parse(&file, &text),
             (text, encoding, true) => {
-                let fault = Fault::at(text.find('\u{fffd}').unwrap_or(0), format!("this is not {}", encoding.name()));
+                let fault =
+                    SpannedError::at(text.find('\u{fffd}').unwrap_or(0), format!("this is not {}", encoding.name()));
                 Err(located(&file, &text, fault))
             }
         }
@@ -149,31 +151,40 @@ impl<H: Host> FormulaLoader<H> {
         self.provider(name, text).map_err(|fault| located(name, text, fault))
     }
 
-    fn provider(&self, name: &str, text: &str) -> Result<Provider<H>, Fault> {
-        let (mut provider, mut terms) = (Provider::for_host(name), 0);
+    fn provider(&self, name: &str, text: &str) -> Result<Provider<H>, SpannedError> {
+        let mut provider = Provider::for_host(name);
+        let mut terms = 0;
         let declarations = document::declarations(text)?;
         for declaration in &declarations {
-            let (target, classes) = (self.target(&declaration.kind)?, self.classes(&declaration.class)?);
+            let target = self.target(&declaration.kind)?;
+            let classes = self.classes(&declaration.class)?;
             let start = declaration.formula.span().start;
             for class in classes {
                 let formula = self.formula(text, declaration, target, class)?;
                 terms += formula.term_count();
                 if terms > MOST_TERMS {
-                    return Err(Fault::at(start, format!("the file is past the limit of {MOST_TERMS} terms")));
+                    return Err(SpannedError::at(start, format!("the file is past the limit of {MOST_TERMS} terms")));
                 }
-                provider = (target.add)(provider, class, formula).map_err(|cause| Fault::at(start, cause))?;
+                provider = (target.add)(provider, class, formula).map_err(|cause| SpannedError::at(start, cause))?;
             }
         }
         Ok(if declarations.iter().any(|it| it.table.is_some()) { guard::register(provider) } else { provider })
     }
 
-    fn formula(&self, text: &str, handler: &Declaration, target: &Target<H>, class: ClassId) -> Result<Formula, Fault> {
+    fn formula(
+        &self,
+        text: &str,
+        handler: &Declaration,
+        target: &Target<H>,
+        class: ClassId,
+    ) -> Result<Formula, SpannedError> {
         let scope = Scope { class, answered: target.kind, estimates: &self.estimates };
-        let (written, span) = (handler.formula.get_ref(), handler.formula.span());
+        let written = handler.formula.get_ref();
+        let span = handler.formula.span();
         let formula = syntax::parse(written, &|name| scope.resolve(name)).map_err(|fault| {
             // Escapes make the value differ from what the file shows. Then its first line has to do.
             let shown = text.get(span.clone()).and_then(|quoted| quoted.find(written.as_str()));
-            Fault { offset: span.start + shown.map_or(0, |at| at + fault.offset), ..fault }
+            SpannedError { offset: span.start + shown.map_or(0, |at| at + fault.offset), ..fault }
         })?;
         Ok(match &handler.table {
             Some(table) => guard::only_for_table(formula, table.get_ref()),
@@ -181,8 +192,9 @@ impl<H: Host> FormulaLoader<H> {
         })
     }
 
-    fn target(&self, name: &Spanned<String>) -> Result<&Target<H>, Fault> {
-        let (start, name) = (name.span().start, name.get_ref());
+    fn target(&self, name: &Spanned<String>) -> Result<&Target<H>, SpannedError> {
+        let start = name.span().start;
+        let name = name.get_ref();
         self.targets.iter().rfind(|target| target.name == name).ok_or_else(|| {
             let cause = match Provider::built_in().entries.iter().find(|entry| entry.kind.name == name) {
                 Some(entry) if entry.kind.nature == Nature::Fact => {
@@ -190,19 +202,22 @@ impl<H: Host> FormulaLoader<H> {
                 }
                 _ => unknown("kind", name, self.targets.iter().map(|target| target.name)),
             };
-            Fault::at(start, cause)
+            SpannedError::at(start, cause)
         })
     }
 
     /// Two crates may each have a class of one name.
-    fn classes(&self, name: &Spanned<String>) -> Result<Vec<ClassId>, Fault> {
+    fn classes(&self, name: &Spanned<String>) -> Result<Vec<ClassId>, SpannedError> {
         let mut known = self.classes.clone().unwrap_or_else(|| ClassId::all().collect());
         known.sort_unstable();
         known.dedup();
         let names: Vec<Arc<str>> = known.iter().map(|class| class.name()).collect();
         known.retain(|class| *class.name() == **name.get_ref());
         if known.is_empty() {
-            return Err(Fault::at(name.span().start, unknown("class", name.get_ref(), names.iter().map(|it| &**it))));
+            return Err(SpannedError::at(
+                name.span().start,
+                unknown("class", name.get_ref(), names.iter().map(|it| &**it)),
+            ));
         }
         Ok(known)
     }
@@ -219,7 +234,7 @@ fn check_size(file: &str, bytes: usize) -> Result<(), FormulaFileError> {
     Err(whole_file(file, format!("the file is past the limit of {MOST_FILE_BYTES} bytes")))
 }
 
-fn located(file: &str, text: &str, fault: Fault) -> FormulaFileError {
+fn located(file: &str, text: &str, fault: SpannedError) -> FormulaFileError {
     let breaks = text.bytes().take(fault.offset).filter(|&byte| byte == b'\n').count();
     FormulaFileError { line: Some(breaks + 1), ..whole_file(file, fault.cause) }
 }

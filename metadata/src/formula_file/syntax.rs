@@ -8,7 +8,7 @@
 //! factor      = "-" factor | number | name | name "(" conditional {"," conditional} ")" | "(" conditional ")"
 //! ```
 
-use super::error::{Fault, unknown};
+use super::error::{SpannedError, unknown};
 use crate::Formula;
 
 const MOST_BYTES: usize = 16 * 1024;
@@ -16,12 +16,15 @@ const MOST_BYTES: usize = 16 * 1024;
 const DEEPEST: usize = 48;
 const FUNCTIONS: [&str; 5] = ["if", "log", "max", "min", "pow"];
 
-/// What a name stands for, or why it stands for nothing.
+/// Resolves a name, or gives an error message.
 pub(super) type Names<'a> = &'a dyn Fn(&str) -> Result<Formula, String>;
 
-pub(super) fn parse(text: &str, names: Names<'_>) -> Result<Formula, Fault> {
+pub(super) fn parse(text: &str, names: Names<'_>) -> Result<Formula, SpannedError> {
     if text.len() > MOST_BYTES {
-        return Err(Fault::at(0, format!("the formula has {} bytes, past the limit of {MOST_BYTES}", text.len())));
+        return Err(SpannedError::at(
+            0,
+            format!("the formula has {} bytes, past the limit of {MOST_BYTES}", text.len()),
+        ));
     }
     let mut parser = Parser { text, rest: text, names, depth: 0 };
     let formula = parser.conditional()?;
@@ -35,7 +38,7 @@ struct Parser<'a> {
     depth: usize,
 }
 
-type Parsed = Result<Formula, Fault>;
+type Parsed = Result<Formula, SpannedError>;
 type Combine = fn(Formula, Formula) -> Formula;
 
 impl<'a> Parser<'a> {
@@ -52,21 +55,24 @@ impl<'a> Parser<'a> {
         self.skip_spaces().strip_prefix(symbol).map(|rest| self.rest = rest).is_some()
     }
 
-    fn require(&mut self, symbol: &str) -> Result<(), Fault> {
+    fn require(&mut self, symbol: &str) -> Result<(), SpannedError> {
         if self.eat(symbol) { Ok(()) } else { Err(self.expected(&format!("`{symbol}`"))) }
     }
 
-    fn expected(&mut self, what: &str) -> Fault {
+    fn expected(&mut self, what: &str) -> SpannedError {
         let found = match self.skip_spaces().lines().next() {
             Some(line) => format!("found `{}`", &line[..line.floor_char_boundary(16)]),
             None => "but the formula ends".to_owned(),
         };
-        Fault::at(self.offset(), format!("expected {what}, {found}"))
+        SpannedError::at(self.offset(), format!("expected {what}, {found}"))
     }
 
     fn nested(&mut self, part: fn(&mut Self) -> Parsed) -> Parsed {
         if self.depth > DEEPEST {
-            return Err(Fault::at(self.offset(), format!("the formula is nested past the limit of {DEEPEST} levels")));
+            return Err(SpannedError::at(
+                self.offset(),
+                format!("the formula is nested past the limit of {DEEPEST} levels"),
+            ));
         }
         self.depth += 1;
         let parsed = part(self);
@@ -136,10 +142,10 @@ impl<'a> Parser<'a> {
             None => Err(self.expected("a number, a name or `(`")),
             Some('0'..='9' | '.') => match word.replace('_', "").parse::<f64>() {
                 Ok(number) if number.is_finite() => Ok(number.into()),
-                _ => Err(Fault::at(start, format!("`{word}` is not a finite number"))),
+                _ => Err(SpannedError::at(start, format!("`{word}` is not a finite number"))),
             },
-            Some(_) if self.eat("(") => call(word, self.arguments()?).map_err(|cause| Fault::at(start, cause)),
-            Some(_) => (self.names)(word).map_err(|cause| Fault::at(start, cause)),
+            Some(_) if self.eat("(") => call(word, self.arguments()?).map_err(|cause| SpannedError::at(start, cause)),
+            Some(_) => (self.names)(word).map_err(|cause| SpannedError::at(start, cause)),
         }
     }
 
@@ -156,7 +162,7 @@ impl<'a> Parser<'a> {
         word
     }
 
-    fn arguments(&mut self) -> Result<Vec<Formula>, Fault> {
+    fn arguments(&mut self) -> Result<Vec<Formula>, SpannedError> {
         let mut arguments = vec![self.conditional()?];
         while self.eat(",") {
             arguments.push(self.conditional()?);
@@ -166,7 +172,8 @@ impl<'a> Parser<'a> {
 }
 
 fn call(function: &str, arguments: Vec<Formula>) -> Result<Formula, String> {
-    let (count, mut arguments) = (arguments.len(), arguments.into_iter());
+    let count = arguments.len();
+    let mut arguments = arguments.into_iter();
     let mut next = || arguments.next().expect("the arguments are counted");
     Ok(match (function, count) {
         ("if", 3) => Formula::choose(next(), next(), next()),

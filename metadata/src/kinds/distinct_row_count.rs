@@ -52,7 +52,7 @@ fn within_rows(call: &Call<'_, DistinctRowCount>, distinct: Estimate) -> Answer<
     Ok(Some(distinct.zip(call.get(RowCount, call.node())?, |distinct, rows| distinct.max(1.0).min(rows))))
 }
 
-fn thinned(distinct: Estimate, rows: Estimate, kept: Estimate) -> Estimate {
+fn surviving_distinct(distinct: Estimate, rows: Estimate, kept: Estimate) -> Estimate {
     let source = distinct.source().max(rows.source()).max(kept.source());
     match (distinct.value(), rows.value(), kept.value()) {
         (Some(distinct), Some(rows), Some(kept)) => {
@@ -62,14 +62,18 @@ fn thinned(distinct: Estimate, rows: Estimate, kept: Estimate) -> Estimate {
     }
 }
 
-/// Each input's values are thinned to the node's rows, and the inputs are taken as independent.
+/// Each input's values are scaled down to the node's rows, and the inputs are taken as independent.
 fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
-    let (columns, rows) = (call.args(), call.get(RowCount, call.node())?);
+    let columns = call.args();
+    let rows = call.get(RowCount, call.node())?;
     if let Some(input) = call.input_with_all(&columns) {
-        let distinct = refine_distinct(call, thinned(call.forward(input)?, call.get(RowCount, input)?, rows))?;
+        let distinct =
+            refine_distinct(call, surviving_distinct(call.forward(input)?, call.get(RowCount, input)?, rows))?;
         return Ok(Some(distinct.zip(rows, |distinct, rows| distinct.max(1.0).min(rows))));
     }
-    let (mut product, mut largest, mut covered) = (Estimate::exact(1.0), Estimate::exact(1.0), 0);
+    let mut product = Estimate::exact(1.0);
+    let mut largest = Estimate::exact(1.0);
+    let mut covered = 0;
     for (position, input) in call.inputs().enumerate() {
         let own = columns.intersection(call.input_columns(position));
         if own.is_empty() {
@@ -77,7 +81,7 @@ fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
         }
         covered += own.len();
         let below = call.ask(DistinctRowCount, input, own)?;
-        let distinct = thinned(below, call.get(RowCount, input)?, rows);
+        let distinct = surviving_distinct(below, call.get(RowCount, input)?, rows);
         product = product * distinct;
         largest = largest.max(distinct);
     }
@@ -91,7 +95,8 @@ fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
 }
 
 fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
-    let (node, columns) = (call.node(), call.args());
+    let node = call.node();
+    let columns = call.args();
     let rows = call.get(RowCount, node)?;
     let of_column = |column| -> Result<Estimate> {
         let population = call.ask(PopulationSize, node, ColumnSet::from(column))?;
@@ -110,7 +115,8 @@ fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount>
     if together.source() < Source::Default {
         return within_rows(call, together);
     }
-    let (mut product, mut largest) = (Estimate::exact(1.0), Estimate::exact(1.0));
+    let mut product = Estimate::exact(1.0);
+    let mut largest = Estimate::exact(1.0);
     for column in &columns {
         let distinct = of_column(column)?;
         product = product * distinct;
@@ -120,7 +126,8 @@ fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount>
 }
 
 fn filter(filter: &Filter, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
-    let (plan, input) = (call.plan(), call.input(0));
+    let plan = call.plan();
+    let input = call.input(0);
     let mut columns = call.args();
     let asked = columns.len();
     fixed_columns(plan, filter.predicate, call.input_columns(0)).for_each(|(column, _)| _ = columns.remove(column));
@@ -137,14 +144,15 @@ fn filter(filter: &Filter, call: &Call<'_, DistinctRowCount>) -> Answer<Distinct
         let share = call.ask(Selectivity, input, plan.and(own))?;
         (rows, distinct) = (rows * share, distinct * share);
     }
-    within_rows(call, refine_distinct(call, thinned(distinct, rows, call.get(RowCount, call.node())?))?)
+    within_rows(call, refine_distinct(call, surviving_distinct(distinct, rows, call.get(RowCount, call.node())?))?)
 }
 
 fn project(project: &Project, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
     if project.computed().is_empty() {
         return within_rows(call, call.forward(call.input(0))?);
     }
-    let (plan, columns) = (call.plan(), call.args());
+    let plan = call.plan();
+    let columns = call.args();
     if columns
         .iter()
         .filter_map(|column| project.definition(column))

@@ -4,13 +4,13 @@
 //! class, and one more only if that declines. It takes no formula, so each needs a hand-written twin.
 
 use vaterite_algebra::ClassId;
-use vaterite_jit::{Bounds, Callback, Keying, LaneId, Question, Step, Word};
+use vaterite_jit::{Bounds, Callback, Keying, MemoTableId, Question, Step, Word};
 
 use super::Hosted;
 use super::memo::Engine;
 use crate::{Backend, Error, Host, Providers, Query};
 
-pub(super) struct Table<H: Host> {
+pub(super) struct FunctionTable<H: Host> {
     keying: Keying,
     /// Indexed by class.
     rows: Vec<Row<H>>,
@@ -33,23 +33,23 @@ impl<'p, H: Host> Query<'p, H> {
         let classes = ClassId::all().len() as u32;
         for dispatcher in &chain.dispatchers {
             dispatcher.resolve(chain);
-            let lane = dispatcher.lane;
+            let table = dispatcher.table;
             let rows = (0..classes).filter_map(|class| dispatcher.program(class)).map(|program| {
-                let mut others: Vec<_> = program.steps().iter().map(|step| function(lane.id, step)).collect();
-                others.push(function(lane.id, &Step::Constant(lane.unknown)));
+                let mut others: Vec<_> = program.steps().iter().map(|step| function(table.id, step)).collect();
+                others.push(function(table.id, &Step::Constant(table.unknown)));
                 Row { first: others.remove(0), others, bounds: program.bounds() }
             });
-            query.memo.tables.push(Table { keying: lane.keying, rows: rows.collect() });
+            query.memo.function_tables.push(FunctionTable { keying: table.keying, rows: rows.collect() });
         }
         query.memo.engine.set(Engine::Table);
         query
     }
 
     #[inline(never)]
-    pub(super) fn look_up(&self, lane: LaneId, question: Question) -> Word {
-        let table = &self.memo.tables[lane.0 as usize];
-        self.memoized(lane, table.keying, question, |class| {
-            let row = &table.rows[class as usize];
+    pub(super) fn look_up(&self, table: MemoTableId, question: Question) -> Word {
+        let functions = &self.memo.function_tables[table.0 as usize];
+        self.memoized(table, functions.keying, question, |class| {
+            let row = &functions.rows[class as usize];
             let mut word = row.first.call(self, question, 0);
             let mut others = row.others.iter().zip(1..);
             while word.is_declined()
@@ -62,16 +62,16 @@ impl<'p, H: Host> Query<'p, H> {
     }
 }
 
-fn function<H: Host>(lane: LaneId, step: &Step<Hosted<H>>) -> Callback<Hosted<H>> {
+fn function<H: Host>(table: MemoTableId, step: &Step<Hosted<H>>) -> Callback<Hosted<H>> {
     match step {
         Step::Call(callback) => callback.clone(),
         &Step::Constant(word) => Callback::new(move |_: &Query<'_, H>, _, _| word),
         Step::SameAsInput => {
-            Callback::new(move |query: &Query<'_, H>, question, _| query.ask_first_input(lane, question))
+            Callback::new(move |query: &Query<'_, H>, question, _| query.ask_first_input(table, question))
         }
         &Step::SameAsInputUnless(field) => Callback::new(move |query: &Query<'_, H>, question: Question, _| {
             if query.machine().field(question.node, field) == 0.0 {
-                query.ask_first_input(lane, question)
+                query.ask_first_input(table, question)
             } else {
                 Word::DECLINED
             }

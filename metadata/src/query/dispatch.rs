@@ -1,10 +1,10 @@
-//! From a question that the memo lacks to a back end, and what compiled code leaves to Rust.
+//! Dispatches a memo miss to a back end, and handles the cases that compiled code leaves to Rust.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
 
 use vaterite_algebra::with_stack;
-use vaterite_jit::{Escape, LaneId, NO_NODE, Question, Runtime, SlotIndex, Word};
+use vaterite_jit::{Escape, MemoTableId, NO_NODE, Question, Runtime, SlotIndex, Word};
 
 use super::memo::Engine;
 use crate::{Host, Query};
@@ -16,15 +16,15 @@ impl<H: Host> Runtime for Hosted<H> {
     type Context<'a> = Query<'a, H>;
 
     #[inline]
-    fn slot(query: &Query<'_, H>, lane: LaneId, question: Question) -> SlotIndex {
-        query.memo.extra_slot(lane, question)
+    fn slot(query: &Query<'_, H>, table: MemoTableId, question: Question) -> SlotIndex {
+        query.memo.extra_slot(table, question)
     }
 
-    fn escape(query: &Query<'_, H>, lane: LaneId, reason: Escape) -> Word {
+    fn escape(query: &Query<'_, H>, table: MemoTableId, reason: Escape) -> Word {
         match reason {
-            Escape::Retry(question) => query.retry(lane, question),
-            Escape::Cycle(slot) => query.meet_cycle(lane, slot),
-            Escape::Finish(slot, word) => query.finish(lane, slot, word),
+            Escape::Retry(question) => query.retry(table, question),
+            Escape::Cycle(slot) => query.meet_cycle(table, slot),
+            Escape::Finish(slot, word) => query.finish(table, slot, word),
             _ => unreachable!("`vaterite-jit` is pinned to this version"),
         }
     }
@@ -39,21 +39,21 @@ fn stack_address() -> usize {
 impl<H: Host> Query<'_, H> {
     /// Every recursion through Rust passes here, so this is where the stack grows.
     #[inline(always)]
-    pub(super) fn dispatch(&self, lane: LaneId, question: Question) -> Word {
-        let (start, length) = self.memo.roomy_stack.get();
+    pub(super) fn dispatch(&self, table: MemoTableId, question: Question) -> Word {
+        let (start, length) = self.memo.checked_stack.get();
         if stack_address().wrapping_sub(start) >= length {
-            return self.dispatch_with_room(lane, question);
+            return self.dispatch_with_stack(table, question);
         }
-        self.run_engine(lane, question)
+        self.run_engine(table, question)
     }
 
     pub(super) fn is_answering(&self) -> bool {
-        self.memo.roomy_stack.get().1 != 0
+        self.memo.checked_stack.get().1 != 0
     }
 
-    /// Makes sure of the stack once for many levels of calls.
+    /// Grows the stack if needed, and records the range within which further calls need no check.
     #[inline(never)]
-    fn dispatch_with_room(&self, lane: LaneId, question: Question) -> Word {
+    fn dispatch_with_stack(&self, table: MemoTableId, question: Question) -> Word {
         /// A quarter of what `with_stack` guarantees, which leaves the rest to the deepest handler.
         const TRUSTED_BYTES: usize = 64 * 1024;
         struct Restore<'a>(&'a Cell<(usize, usize)>, (usize, usize));
@@ -65,50 +65,51 @@ impl<H: Host> Query<'_, H> {
         }
 
         with_stack(|| {
-            let room = &self.memo.roomy_stack;
-            let _restore = Restore(room, room.replace((stack_address().saturating_sub(TRUSTED_BYTES), TRUSTED_BYTES)));
-            self.run_engine(lane, question)
+            let checked = &self.memo.checked_stack;
+            let _restore =
+                Restore(checked, checked.replace((stack_address().saturating_sub(TRUSTED_BYTES), TRUSTED_BYTES)));
+            self.run_engine(table, question)
         })
     }
 
     #[inline(always)]
-    fn run_engine(&self, lane: LaneId, question: Question) -> Word {
+    fn run_engine(&self, table: MemoTableId, question: Question) -> Word {
         match self.memo.engine.get() {
-            Engine::Compiled => self.machine().run(self, lane, question),
-            Engine::Interpreted => self.interpret(lane, question),
+            Engine::Compiled => self.machine().run(self, table, question),
+            Engine::Interpreted => self.interpret(table, question),
             #[cfg(feature = "baseline")]
-            Engine::Table => self.look_up(lane, question),
+            Engine::Table => self.look_up(table, question),
         }
     }
 
     /// The node's class, or else the whole answer: unknown for a missing input, a failure for a wrong id.
     #[inline]
-    pub(super) fn class_or_answer(&self, lane: LaneId, node: u32) -> Result<u32, Word> {
+    pub(super) fn class_or_answer(&self, table: MemoTableId, node: u32) -> Result<u32, Word> {
         match self.machine().class(node) {
             Some(class) => Ok(class),
-            None if node == NO_NODE => Err(self.memo.chain.dispatcher(lane).kind.unknown),
+            None if node == NO_NODE => Err(self.memo.chain.dispatcher(table).kind.unknown),
             None => self.load_up_to(node).map_err(|error| self.fail(error)),
         }
     }
 
-    fn retry(&self, lane: LaneId, question: Question) -> Word {
-        let dispatcher = self.memo.chain.dispatcher(lane);
-        match self.class_or_answer(lane, question.node) {
+    fn retry(&self, table: MemoTableId, question: Question) -> Word {
+        let dispatcher = self.memo.chain.dispatcher(table);
+        match self.class_or_answer(table, question.node) {
             Ok(_) if dispatcher.has_no_handler() => self.fail(self.no_handler(dispatcher.kind.name, question.node)),
             Ok(class) => {
-                if self.memo.engine.get() == Engine::Compiled && !self.machine().covers(lane, class) {
-                    self.refresh_code(lane, class);
+                if self.memo.engine.get() == Engine::Compiled && !self.machine().covers(table, class) {
+                    self.refresh_code(table, class);
                 }
-                self.dispatch(lane, question)
+                self.dispatch(table, question)
             }
             Err(answer) => answer,
         }
     }
 
-    /// Takes up code that covers `class`, regenerating it after a miss, or falls back to the interpreter.
-    fn refresh_code(&self, lane: LaneId, class: u32) {
+    /// Installs code that covers `class`, regenerating it after a miss, or falls back to the interpreter.
+    fn refresh_code(&self, table: MemoTableId, class: u32) {
         let chain = &*self.memo.chain;
-        let dispatcher = chain.dispatcher(lane);
+        let dispatcher = chain.dispatcher(table);
         if dispatcher.published().is_none_or(|code| !code.covers(class)) {
             self.memo.count(|counters| counters.misses += 1);
         }

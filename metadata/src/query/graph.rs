@@ -5,11 +5,11 @@ use std::sync::Arc;
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
 use vaterite_algebra::NodeId;
-use vaterite_jit::{LaneId, SlotIndex};
+use vaterite_jit::{MemoTableId, SlotIndex};
 
 use crate::{ErrorKind, Host, Query, Result};
 
-/// What is derived from the nodes in the machine.
+/// Indexes derived from the nodes in the machine.
 #[derive(Default)]
 pub(super) struct Graph {
     /// The names of each class's fields, so that the registry's lock is taken once for a class.
@@ -18,9 +18,9 @@ pub(super) struct Graph {
     parents: HashMap<u32, SmallVec<[u32; 4]>>,
     linked: u32,
     /// The slots of each node beyond its own, as of the last invalidation.
-    pub(super) extra_slots: HashMap<u32, Vec<(LaneId, SlotIndex)>>,
+    pub(super) extra_slots: HashMap<u32, Vec<(MemoTableId, SlotIndex)>>,
     /// The members that answer for each group that has been asked about.
-    pub(super) spokesmen: HashMap<u32, Arc<[u32]>>,
+    pub(super) representatives: HashMap<u32, Arc<[u32]>>,
 }
 
 impl<H: Host> Query<'_, H> {
@@ -48,14 +48,14 @@ impl<H: Host> Query<'_, H> {
 
         let stale = self.ancestry(node);
         let graph = &mut *self.memo.graph.borrow_mut();
-        for (node, lane, slot) in self.memo.new_slots.borrow_mut().drain(..) {
-            graph.extra_slots.entry(node).or_default().push((lane, slot));
+        for (node, table, slot) in self.memo.new_slots.borrow_mut().drain(..) {
+            graph.extra_slots.entry(node).or_default().push((table, slot));
         }
         for node in stale {
-            graph.spokesmen.remove(&node);
-            let own = self.memo.chain.dispatchers.iter().map(|it| (it.lane.id, it.kind.keying.own_slot(node)));
+            graph.representatives.remove(&node);
+            let own = self.memo.chain.dispatchers.iter().map(|it| (it.table.id, it.kind.keying.own_slot(node)));
             let extra = graph.extra_slots.get(&node).into_iter().flatten().copied();
-            own.chain(extra).for_each(|(lane, slot)| self.memo.machine.forget(lane, slot));
+            own.chain(extra).for_each(|(table, slot)| self.memo.machine.forget(table, slot));
         }
         loaded
     }

@@ -1,38 +1,38 @@
 //! Which members answer for a group.
 //!
 //! A member that leads back to its group, such as a projection of the group itself, would put the group
-//! in a cycle and leave it with the declared answer. So only the other members speak: the oldest for
-//! an estimate, and all of them for a fact. The choice depends on the graph alone, not on what was asked.
+//! in a cycle and leave it with the declared answer. So only the other members, its representatives, are asked:
+//! the oldest for an estimate, and all for a fact. The choice depends on the graph alone, not on what was asked.
 
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use vaterite_algebra::ClassId;
-use vaterite_jit::{LaneId, Question, Word};
+use vaterite_jit::{MemoTableId, Question, Word};
 
 use crate::{Host, Nature, Query, Result};
 
 impl<H: Host> Query<'_, H> {
-    pub(crate) fn ask_members(&self, lane: LaneId, question: Question) -> Word {
-        let kind = &self.memo.chain.dispatcher(lane).kind;
-        let spokesmen = match self.spokesmen(question.node) {
-            Ok(spokesmen) => spokesmen,
+    pub(crate) fn ask_members(&self, table: MemoTableId, question: Question) -> Word {
+        let kind = &self.memo.chain.dispatcher(table).kind;
+        let representatives = match self.representatives(question.node) {
+            Ok(representatives) => representatives,
             Err(error) => return self.fail(error),
         };
-        let heard = if kind.nature == Nature::Fact { spokesmen.len() } else { 1 };
+        let asked = if kind.nature == Nature::Fact { representatives.len() } else { 1 };
         let mut merged = None;
-        for &node in spokesmen.iter().take(heard) {
-            let word = self.dispatch(lane, Question { node, ..question });
+        for &node in representatives.iter().take(asked) {
+            let word = self.dispatch(table, Question { node, ..question });
             if word.is_failed() {
                 return word;
             }
-            merged = Some(merged.map_or(word, |older| (kind.merge)(self.values(lane), older, word)));
+            merged = Some(merged.map_or(word, |older| (kind.merge)(self.values(table), older, word)));
         }
         merged.unwrap_or(kind.in_cycle)
     }
 
-    pub(crate) fn spokesmen(&self, group: u32) -> Result<Arc<[u32]>> {
-        if let Some(known) = self.memo.graph.borrow().spokesmen.get(&group) {
+    pub(crate) fn representatives(&self, group: u32) -> Result<Arc<[u32]>> {
+        if let Some(known) = self.memo.graph.borrow().representatives.get(&group) {
             return Ok(known.clone());
         }
         self.load_new()?;
@@ -43,7 +43,7 @@ impl<H: Host> Query<'_, H> {
             members.extend(self.member_nearest_an_exit(group, &ancestry));
         }
         let members = Arc::<[u32]>::from(members);
-        self.memo.graph.borrow_mut().spokesmen.insert(group, members.clone());
+        self.memo.graph.borrow_mut().representatives.insert(group, members.clone());
         Ok(members)
     }
 

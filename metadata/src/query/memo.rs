@@ -1,4 +1,4 @@
-//! What a query remembers, apart from its host.
+//! A query's memo, which can outlive the borrow of its host.
 
 use std::any::TypeId;
 use std::cell::{Cell, RefCell};
@@ -8,14 +8,14 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 use vaterite_algebra::Plan;
-use vaterite_jit::{LaneId, Machine, Question, SlotIndex};
+use vaterite_jit::{Machine, MemoTableId, Question, SlotIndex};
 
 use super::Hosted;
 use super::cycles::Cycles;
 use super::graph::Graph;
 use crate::chain::Chain;
 use crate::erased::Stores;
-use crate::lanes::BUCKETS;
+use crate::memo_tables::BUCKETS;
 use crate::{Error, Host, Providers};
 
 /// How a question finds its handlers. Both give the same answers, to the bit.
@@ -38,7 +38,7 @@ impl fmt::Display for Backend {
     }
 }
 
-/// What a query has done.
+/// Counts of a query's work.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
@@ -50,7 +50,7 @@ pub struct Counters {
     pub computations: u64,
     /// Times that the chain's dispatcher lacked a node's class.
     pub misses: u64,
-    /// Dispatchers that this query compiled. Another thread may have mended a miss first.
+    /// Dispatchers that this query compiled. Another thread may have handled a miss first.
     pub regenerations: u64,
     /// The time that those took.
     pub compile_time: Duration,
@@ -59,23 +59,23 @@ pub struct Counters {
 /// A query's answers, detached from its plan. See [`Query::detach`](crate::Query::detach).
 pub struct Memo<H: Host = Plan> {
     pub(super) machine: Machine<Hosted<H>>,
-    pub(super) lanes: Box<[Lane]>,
+    pub(super) tables: Box<[TableState]>,
     pub(super) stores: Stores,
-    pub(super) likely_lanes: [u8; BUCKETS],
+    pub(super) likely_tables: [u8; BUCKETS],
     pub(super) engine: Cell<Engine>,
     /// The addresses, as a start and a length, at which the running call has stack to spare. Empty between calls.
-    pub(super) roomy_stack: Cell<(usize, usize)>,
+    pub(super) checked_stack: Cell<(usize, usize)>,
     pub(super) chain: Arc<Chain<H>>,
     pub(super) cycles: RefCell<Cycles>,
     pub(super) graph: RefCell<Graph>,
     /// The extra slots made since the last invalidation, each with its node.
-    pub(super) new_slots: RefCell<Vec<(u32, LaneId, SlotIndex)>>,
+    pub(super) new_slots: RefCell<Vec<(u32, MemoTableId, SlotIndex)>>,
     /// The cause of the failure that is on its way up.
     pub(super) error: Cell<Option<Error>>,
     /// Only misses, regenerations and compile time: the machine counts the rest.
     pub(super) counters: Cell<Counters>,
     #[cfg(feature = "baseline")]
-    pub(super) tables: Vec<super::baseline::Table<H>>,
+    pub(super) function_tables: Vec<super::baseline::FunctionTable<H>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +87,7 @@ pub(super) enum Engine {
 }
 
 /// One kind's share of the memo, beyond its slots in the machine.
-pub(super) struct Lane {
+pub(super) struct TableState {
     pub(super) type_id: TypeId,
     /// For a kind with arguments, the slot of each question that does not have its node's own.
     pub(super) slots: RefCell<HashMap<u64, SlotIndex>>,
@@ -96,15 +96,15 @@ pub(super) struct Lane {
 impl<H: Host> Memo<H> {
     pub(super) fn new(providers: &Providers<H>, backend: Backend) -> Self {
         let chain = providers.0.clone();
-        let lane = |type_id| Lane { type_id, slots: RefCell::default() };
+        let table = |type_id| TableState { type_id, slots: RefCell::default() };
         let is_compiled = backend == Backend::Jit && chain.no_code.get().is_none();
         Self {
             machine: Machine::new(chain.dispatchers.len()),
-            lanes: chain.dispatchers.iter().map(|dispatcher| lane(dispatcher.kind.type_id)).collect(),
+            tables: chain.dispatchers.iter().map(|dispatcher| table(dispatcher.kind.type_id)).collect(),
             stores: Stores::new(chain.dispatchers.len()),
-            likely_lanes: chain.likely_lanes,
+            likely_tables: chain.likely_tables,
             engine: Cell::new(if is_compiled { Engine::Compiled } else { Engine::Interpreted }),
-            roomy_stack: Cell::new((0, 0)),
+            checked_stack: Cell::new((0, 0)),
             chain,
             cycles: RefCell::default(),
             graph: RefCell::default(),
@@ -112,7 +112,7 @@ impl<H: Host> Memo<H> {
             error: Cell::new(None),
             counters: Cell::default(),
             #[cfg(feature = "baseline")]
-            tables: Vec::new(),
+            function_tables: Vec::new(),
         }
     }
 
@@ -121,7 +121,8 @@ impl<H: Host> Memo<H> {
     }
 
     pub(super) fn counters(&self) -> Counters {
-        let (hits, computations) = (self.machine.hits(), self.machine.tickets());
+        let hits = self.machine.hits();
+        let computations = self.machine.next_dfs_index();
         Counters { calls: hits + computations, hits, computations, ..self.counters.get() }
     }
 
@@ -138,21 +139,21 @@ impl<H: Host> Memo<H> {
         let older = &mut self.graph.get_mut().extra_slots;
         if !older.is_empty() {
             older.clear();
-            self.lanes.iter_mut().for_each(|lane| lane.slots.get_mut().clear());
+            self.tables.iter_mut().for_each(|table| table.slots.get_mut().clear());
         }
-        for (_, lane, _) in self.new_slots.get_mut().drain(..) {
-            self.lanes[lane.0 as usize].slots.get_mut().clear();
+        for (_, table, _) in self.new_slots.get_mut().drain(..) {
+            self.tables[table.0 as usize].slots.get_mut().clear();
         }
     }
 
     /// The slot of a question that does not have its node's own, made on first use.
     #[inline]
-    pub(super) fn extra_slot(&self, lane: LaneId, question: Question) -> SlotIndex {
-        let mut slots = self.lanes[lane.0 as usize].slots.borrow_mut();
+    pub(super) fn extra_slot(&self, table: MemoTableId, question: Question) -> SlotIndex {
+        let mut slots = self.tables[table.0 as usize].slots.borrow_mut();
         let next = SlotIndex(2 * slots.len() as u32 + 1);
         *slots.entry(u64::from(question.argument) << 32 | u64::from(question.node)).or_insert_with(|| {
-            self.machine.reserve_slot(lane, next);
-            self.new_slots.borrow_mut().push((question.node, lane, next));
+            self.machine.reserve_slot(table, next);
+            self.new_slots.borrow_mut().push((question.node, table, next));
             next
         })
     }

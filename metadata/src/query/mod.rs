@@ -25,13 +25,13 @@ use std::cell::OnceCell;
 use std::fmt;
 
 use vaterite_algebra::{NodeId, Plan};
-use vaterite_jit::{LaneId, Machine, NO_NODE, Question, SlotIndex, Word};
+use vaterite_jit::{Machine, MemoTableId, NO_NODE, Question, SlotIndex, Word};
 
 pub(crate) use self::dispatch::Hosted;
 pub use self::memo::{Backend, Counters, Memo};
 use crate::erased::{Values, is};
-use crate::kinds::sampled::Tallies;
-use crate::lanes::{bucket, fixed_lane};
+use crate::kinds::sampled::SampleCache;
+use crate::memo_tables::{bucket, fixed_table};
 use crate::{Error, ErrorKind, Host, Kind, Providers, Result};
 
 /// Answers questions about the nodes of one plan, and remembers the answers.
@@ -42,7 +42,7 @@ use crate::{Error, ErrorKind, Host, Kind, Providers, Result};
 pub struct Query<'p, H: Host = Plan> {
     plan: &'p H,
     memo: Memo<H>,
-    tallies: OnceCell<Box<Tallies>>,
+    sample_cache: OnceCell<Box<SampleCache>>,
 }
 
 impl<'p, H: Host> Query<'p, H> {
@@ -71,11 +71,11 @@ impl<'p, H: Host> Query<'p, H> {
     /// The answer for `node` and `args`.
     #[inline(always)]
     pub fn ask<K: Kind>(&self, _kind: K, node: NodeId, args: K::Args) -> Result<K::Value> {
-        let lane = match fixed_lane::<K>() {
-            Some(lane) => lane,
-            None => self.lane_of(TypeId::of::<K>()).ok_or_else(|| self.no_handler(K::NAME, node.get()))?,
+        let table = match fixed_table::<K>() {
+            Some(table) => table,
+            None => self.table_of(TypeId::of::<K>()).ok_or_else(|| self.no_handler(K::NAME, node.get()))?,
         };
-        self.answer::<K>(lane, Question { node: node.get(), argument: self.values(lane).intern::<K>(args) })
+        self.answer::<K>(table, Question { node: node.get(), argument: self.values(table).intern::<K>(args) })
     }
 
     /// The back end in use, which is the portable one if no code can be generated.
@@ -92,11 +92,11 @@ impl<'p, H: Host> Query<'p, H> {
     #[inline]
     pub fn clear(&mut self) {
         self.memo.clear();
-        self.tallies.take();
+        self.sample_cache.take();
     }
 
-    pub(crate) fn tallies(&self) -> &Tallies {
-        self.tallies.get_or_init(Box::default)
+    pub(crate) fn sample_cache(&self) -> &SampleCache {
+        self.sample_cache.get_or_init(Box::default)
     }
 
     /// Lets go of the plan, so that a host without interior mutability can change.
@@ -112,41 +112,41 @@ impl<'p, H: Host> Query<'p, H> {
     /// Whether one provider has every handler of the kind, so that none of its answers can be overridden.
     #[inline]
     pub fn has_one_provider<K: Kind>(&self) -> bool {
-        let lane = fixed_lane::<K>().or_else(|| self.lane_of(TypeId::of::<K>()));
-        lane.is_some_and(|lane| self.memo.chain.dispatcher(lane).has_one_provider)
+        let table = fixed_table::<K>().or_else(|| self.table_of(TypeId::of::<K>()));
+        table.is_some_and(|table| self.memo.chain.dispatcher(table).has_one_provider)
     }
 
     #[inline(always)]
-    fn lane_of(&self, kind: TypeId) -> Option<LaneId> {
-        let likely = self.memo.likely_lanes[bucket(kind)];
-        let is_right = self.memo.lanes.get(usize::from(likely)).is_some_and(|lane| lane.type_id == kind);
-        if is_right { Some(LaneId(likely.into())) } else { self.memo.chain.lane(kind) }
+    fn table_of(&self, kind: TypeId) -> Option<MemoTableId> {
+        let likely = self.memo.likely_tables[bucket(kind)];
+        let is_right = self.memo.tables.get(usize::from(likely)).is_some_and(|table| table.type_id == kind);
+        if is_right { Some(MemoTableId(likely.into())) } else { self.memo.chain.table(kind) }
     }
 
     #[inline(always)]
-    pub(crate) fn answer<K: Kind>(&self, lane: LaneId, question: Question) -> Result<K::Value> {
+    pub(crate) fn answer<K: Kind>(&self, table: MemoTableId, question: Question) -> Result<K::Value> {
         if is::<K::Args, ()>()
-            && let Some(word) = self.machine().probe(lane, SlotIndex(question.node))
+            && let Some(word) = self.machine().probe(table, SlotIndex(question.node))
         {
-            return Ok(self.decode::<K>(lane, word));
+            return Ok(self.decode::<K>(table, word));
         }
-        self.deliver::<K>(lane, self.compute(lane, question))
+        self.deliver::<K>(table, self.compute(table, question))
     }
 
     #[inline(always)]
-    pub(crate) fn deliver<K: Kind>(&self, lane: LaneId, word: Word) -> Result<K::Value> {
-        if word.is_failed() { Err(self.take_error()) } else { Ok(self.decode::<K>(lane, word)) }
+    pub(crate) fn deliver<K: Kind>(&self, table: MemoTableId, word: Word) -> Result<K::Value> {
+        if word.is_failed() { Err(self.take_error()) } else { Ok(self.decode::<K>(table, word)) }
     }
 
     #[inline(always)]
-    fn decode<K: Kind>(&self, lane: LaneId, word: Word) -> K::Value {
-        self.values(lane).decode::<K>(word)
+    fn decode<K: Kind>(&self, table: MemoTableId, word: Word) -> K::Value {
+        self.values(table).decode::<K>(word)
     }
 
     /// One copy of the way into a back end, for all callers.
     #[inline(never)]
-    fn compute(&self, lane: LaneId, question: Question) -> Word {
-        self.dispatch(lane, question)
+    fn compute(&self, table: MemoTableId, question: Question) -> Word {
+        self.dispatch(table, question)
     }
 
     #[inline]
@@ -155,8 +155,8 @@ impl<'p, H: Host> Query<'p, H> {
     }
 
     #[inline(always)]
-    pub(crate) fn values(&self, lane: LaneId) -> Values<'_> {
-        self.memo.stores.of(lane)
+    pub(crate) fn values(&self, table: MemoTableId) -> Values<'_> {
+        self.memo.stores.of(table)
     }
 
     /// Keeps `error` for the Rust caller that the failure will reach next.
@@ -186,7 +186,7 @@ impl<H: Host> Memo<H> {
     ///
     /// Call [`Query::invalidate`] for each node that has changed since.
     pub fn attach(self, plan: &H) -> Query<'_, H> {
-        Query { plan, memo: self, tallies: OnceCell::new() }
+        Query { plan, memo: self, sample_cache: OnceCell::new() }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The portable back end. It interprets the programs that the other one compiles, question for question.
 
 use vaterite_algebra::with_stack;
-use vaterite_jit::{Formula, Keying, LaneId, Operand, Program, Question, Slot, SlotIndex, Step, Word};
+use vaterite_jit::{Formula, Keying, MemoTableId, Operand, Program, Question, Slot, SlotIndex, Step, Word};
 
 use super::Hosted;
 use crate::{Host, Query};
@@ -9,23 +9,23 @@ use crate::{Host, Query};
 /// Releases an open slot if a handler panics.
 struct OpenSlot<'a, 'p, H: Host> {
     query: &'a Query<'p, H>,
-    lane: LaneId,
+    table: MemoTableId,
     slot: SlotIndex,
 }
 
 impl<H: Host> Drop for OpenSlot<'_, '_, H> {
     fn drop(&mut self) {
-        self.query.finish(self.lane, self.slot, Word::FAILED);
+        self.query.finish(self.table, self.slot, Word::FAILED);
     }
 }
 
 impl<H: Host> Query<'_, H> {
     #[inline(never)]
-    pub(super) fn interpret(&self, lane: LaneId, question: Question) -> Word {
-        let dispatcher = self.memo.chain.dispatcher(lane);
-        self.memoized(lane, dispatcher.kind.keying, question, |class| {
-            let program = self.program(lane, class);
-            let answer = self.run_steps(lane, question, program.steps(), 0);
+    pub(super) fn interpret(&self, table: MemoTableId, question: Question) -> Word {
+        let dispatcher = self.memo.chain.dispatcher(table);
+        self.memoized(table, dispatcher.kind.keying, question, |class| {
+            let program = self.program(table, class);
+            let answer = self.run_steps(table, question, program.steps(), 0);
             program.bounds().apply(answer, |bound| self.number(bound, question.node))
         })
     }
@@ -34,44 +34,44 @@ impl<H: Host> Query<'_, H> {
     #[inline(always)]
     pub(super) fn memoized(
         &self,
-        lane: LaneId,
+        table: MemoTableId,
         keying: Keying,
         question: Question,
         compute: impl FnOnce(u32) -> Word,
     ) -> Word {
         let machine = self.machine();
-        let class = match self.class_or_answer(lane, question.node) {
+        let class = match self.class_or_answer(table, question.node) {
             Ok(class) => class,
             Err(answer) => return answer,
         };
         let slot = match keying {
             Keying::ByNode => SlotIndex(question.node),
-            _ => machine.claim(lane, question).unwrap_or_else(|| self.memo.extra_slot(lane, question)),
+            _ => machine.claim(table, question).unwrap_or_else(|| self.memo.extra_slot(table, question)),
         };
-        match machine.slot(lane, slot) {
+        match machine.slot(table, slot) {
             Some(Slot::Done(word)) => {
                 machine.count_hit();
                 return word;
             }
-            Some(Slot::Open(_)) => return self.meet_cycle(lane, slot),
+            Some(Slot::Open(_)) => return self.meet_cycle(table, slot),
             Some(_) => {}
-            None => machine.prepare(lane, keying),
+            None => machine.prepare(table, keying),
         }
 
-        machine.open(lane, slot);
-        let guard = OpenSlot { query: self, lane, slot };
+        machine.open(table, slot);
+        let guard = OpenSlot { query: self, table, slot };
         let word = compute(class);
         std::mem::forget(guard);
-        if word.is_failed() || machine.is_alert() {
-            return self.finish(lane, slot, word);
+        if word.is_failed() || machine.is_cycle_pending() {
+            return self.finish(table, slot, word);
         }
-        machine.commit(lane, slot, word);
+        machine.commit(table, slot, word);
         word
     }
 
     #[inline]
-    pub(super) fn program(&self, lane: LaneId, class: u32) -> &Program<Hosted<H>> {
-        let dispatcher = self.memo.chain.dispatcher(lane);
+    pub(super) fn program(&self, table: MemoTableId, class: u32) -> &Program<Hosted<H>> {
+        let dispatcher = self.memo.chain.dispatcher(table);
         dispatcher.program(class).unwrap_or_else(|| {
             self.memo.count(|counters| counters.misses += 1);
             dispatcher.resolve(&self.memo.chain);
@@ -80,21 +80,27 @@ impl<H: Host> Query<'_, H> {
     }
 
     /// What the steps after `step` answer. Both back ends use this for a Rust handler that asks.
-    pub(crate) fn interpret_after(&self, lane: LaneId, question: Question, step: u32) -> Word {
-        match self.class_or_answer(lane, question.node) {
+    pub(crate) fn interpret_after(&self, table: MemoTableId, question: Question, step: u32) -> Word {
+        match self.class_or_answer(table, question.node) {
             Ok(class) => {
-                with_stack(|| self.run_steps(lane, question, self.program(lane, class).steps(), step as usize + 1))
+                with_stack(|| self.run_steps(table, question, self.program(table, class).steps(), step as usize + 1))
             }
             Err(answer) => answer,
         }
     }
 
     #[inline]
-    pub(super) fn run_steps(&self, lane: LaneId, question: Question, steps: &[Step<Hosted<H>>], first: usize) -> Word {
+    pub(super) fn run_steps(
+        &self,
+        table: MemoTableId,
+        question: Question,
+        steps: &[Step<Hosted<H>>],
+        first: usize,
+    ) -> Word {
         for (position, step) in steps.iter().enumerate().skip(first) {
             let mut of_the_rest = None;
-            let rest = || *of_the_rest.insert(with_stack(|| self.run_steps(lane, question, steps, position + 1)));
-            let word = self.attempt(lane, question, step, position, rest);
+            let rest = || *of_the_rest.insert(with_stack(|| self.run_steps(table, question, steps, position + 1)));
+            let word = self.attempt(table, question, step, position, rest);
             if !word.is_declined() {
                 return word;
             }
@@ -102,14 +108,14 @@ impl<H: Host> Query<'_, H> {
                 return rest;
             }
         }
-        self.memo.chain.dispatcher(lane).kind.unknown
+        self.memo.chain.dispatcher(table).kind.unknown
     }
 
     /// The answer of one step, which may decline.
     #[inline(always)]
     pub(super) fn attempt(
         &self,
-        lane: LaneId,
+        table: MemoTableId,
         question: Question,
         step: &Step<Hosted<H>>,
         position: usize,
@@ -118,32 +124,32 @@ impl<H: Host> Query<'_, H> {
         match step {
             Step::Constant(word) => *word,
             Step::SameAsInputUnless(field) if self.machine().field(question.node, *field) != 0.0 => Word::DECLINED,
-            Step::SameAsInput | Step::SameAsInputUnless(_) => self.ask_first_input(lane, question),
+            Step::SameAsInput | Step::SameAsInputUnless(_) => self.ask_first_input(table, question),
             Step::Call(callback) => callback.call(self, question, position as u32),
             Step::Formula(formula, tag) => match if formula.reads_rest() { rest() } else { Word::DECLINED } {
                 failed if failed.is_failed() => failed,
-                rest => self.evaluate(lane, question.node, formula, *tag, || rest),
+                rest => self.evaluate(table, question.node, formula, *tag, || rest),
             },
             _ => unreachable!("`vaterite-jit` is pinned to this version"),
         }
     }
 
     #[inline]
-    pub(super) fn ask_first_input(&self, lane: LaneId, question: Question) -> Word {
-        self.dispatch(lane, Question { node: self.machine().input(question.node, 0), ..question })
+    pub(super) fn ask_first_input(&self, table: MemoTableId, question: Question) -> Word {
+        self.dispatch(table, Question { node: self.machine().input(question.node, 0), ..question })
     }
 
     /// Asks a question without an argument.
     #[inline]
-    pub(super) fn number(&self, lane: LaneId, node: u32) -> Word {
+    pub(super) fn number(&self, table: MemoTableId, node: u32) -> Word {
         self.machine()
-            .probe(lane, SlotIndex(node))
-            .unwrap_or_else(|| self.dispatch(lane, Question { node, argument: 0 }))
+            .probe(table, SlotIndex(node))
+            .unwrap_or_else(|| self.dispatch(table, Question { node, argument: 0 }))
     }
 
     pub(crate) fn evaluate(
         &self,
-        lane: LaneId,
+        table: MemoTableId,
         node: u32,
         formula: &Formula,
         mut tag: u32,
@@ -157,16 +163,16 @@ impl<H: Host> Query<'_, H> {
         let result = formula.evaluate(|operand| match operand {
             Operand::Field(position) => Some(machine.field(node, position)),
             Operand::InputCount => Some(machine.input_count(node).into()),
-            Operand::Own(lane) => take(self.number(lane, node)),
-            Operand::Input(lane, position) => take(self.number(lane, machine.input(node, position))),
-            Operand::Fold(lane, op, start) => (0..machine.input_count(node)).try_fold(start, |so_far, at| {
-                Some(op.apply(so_far, take(self.number(lane, machine.input(node, at)))?))
+            Operand::Own(table) => take(self.number(table, node)),
+            Operand::Input(table, position) => take(self.number(table, machine.input(node, position))),
+            Operand::Fold(table, op, start) => (0..machine.input_count(node)).try_fold(start, |so_far, at| {
+                Some(op.apply(so_far, take(self.number(table, machine.input(node, at)))?))
             }),
             Operand::Rest => take(rest()),
             _ => unreachable!("`vaterite-jit` is pinned to this version"),
         });
         let Some(result) = result else { return Word::FAILED };
-        let ceiling = self.memo.chain.dispatcher(lane).lane.ceiling;
+        let ceiling = self.memo.chain.dispatcher(table).table.ceiling;
         Formula::accept(result, ceiling).map_or(Word::DECLINED, |value| Word::new(value, tag))
     }
 }

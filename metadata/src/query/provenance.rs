@@ -14,24 +14,25 @@ impl<H: Host> Query<'_, H> {
     /// if proven bounds leave no choice, and for a group that goes by its members. The node's handlers run again.
     pub fn provider_of<K: Kind<Value: PartialEq>>(&self, kind: K, node: NodeId, args: K::Args) -> Result<Option<&str>> {
         self.ask(kind, node, args.clone())?;
-        let (chain, Some(lane)) = (&self.memo.chain, self.lane_of(TypeId::of::<K>())) else { return Ok(None) };
-        let question = Question { node: node.get(), argument: self.values(lane).intern::<K>(args) };
+        let chain = &self.memo.chain;
+        let Some(table) = self.table_of(TypeId::of::<K>()) else { return Ok(None) };
+        let question = Question { node: node.get(), argument: self.values(table).intern::<K>(args) };
         let Some(class) = self.machine().class(question.node) else { return Ok(None) };
-        let program = self.program(lane, class);
+        let program = self.program(table, class);
 
         let held = |value| program.bounds().apply(Word::new(value, 0), |bound| self.number(bound, node.get()));
         if held(0.0).value == held(f64::MAX).value {
             return Ok(None);
         }
-        let ranks = chain.dispatcher(lane).ranks(self.plan.class(node));
+        let ranks = chain.dispatcher(table).ranks(self.plan.class(node));
         for ((position, step), rank) in program.steps().iter().enumerate().zip(ranks) {
-            let rest = || self.run_steps(lane, question, program.steps(), position + 1);
-            let word = self.attempt(lane, question, step, position, rest);
+            let rest = || self.run_steps(table, question, program.steps(), position + 1);
+            let word = self.attempt(table, question, step, position, rest);
             if word.is_declined() {
                 continue;
             }
-            let answer = self.deliver::<K>(lane, word)?;
-            if !matches!(step, Step::Call(_)) || answer != self.deliver::<K>(lane, rest())? {
+            let answer = self.deliver::<K>(table, word)?;
+            if !matches!(step, Step::Call(_)) || answer != self.deliver::<K>(table, rest())? {
                 return Ok(Some(chain.provider_name(rank)));
             }
         }

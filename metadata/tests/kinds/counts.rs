@@ -6,7 +6,7 @@ use vaterite_metadata::*;
 use crate::fixtures::*;
 
 #[test]
-fn m01_a_union_may_shrink_to_one_row() -> Outcome {
+fn a_union_may_shrink_to_one_row() -> Outcome {
     let plan = Plan::new();
     let union =
         integers(&plan, &[7, 7, 7]).set_operation(SetKind::Union, Quantifier::Distinct, &[integers(&plan, &[7, 7])])?;
@@ -15,7 +15,7 @@ fn m01_a_union_may_shrink_to_one_row() -> Outcome {
 }
 
 #[test]
-fn m02_a_fixed_column_forms_one_group() -> Outcome {
+fn a_fixed_column_forms_one_group() -> Outcome {
     let plan = Plan::new();
     let t = scan(&plan, table(5000.0));
     let zones = t.filter(test(&plan, t, "s", Eq, "east"))?.keep(&[t.column("s")?])?.distinct()?;
@@ -26,11 +26,12 @@ fn m02_a_fixed_column_forms_one_group() -> Outcome {
 }
 
 #[test]
-fn m03_limits_keep_all_their_bits() -> Outcome {
+fn limits_keep_all_their_bits() -> Outcome {
     let plan = Plan::new();
     let mut exact = table(3.0);
     exact.fixed_rows = Some(10_000_000_000);
-    let (t, query) = (scan(&plan, exact), query(&plan));
+    let t = scan(&plan, exact);
+    let query = query(&plan);
     for (offset, expected) in [(5_000_000_000, 5_000_000_000), (20_000_000_000, 0), (u64::MAX, 0)] {
         let page = t.limit(offset, Some(6_000_000_000))?.node();
         assert_eq!(query.get(MinRows, page)?, AtLeast(expected));
@@ -41,14 +42,17 @@ fn m03_limits_keep_all_their_bits() -> Outcome {
 }
 
 #[test]
-fn m04_huge_joins_saturate() -> Outcome {
-    let (plan, huge) = (Plan::new(), 2f64.powi(40));
+fn huge_joins_saturate() -> Outcome {
+    let plan = Plan::new();
+    let huge = 2f64.powi(40);
     let input = || {
         let mut table = measured(table(huge), "a", |column| column.distinct = Some(huge));
         table.fixed_rows = Some(1 << 40);
         scan(&plan, table)
     };
-    let (left, right, query) = (input(), input(), query(&plan));
+    let left = input();
+    let right = input();
+    let query = query(&plan);
     assert_eq!(
         rows(&query, left.join(JoinKind::Inner, right, plan.columns_equal(left.column("a")?, right.column("a")?))?),
         huge
@@ -62,7 +66,7 @@ fn m04_huge_joins_saturate() -> Outcome {
 }
 
 #[test]
-fn m05_an_estimate_of_zero_is_no_bound() -> Outcome {
+fn an_estimate_of_zero_is_no_bound() -> Outcome {
     let plan = Plan::new();
     let (left, right) = (scan(&plan, table(0.0)), scan(&plan, table(0.0)));
     let joined = left.join(JoinKind::Inner, right, plan.columns_equal(left.column("a")?, right.column("a")?))?;
@@ -75,13 +79,13 @@ fn m05_an_estimate_of_zero_is_no_bound() -> Outcome {
 }
 
 #[test]
-fn m06_few_draws_from_a_vast_domain_all_differ() {
+fn few_draws_from_a_vast_domain_all_differ() {
     let distinct = distinct_after_draws(1e19, 500.0);
     assert!((499.5..=500.0).contains(&distinct), "{distinct}");
 }
 
 #[test]
-fn m07_sums_of_a_constant_differ_by_group() -> Outcome {
+fn sums_of_a_constant_differ_by_group() -> Outcome {
     let plan = Plan::new();
     let table = measured(measured(table(10.0), "a", |a| a.distinct = Some(4.0)), "b", |b| b.distinct = Some(1.0));
     let t = scan(&plan, table);
@@ -95,7 +99,8 @@ fn every_kind_of_join_follows_from_the_share_that_matches() -> Outcome {
     let plan = Plan::new();
     let child = measured(table(1000.0), "a", |a| (a.distinct, a.null_fraction) = (Some(100.0), Some(0.2)));
     let (child, parent) = (scan(&plan, child), scan(&plan, table(100.0)));
-    let (on, query) = (plan.columns_equal(child.column("a")?, parent.column("id")?), query(&plan));
+    let on = plan.columns_equal(child.column("a")?, parent.column("id")?);
+    let query = query(&plan);
     for (kind, expected) in
         [(JoinKind::Inner, 800.0), (JoinKind::Left, 1000.0), (JoinKind::Semi, 800.0), (JoinKind::Anti, 200.0)]
     {
@@ -112,7 +117,8 @@ fn every_kind_of_join_follows_from_the_share_that_matches() -> Outcome {
 fn a_filter_thins_distinct_values_but_not_their_population() -> Outcome {
     let plan = Plan::new();
     let t = scan(&plan, measured(table(1000.0), "a", |a| a.distinct = Some(100.0)));
-    let (few, query) = (t.filter(test(&plan, t, "a", Eq, 3))?.node(), query(&plan));
+    let few = t.filter(test(&plan, t, "a", Eq, 3))?.node();
+    let query = query(&plan);
     assert_near(query.ask(DistinctRowCount, few, t.column("id")?.into())?.value(), 10.0);
     assert_near(query.ask(PopulationSize, few, t.column("id")?.into())?.value(), 1000.0);
     assert_near(query.ask(PopulationSize, few, t.column("a")?.into())?.value(), 1.0);

@@ -7,7 +7,7 @@ use vaterite_metadata::*;
 use crate::fixtures::*;
 
 #[test]
-fn m12_a_cast_to_text_loses_the_order() -> Outcome {
+fn a_cast_to_text_loses_the_order() -> Outcome {
     let plan = Plan::new();
     let numbers = integers(&plan, &[8, 9, 10]);
     let sorted = numbers.sort(&[SortKey::ascending(numbers.column("n")?)])?;
@@ -21,7 +21,7 @@ fn m12_a_cast_to_text_loses_the_order() -> Outcome {
 }
 
 #[test]
-fn m13_copies_of_a_wide_key_give_a_capped_list() -> Outcome {
+fn copies_of_a_wide_key_give_a_capped_list() -> Outcome {
     let plan = Plan::new();
     let names: Vec<String> = (0..12).map(|at| format!("k{at}")).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
@@ -51,7 +51,9 @@ fn m13_copies_of_a_wide_key_give_a_capped_list() -> Outcome {
 fn a_nullable_unique_column_is_strict_only_once_its_nulls_are_gone() -> Outcome {
     let plan = Plan::new();
     let t = scan(&plan, table(10.0).with_key(KeyKind::Unique, &["a"])?);
-    let (id, a, query) = (ColumnSet::from(t.column("id")?), ColumnSet::from(t.column("a")?), query(&plan));
+    let id = ColumnSet::from(t.column("id")?);
+    let a = ColumnSet::from(t.column("a")?);
+    let query = query(&plan);
     assert_eq!(query.get(UniqueKeys, t.node())?, Keys::new([id.clone()], [a.clone()]));
     assert!(!query.get(FunctionalDependencies, t.node())?.determines(&a, t.column("b")?));
 

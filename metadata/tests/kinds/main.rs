@@ -1,4 +1,4 @@
-//! The values of the built-in kinds. Tests named `mNN` restate faults that other optimizers had.
+//! The values of the built-in kinds. Several tests reproduce bugs that other optimizers had.
 
 mod counts;
 mod fixtures;

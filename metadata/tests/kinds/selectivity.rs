@@ -9,7 +9,7 @@ fn share(plan: &Plan, node: Builder<'_>, predicate: ExprId) -> Option<f64> {
 }
 
 #[test]
-fn m08_degenerate_statistics_give_numbers() -> Outcome {
+fn degenerate_statistics_give_numbers() -> Outcome {
     let plan = Plan::new();
     for size in [0.0, 100.0] {
         let table = measured(table(size), "a", |a| (a.distinct, a.null_fraction) = (Some(0.0), Some(1.0)));
@@ -25,7 +25,7 @@ fn m08_degenerate_statistics_give_numbers() -> Outcome {
 }
 
 #[test]
-fn m09_unknown_is_not_empty() -> Outcome {
+fn unknown_is_not_empty() -> Outcome {
     let plan = Plan::new();
     let t = scan(&plan, table(1000.0));
     let sum =
@@ -37,21 +37,19 @@ fn m09_unknown_is_not_empty() -> Outcome {
 }
 
 #[test]
-fn m10_a_further_conjunct_never_raises_it() -> Outcome {
+fn a_further_conjunct_never_raises_it() -> Outcome {
     let plan = Plan::new();
     let t = scan(&plan, measured(table(1000.0), "a", |a| a.distinct = Some(100.0)));
     let like = ExprKind::Like { escape: None, case: CaseSensitivity::Sensitive };
-    let (equal, like) = (
-        test(&plan, t, "a", Eq, 3),
-        plan.make_expr(like, &[t.reference("s")?, plan.literal("%x%")], DataType::Boolean),
-    );
+    let equal = test(&plan, t, "a", Eq, 3);
+    let like = plan.make_expr(like, &[t.reference("s")?, plan.literal("%x%")], DataType::Boolean);
     assert_near(share(&plan, t, equal), 0.01);
     assert_near(share(&plan, t, plan.and([equal, like])), 0.001);
     Ok(())
 }
 
 #[test]
-fn m11_columns_are_followed_through_a_projection() -> Outcome {
+fn columns_are_followed_through_a_projection() -> Outcome {
     let plan = Plan::new();
     let t = scan(&plan, table(1000.0));
     let parity = plan.make_expr(

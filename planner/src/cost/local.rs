@@ -121,7 +121,8 @@ impl CostEstimator for Local {
     }
 
     fn driver(&self, driver: Driver, setting: Setting) -> Costs {
-        let (rates, threads) = (&self.rates, f64::from(setting.parallelism.get()));
+        let rates = &self.rates;
+        let threads = f64::from(setting.parallelism.get());
         let nanoseconds = match driver {
             Driver::Free => 0.0,
             Driver::Scan { output } => return costs(0.0, output.bytes() * setting.weight, 0.0),
@@ -136,7 +137,8 @@ impl CostEstimator for Local {
             Driver::MergeJoin { inputs } => (inputs[0].rows() + inputs[1].rows()) * rates.merge_row,
             Driver::HashJoin { build, probe, unmatched, shipping, table } => {
                 // One thread builds a whole table, while the others wait.
-                let (waiting, tables) = if shipping == Shipping::Broadcast { (threads, 1.0) } else { (1.0, threads) };
+                let (blocked_threads, tables) =
+                    if shipping == Shipping::Broadcast { (threads, 1.0) } else { (1.0, threads) };
                 let misses = rates.misses(build.rows() / tables);
                 let last_pass = if matches!(unmatched, Unmatched::Build | Unmatched::Both) { rates.term } else { 0.0 };
                 let building = build.rows() * (rates.build_row + misses + last_pass) + build.bytes() * rates.copy_byte;
@@ -144,7 +146,7 @@ impl CostEstimator for Local {
                 let imbalance = (1.0 + KEYS_TO_FILL_A_PARTITION * tables / build.rows().max(1.0)).min(tables);
                 let is_array = table == HashTable::Indexed && build.rows() <= MAX_ARRAY_SLOTS as f64;
                 let misses = if is_array { misses * MISSES_OF_AN_ARRAY } else { misses };
-                building * waiting + probe.rows() * (rates.probe_row + misses) * imbalance
+                building * blocked_threads + probe.rows() * (rates.probe_row + misses) * imbalance
             }
             Driver::StreamedLoops { outer, inner } | Driver::BlockedLoops { outer, inner } => {
                 let batches = (outer.rows() / BATCH_ROWS).ceil();

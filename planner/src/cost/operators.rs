@@ -81,7 +81,8 @@ impl Priced<'_, '_> {
 
     /// Evaluating the node's expressions on its first input.
     fn map(&self) -> Result<Costs> {
-        let (plan, mut terms) = (self.call.plan(), 0u32);
+        let plan = self.call.plan();
+        let mut terms = 0u32;
         plan.node(self.call.node()).for_each_expr(|expr| terms = terms.saturating_add(plan.expr(expr).size()));
         if terms == 0 || self.call.inputs().len() == 0 {
             return Ok(self.run(Driver::Free));
@@ -145,12 +146,13 @@ fn aggregate(aggregate: &Aggregate, node: &Priced<'_, '_>) -> Result<Costs> {
 
 fn hash_aggregate(aggregate: &Aggregate, phases: Phases, node: &Priced<'_, '_>) -> Result<Costs> {
     let sets = if let Grouping::Sets(sets) = &aggregate.grouping { sets.sets.len() as f64 } else { 1.0 };
-    let (input, groups) = (node.input(0)?.times(sets), node.output()?);
+    let input = node.input(0)?.times(sets);
+    let groups = node.output()?;
     let partitions = f64::from(node.setting.parallelism.get());
     if phases == Phases::One {
         // Without keys one partition does it all, while the others wait.
-        let waiting = if aggregate.grouping == Grouping::Global { partitions } else { 1.0 };
-        return Ok((node.map()? + node.run(Driver::Aggregate { input, groups })) * waiting);
+        let blocked_threads = if aggregate.grouping == Grouping::Global { partitions } else { 1.0 };
+        return Ok((node.map()? + node.run(Driver::Aggregate { input, groups })) * blocked_threads);
     }
     // A group shows up in each partition that one of its rows falls into.
     let rows_per_group = input.rows() / groups.rows().max(1.0);
@@ -184,9 +186,10 @@ fn table_of(own: &HashJoin, node: &Priced<'_, '_>) -> HashTable {
     if is_whole && is_integer && keys.next().is_none() { HashTable::Indexed } else { HashTable::Rebuilt }
 }
 
-/// What is left of the condition sees every pair whose keys match, however few come out.
+/// The residual condition is evaluated on every pair whose keys match, however few pass it.
 fn residual(join: &Join, node: &Priced<'_, '_>) -> Result<Costs> {
-    let (plan, sides) = (node.call.plan(), node.sides());
+    let plan = node.call.plan();
+    let sides = node.sides();
     let [left, right] = sides.map(|side| plan.node(side).column_set());
     let is_key = |conjunct: &ExprId| EquiKey::of(plan, *conjunct, left, right).is_some();
     let (keys, rest): (Vec<_>, Vec<_>) = plan.conjuncts(join.condition).partition(is_key);

@@ -15,23 +15,23 @@ const STEPS_PER_SET: usize = 40;
 
 /// The cheapest bushy plan, unless there are more than `most_sets` connected sets. That is known before any is priced.
 pub(super) fn order(joiner: &Joiner<'_>, most_sets: usize) -> Result<Option<NodeId>> {
-    let mut lister = Lister {
+    let mut enumerator = Enumerator {
         joiner,
         edges: joiner.graph.edges.iter().map(|edge| edge.span.iter().fold(0, |set, it| set | 1 << it)).collect(),
-        connected: joiner.parts.iter().map(|part| (part.shape.relations.bits(), part.shape.waiting)).collect(),
+        connected: joiner.parts.iter().map(|part| (part.shape.relations.bits(), part.shape.pending_join)).collect(),
         pairs: Vec::new(),
         most_sets,
         steps_left: most_sets.saturating_mul(STEPS_PER_SET),
     };
-    if lister.list().is_break() {
+    if enumerator.list().is_break() {
         return Ok(None);
     }
     let mut table = Table::new(joiner);
-    lister.pairs.into_iter().try_for_each(|pair| table.offer(pair))?;
+    enumerator.pairs.into_iter().try_for_each(|pair| table.offer(pair))?;
     table.best()
 }
 
-struct Lister<'a> {
+struct Enumerator<'a> {
     joiner: &'a Joiner<'a>,
     edges: Vec<u64>,
     /// Each set that some pair forms, with what it waits for.
@@ -56,7 +56,7 @@ fn up_to_lowest(set: u64) -> u64 {
     lowest(set) | (lowest(set) - 1)
 }
 
-impl Lister<'_> {
+impl Enumerator<'_> {
     fn list(&mut self) -> ControlFlow<()> {
         for start in (0..self.joiner.parts.len()).rev().map(|relation| 1 << relation) {
             self.pair_up(start)?;
@@ -97,9 +97,9 @@ impl Lister<'_> {
 
     fn try_pair(&mut self, sets: [u64; 2]) -> ControlFlow<()> {
         self.step()?;
-        let shapes = sets.map(|set| Shape { relations: Relations::from_bits(set), waiting: self.connected[&set] });
+        let shapes = sets.map(|set| Shape { relations: Relations::from_bits(set), pending_join: self.connected[&set] });
         if let Some(link) = self.joiner.link(shapes.each_ref()) {
-            self.connected.insert(sets[0] | sets[1], link.waiting);
+            self.connected.insert(sets[0] | sets[1], link.pending_join);
             self.pairs.push(sets);
         }
         Continue(())

@@ -20,11 +20,12 @@ fn equated(plan: &Plan, predicate: ExprId) -> Option<[ColumnId; 2]> {
 ///
 /// A class has at most one column of each relation. So within any set that has been joined, all its columns are equal.
 pub(super) fn close(plan: &Plan, graph: &mut Graph) {
-    let (mut classes, mut class_of) = (Vec::<Vec<ColumnId>>::new(), HashMap::<ColumnId, usize>::new());
+    let mut classes = Vec::<Vec<ColumnId>>::new();
+    let mut class_of = HashMap::<ColumnId, usize>::new();
     let mut written = Vec::new();
     for (position, edge) in graph.edges.iter().enumerate() {
         let EdgeKind::Predicate(predicate) = edge.kind else { continue };
-        let is_inner = edge.span.len() == 2 && !edge.span.iter().any(|&relation| graph.is_attached(relation));
+        let is_inner = edge.span.len() == 2 && !edge.span.iter().any(|&relation| graph.is_non_inner_input(relation));
         let Some(columns) = equated(plan, predicate).filter(|_| is_inner) else { continue };
         let [a, b] = columns.map(|column| {
             *class_of.entry(column).or_insert_with(|| {

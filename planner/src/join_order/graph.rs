@@ -1,8 +1,8 @@
 //! A tree of joins as a hypergraph.
 //!
 //! A left, semi, anti or mark join does something to each left row that depends on a few of its columns alone. So it
-//! commutes with inner joins, filters and its like, once the relations of those columns are there. Its right input
-//! becomes one *attached* relation, which joins through that edge only. A full join is a relation like any other.
+//! commutes with inner joins, filters and other such joins, once the relations of those columns are joined. Its right
+//! input becomes one relation, which joins only through that *non-inner edge*. A full join is an ordinary relation.
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
@@ -25,11 +25,11 @@ pub(super) struct Graph {
 
 pub(super) struct Relation {
     pub(super) node: NodeId,
-    pub(super) attachment: Option<Attachment>,
+    pub(super) non_inner: Option<NonInnerJoin>,
 }
 
-/// The join that has a relation as its right input.
-pub(super) struct Attachment {
+/// A left, semi, anti or mark join, stored with the relation that is its right input.
+pub(super) struct NonInnerJoin {
     pub(super) join: Join,
     /// The relations that must be on its left.
     pub(super) needs: Span,
@@ -37,7 +37,7 @@ pub(super) struct Attachment {
     pub(super) can_nest: bool,
 }
 
-/// A reason to join two sets that between them have all relations of `span`.
+/// A hyperedge. It connects two sets that together contain all relations of `span`.
 pub(super) struct Edge {
     pub(super) span: Span,
     pub(super) kind: EdgeKind,
@@ -49,8 +49,8 @@ pub(super) enum EdgeKind {
     Predicate(ExprId),
     /// One of the equalities among a class of columns. A join applies one for each class, and the rest then hold.
     Equality { predicate: ExprId, class: usize },
-    /// The join of this attached relation.
-    Attachment(usize),
+    /// The non-inner join whose right input is this relation.
+    NonInner(usize),
     /// A cross join, without which the graph would fall apart.
     Cross,
 }
@@ -60,7 +60,7 @@ fn movable_join(plan: &Plan, id: NodeId) -> Option<&Join> {
     plan.node(id).exact_operator().filter(is_movable)
 }
 
-/// Whether the node is a movable join, below nothing but filters and choices of columns.
+/// Whether the node is a movable join, below nothing but filters and projections that compute nothing.
 fn is_join_tree(plan: &Plan, mut id: NodeId) -> bool {
     loop {
         let node = plan.node(id);
@@ -73,7 +73,7 @@ fn is_join_tree(plan: &Plan, mut id: NodeId) -> bool {
     }
 }
 
-/// Takes a tree apart.
+/// Flattens a join tree into relations and conjuncts.
 struct Collector<'a> {
     plan: &'a Plan,
     relations: Vec<Relation>,
@@ -82,10 +82,11 @@ struct Collector<'a> {
 
 impl Collector<'_> {
     fn collect(&mut self, id: NodeId) {
-        let (plan, node) = (self.plan, self.plan.node(id));
+        let plan = self.plan;
+        let node = self.plan.node(id);
         // More relations than nodes means that a node is read twice, and the graph is given up.
         if !is_join_tree(plan, id) || self.relations.len() > plan.node_count() {
-            return self.relations.push(Relation { node: id, attachment: None });
+            return self.relations.push(Relation { node: id, non_inner: None });
         }
         let first = self.relations.len();
         let mut collect = |input| with_stack(|| self.collect(input));
@@ -98,8 +99,8 @@ impl Collector<'_> {
                 };
                 collect(left);
                 let needs = Span::from_slice(&[first]);
-                let attachment = Attachment { join: Join::new(kind, join.condition), needs, can_nest: false };
-                self.relations.push(Relation { node: right, attachment: Some(attachment) });
+                let non_inner = NonInnerJoin { join: Join::new(kind, join.condition), needs, can_nest: false };
+                self.relations.push(Relation { node: right, non_inner: Some(non_inner) });
             }
             (_, inputs) => {
                 inputs.iter().copied().for_each(collect);
@@ -121,7 +122,7 @@ impl Graph {
         // A projection may have hidden a second use of a column, and a lateral input must stay to the right of its source.
         let mut owners = HashMap::new();
         for (position, relation) in relations.iter().enumerate() {
-            let mark = match relation.attachment.as_ref().map(|attachment| attachment.join.kind) {
+            let mark = match relation.non_inner.as_ref().map(|non_inner| non_inner.join.kind) {
                 Some(JoinKind::Mark(mark)) => Some(mark),
                 _ => None,
             };
@@ -147,16 +148,16 @@ impl Graph {
         span
     }
 
-    pub(super) fn is_attached(&self, relation: usize) -> bool {
-        self.relations[relation].attachment.is_some()
+    pub(super) fn is_non_inner_input(&self, relation: usize) -> bool {
+        self.relations[relation].non_inner.is_some()
     }
 
     /// Replaces each relation, and the root of each subquery in a condition.
     pub(super) fn map_nodes(&mut self, plan: &Plan, map: &mut dyn FnMut(NodeId) -> Result<NodeId>) -> Result<()> {
         for relation in &mut self.relations {
             relation.node = map(relation.node)?;
-            if let Some(attachment) = &mut relation.attachment {
-                attachment.join.condition = map_subqueries_of(plan, attachment.join.condition, map)?;
+            if let Some(non_inner) = &mut relation.non_inner {
+                non_inner.join.condition = map_subqueries_of(plan, non_inner.join.condition, map)?;
             }
         }
         for edge in &mut self.edges {
@@ -167,13 +168,13 @@ impl Graph {
         Ok(())
     }
 
-    /// Applies the conjuncts that need no join, and adds the edges of equalities and attachments.
+    /// Applies the conjuncts that need no join, and adds the edges of equalities and non-inner joins.
     pub(super) fn complete(&mut self, plan: &Plan) -> Result<()> {
         let mut local = vec![Vec::new(); self.relations.len()];
         for edge in std::mem::take(&mut self.edges) {
-            // The first relation is the leftmost, and so never attached.
+            // The first relation is the leftmost, and so never the right input of a non-inner join.
             match (edge.kind, edge.span.first().copied().unwrap_or(0)) {
-                (EdgeKind::Predicate(conjunct), only) if edge.span.len() <= 1 && !self.is_attached(only) => {
+                (EdgeKind::Predicate(conjunct), only) if edge.span.len() <= 1 && !self.is_non_inner_input(only) => {
                     local[only].push(conjunct);
                 }
                 _ => self.edges.push(edge),
@@ -185,19 +186,18 @@ impl Graph {
         equalities::close(plan, self);
 
         for position in 0..self.relations.len() {
-            let Some(mut attachment) = self.relations[position].attachment.take() else { continue };
-            let condition = attachment.join.condition;
+            let Some(mut non_inner) = self.relations[position].non_inner.take() else { continue };
+            let condition = non_inner.join.condition;
             let read: Span = self.span(plan, condition).into_iter().filter(|&other| other != position).collect();
             let is_left = |column: &ColumnId| self.owners.get(column).is_some_and(|&owner| owner != position);
             let left_columns: ColumnSet = plan.expr(condition).columns().iter().filter(is_left).collect();
-            attachment.can_nest =
-                attachment.join.kind == JoinKind::Left && plan.rejects_nulls(condition, &left_columns);
+            non_inner.can_nest = non_inner.join.kind == JoinKind::Left && plan.rejects_nulls(condition, &left_columns);
             if !read.is_empty() {
-                attachment.needs = read;
+                non_inner.needs = read;
             }
-            let span = attachment.needs.iter().copied().chain([position]).collect();
-            self.edges.push(Edge { span, kind: EdgeKind::Attachment(position) });
-            self.relations[position].attachment = Some(attachment);
+            let span = non_inner.needs.iter().copied().chain([position]).collect();
+            self.edges.push(Edge { span, kind: EdgeKind::NonInner(position) });
+            self.relations[position].non_inner = Some(non_inner);
         }
         Ok(())
     }
@@ -205,20 +205,21 @@ impl Graph {
     /// Adds cross joins until some order joins all relations. They go between the smallest, by `rows`.
     pub(super) fn connect(&mut self, rows: impl Fn(usize) -> f64) {
         let count = self.relations.len();
-        let (mut parts, mut is_waiting) =
-            (Partition::new(count), (0..count).map(|it| self.is_attached(it)).collect::<Vec<_>>());
-        let mut by_size: Vec<usize> = (0..count).filter(|&relation| !is_waiting[relation]).collect();
+        let mut parts = Partition::new(count);
+        let mut is_pending = (0..count).map(|it| self.is_non_inner_input(it)).collect::<Vec<_>>();
+        let mut by_size: Vec<usize> = (0..count).filter(|&relation| !is_pending[relation]).collect();
         by_size.sort_by(|&a, &b| rows(a).total_cmp(&rows(b)));
 
         let mut open: Vec<usize> = (0..self.edges.len()).collect();
         let mut crosses = Vec::new();
         while !open.is_empty() {
-            let (before, mut stuck) = (open.len(), None);
+            let before = open.len();
+            let mut stuck = None;
             open.retain(|&edge| {
                 let Edge { span, kind } = &self.edges[edge];
-                let attached = if let EdgeKind::Attachment(relation) = *kind { Some(relation) } else { None };
-                let others: Span = span.iter().copied().filter(|&it| Some(it) != attached).collect();
-                if others.iter().any(|&other| is_waiting[other]) {
+                let right = if let EdgeKind::NonInner(relation) = *kind { Some(relation) } else { None };
+                let others: Span = span.iter().copied().filter(|&it| Some(it) != right).collect();
+                if others.iter().any(|&other| is_pending[other]) {
                     return true;
                 }
                 if parts.sets_of(span).len() > 2 {
@@ -226,11 +227,11 @@ impl Graph {
                     return true;
                 }
                 span.iter().for_each(|&member| _ = parts.merge(span[0], member));
-                attached.inspect(|&relation| is_waiting[relation] = false);
+                right.inspect(|&relation| is_pending[relation] = false);
                 false
             });
             if open.len() == before {
-                let mut members = stuck.expect("the oldest open edge waits for no attachment");
+                let mut members = stuck.expect("the oldest open edge depends on no pending non-inner join");
                 members.sort_by(|&a, &b| rows(a).total_cmp(&rows(b)));
                 crosses.extend(
                     members.iter().find(|&&other| parts.merge(members[0], other)).map(|&other| [members[0], other]),

@@ -43,7 +43,8 @@ pub(super) fn order(joiner: &Joiner<'_>) -> Result<NodeId> {
 
 impl Greedy<'_> {
     fn join_the_best(&mut self, mut repeats_left: usize) -> Result<()> {
-        let (edges, sets) = (&self.joiner.graph.edges, &mut self.sets);
+        let edges = &self.joiner.graph.edges;
+        let sets = &mut self.sets;
         self.candidates.retain(|candidate| sets.sets_of(&edges[candidate.edge].span).len() > 1);
         loop {
             let (candidate, pair) = self.best()?;
@@ -74,7 +75,7 @@ impl Greedy<'_> {
         for candidate in 0..self.candidates.len() {
             let span = &self.joiner.graph.edges[self.candidates[candidate].edge].span;
             let Ok(pair) = self.sets.sets_of(span).into_inner() else { continue };
-            if pair.iter().any(|&set| self.parts[set].shape.waiting.is_some()) && self.link(pair).is_none() {
+            if pair.iter().any(|&set| self.parts[set].shape.pending_join.is_some()) && self.link(pair).is_none() {
                 continue;
             }
             let selectivity = match self.candidates[candidate].selectivity {
@@ -99,7 +100,7 @@ impl Greedy<'_> {
         let part = self.joiner.join(pair.map(|set| &self.parts[set]), link, Rank::default())?;
         // Without a key, every pair is looked at, however few come out.
         let selectivity = if link.keys == Keys::None { 1.0 } else { part.size.rows() / self.pairs_of_rows(pair) };
-        let selectivity = selectivity * self.joiner.surcharge(pair.map(|set| &self.parts[set]), link)?;
+        let selectivity = selectivity * self.joiner.cost_ratio(pair.map(|set| &self.parts[set]), link)?;
         let estimate = Some((pair.map(|set| self.parts[set].node), part));
         self.candidates[candidate] =
             Candidate { selectivity: Some(selectivity), estimate, ..self.candidates[candidate] };

@@ -1,25 +1,25 @@
-//! Says whether two parts may be joined, what that costs, and makes the node.
+//! Checks whether two partial plans may be joined, prices the join, and builds its node.
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
 use vaterite_algebra::{ColumnId, ColumnSet, Comparison, ExprId, ExprKind, JoinKind, NodeId, Plan};
 
-use super::graph::{Attachment, Edge, EdgeKind, Graph, Span};
+use super::graph::{Edge, EdgeKind, Graph, NonInnerJoin, Span};
 use super::relations::Relations;
 use crate::cost::joins::{JoinShape, Keys};
 use crate::cost::{Costs, Driver, OwnCost, Rank, Size};
 use crate::rewrite::{Conjuncts, filtered, joined, narrowed};
 use crate::{Context, Result};
 
-/// Some relations, joined in any way.
+/// A set of joined relations, whatever their join order.
 #[derive(Clone)]
 pub(super) struct Shape {
     pub(super) relations: Relations,
-    /// The attached relation whose join is still to come, with all of these as its right input.
-    pub(super) waiting: Option<usize>,
+    /// The relation whose non-inner join has yet to be applied, with this whole set as its right input.
+    pub(super) pending_join: Option<usize>,
 }
 
-/// Some relations, joined in one way.
+/// A partial plan: one join tree over a set of relations.
 #[derive(Clone)]
 pub(super) struct Part {
     pub(super) shape: Shape,
@@ -32,10 +32,10 @@ pub(super) struct Part {
 #[derive(Clone, Copy)]
 pub(super) struct Link {
     pub(super) keys: Keys,
-    /// The attached relation that it joins, and the position among the two of the part that has it.
-    attached: Option<(usize, usize)>,
-    /// What the result waits for.
-    pub(super) waiting: Option<usize>,
+    /// For a non-inner join, its right relation, and which of the two parts contains that.
+    non_inner: Option<(usize, usize)>,
+    /// The non-inner join that is still pending for the result.
+    pub(super) pending_join: Option<usize>,
 }
 
 pub(super) struct Joiner<'a> {
@@ -47,8 +47,8 @@ pub(super) struct Joiner<'a> {
     incident: Vec<SmallVec<[usize; 4]>>,
     /// For each edge, the relations that each side of a key reads, if it is one.
     operands: Vec<Option<[Span; 2]>>,
-    /// For each attached relation, what its join can hash.
-    attached_keys: Vec<Keys>,
+    /// For the right relation of each non-inner join, the keys that the join can hash.
+    non_inner_keys: Vec<Keys>,
     /// For each column that only conditions read, the relations that must be there before it can be dropped.
     last_uses: HashMap<ColumnId, Span>,
 }
@@ -56,7 +56,7 @@ pub(super) struct Joiner<'a> {
 fn condition_of(graph: &Graph, edge: &Edge) -> Option<ExprId> {
     match edge.kind {
         EdgeKind::Predicate(predicate) | EdgeKind::Equality { predicate, .. } => Some(predicate),
-        EdgeKind::Attachment(relation) => graph.relations[relation].attachment.as_ref().map(|it| it.join.condition),
+        EdgeKind::NonInner(relation) => graph.relations[relation].non_inner.as_ref().map(|it| it.join.condition),
         EdgeKind::Cross => None,
     }
 }
@@ -70,8 +70,8 @@ fn key_operands(plan: &Plan, graph: &Graph, edge: &Edge) -> Option<[Span; 2]> {
     Some([a, b].map(|operand| graph.span(plan, operand))).filter(|spans| spans.iter().all(|span| !span.is_empty()))
 }
 
-fn attached_keys(plan: &Plan, graph: &Graph, relation: usize) -> Keys {
-    let Some(Attachment { join, .. }) = &graph.relations[relation].attachment else { return Keys::None };
+fn non_inner_keys(plan: &Plan, graph: &Graph, relation: usize) -> Keys {
+    let Some(NonInnerJoin { join, .. }) = &graph.relations[relation].non_inner else { return Keys::None };
     let right = plan.node(graph.relations[relation].node).column_set();
     Keys::between(plan, join, &plan.expr(join.condition).columns().difference(right), right)
 }
@@ -82,8 +82,9 @@ impl<'a> Joiner<'a> {
         graph.complete(plan)?;
         let mut parts = Vec::with_capacity(graph.relations.len());
         for (position, relation) in graph.relations.iter().enumerate() {
-            let waiting = relation.attachment.as_ref().map(|_| position);
-            let (shape, node) = (Shape { relations: [position].into_iter().collect(), waiting }, relation.node);
+            let pending_join = relation.non_inner.as_ref().map(|_| position);
+            let shape = Shape { relations: [position].into_iter().collect(), pending_join };
+            let node = relation.node;
             parts.push(Part {
                 shape,
                 node,
@@ -93,7 +94,8 @@ impl<'a> Joiner<'a> {
         }
         graph.connect(|relation| parts[relation].size.rows());
 
-        let (mut incident, mut last_uses) = (vec![SmallVec::new(); parts.len()], HashMap::<_, Span>::new());
+        let mut incident = vec![SmallVec::new(); parts.len()];
+        let mut last_uses = HashMap::<_, Span>::new();
         for (position, edge) in graph.edges.iter().enumerate() {
             edge.span.iter().for_each(|&relation| incident[relation].push(position));
             let read = condition_of(&graph, edge).into_iter().flat_map(|condition| plan.expr(condition).columns());
@@ -101,12 +103,12 @@ impl<'a> Joiner<'a> {
                 .for_each(|column| last_uses.entry(column).or_default().extend_from_slice(&edge.span));
         }
         let operands = graph.edges.iter().map(|edge| key_operands(plan, &graph, edge)).collect();
-        let attached_keys = (0..parts.len()).map(|relation| attached_keys(plan, &graph, relation)).collect();
-        Ok(Self { context, graph, parts, incident, operands, attached_keys, last_uses })
+        let non_inner_keys = (0..parts.len()).map(|relation| non_inner_keys(plan, &graph, relation)).collect();
+        Ok(Self { context, graph, parts, incident, operands, non_inner_keys, last_uses })
     }
 
-    fn attachment(&self, relation: usize) -> &Attachment {
-        self.graph.relations[relation].attachment.as_ref().expect("only an attached relation waits")
+    fn non_inner_join(&self, relation: usize) -> &NonInnerJoin {
+        self.graph.relations[relation].non_inner.as_ref().expect("only a non-inner join can be pending")
     }
 
     /// The edges on a relation of `own` that lie within the two sets. One may come several times.
@@ -123,8 +125,8 @@ impl<'a> Joiner<'a> {
 
     /// How two disjoint sets join, if they may.
     pub(super) fn link(&self, shapes: [&Shape; 2]) -> Option<Link> {
-        if shapes.iter().any(|shape| shape.waiting.is_some()) {
-            return (0..2).find_map(|right| self.attaching(shapes[1 - right], shapes[right].waiting?, right));
+        if shapes.iter().any(|shape| shape.pending_join.is_some()) {
+            return (0..2).find_map(|right| self.non_inner_link(shapes[1 - right], shapes[right].pending_join?, right));
         }
         let sets = shapes.map(|shape| &shape.relations);
         let lies_in = |span: &Span, side: usize| span.iter().all(|&relation| sets[side].contains(relation));
@@ -133,37 +135,37 @@ impl<'a> Joiner<'a> {
         edges.peek()?;
         let keys =
             if edges.any(|edge| self.operands[edge].as_ref().is_some_and(is_key)) { Keys::Some } else { Keys::None };
-        Some(Link { keys, attached: None, waiting: None })
+        Some(Link { keys, non_inner: None, pending_join: None })
     }
 
-    fn attaching(&self, left: &Shape, relation: usize, position: usize) -> Option<Link> {
-        let attachment = self.attachment(relation);
-        let may_nest = |outer| attachment.can_nest && self.attachment(outer).join.kind == JoinKind::Left;
+    fn non_inner_link(&self, left: &Shape, relation: usize, position: usize) -> Option<Link> {
+        let non_inner = self.non_inner_join(relation);
+        let may_nest = |outer| non_inner.can_nest && self.non_inner_join(outer).join.kind == JoinKind::Left;
         let is_valid =
-            attachment.needs.iter().all(|&it| left.relations.contains(it)) && left.waiting.is_none_or(may_nest);
+            non_inner.needs.iter().all(|&it| left.relations.contains(it)) && left.pending_join.is_none_or(may_nest);
         is_valid.then(|| Link {
-            keys: self.attached_keys[relation],
-            attached: Some((relation, position)),
-            waiting: left.waiting,
+            keys: self.non_inner_keys[relation],
+            non_inner: Some((relation, position)),
+            pending_join: left.pending_join,
         })
     }
 
     /// The kind of the join, and its inputs from left to right. An inner join has the larger one on the left.
     fn arrange<'p>(&self, [a, b]: [&'p Part; 2], link: Link) -> (JoinKind, [&'p Part; 2]) {
-        match link.attached {
+        match link.non_inner {
             Some((relation, position)) => {
-                (self.attachment(relation).join.kind, if position == 1 { [a, b] } else { [b, a] })
+                (self.non_inner_join(relation).join.kind, if position == 1 { [a, b] } else { [b, a] })
             }
             None => (JoinKind::Inner, if a.size.bytes() >= b.size.bytes() { [a, b] } else { [b, a] }),
         }
     }
 
-    /// Only a provider can price a join's node otherwise than its sizes do, and nodes take time to make.
+    /// Whether a provider overrides costs. If none does, input sizes give the cost, and no node has to be built.
     fn prices_nodes(&self) -> bool {
         !self.context.query().has_one_provider::<OwnCost>()
     }
 
-    /// The cost of two parts and of their join. It may lack that of the result, which is the same for all ways to it.
+    /// The cost of two parts and of their join. It may omit that of the output, which every join order shares.
     pub(super) fn price(&self, parts: [&Part; 2], link: Link) -> Result<Rank> {
         let pricing = self.context.pricing();
         let own = if self.prices_nodes() {
@@ -175,7 +177,8 @@ impl<'a> Joiner<'a> {
     }
 
     fn by_sizes(&self, parts: [&Part; 2], link: Link) -> Costs {
-        let (pricing, (kind, inputs)) = (self.context.pricing(), self.arrange(parts, link));
+        let pricing = self.context.pricing();
+        let (kind, inputs) = self.arrange(parts, link);
         let inputs = inputs.map(|part| part.size);
         JoinShape { pricing, kind, inputs, unchanging: None, setting: pricing.setting() }.cheapest(link.keys)
     }
@@ -185,12 +188,13 @@ impl<'a> Joiner<'a> {
         Ok(pricing.driver(Driver::Output { output: pricing.size(self.context.query(), join)? }))
     }
 
-    /// How many times its usual cost a provider makes the join, for the methods that otherwise go by rows alone.
-    pub(super) fn surcharge(&self, parts: [&Part; 2], link: Link) -> Result<f64> {
+    /// The ratio of a provider's cost for the join to the built-in cost, for the methods that otherwise compare rows.
+    pub(super) fn cost_ratio(&self, parts: [&Part; 2], link: Link) -> Result<f64> {
         if !self.prices_nodes() {
             return Ok(1.0);
         }
-        let (pricing, join) = (self.context.pricing(), self.nodes(parts, link)?.join);
+        let pricing = self.context.pricing();
+        let join = self.nodes(parts, link)?.join;
         let stated = pricing.rank(&self.context.query().ask(OwnCost, join, pricing.clone())?);
         Ok(stated.ratio_to(pricing.rank(&(self.by_sizes(parts, link) + self.result_cost(join)?))))
     }
@@ -198,30 +202,40 @@ impl<'a> Joiner<'a> {
     /// The join of two parts, given its [`price`](Self::price).
     pub(super) fn join(&self, parts: [&Part; 2], link: Link, mut cost: Rank) -> Result<Part> {
         self.context.cancellation.check()?;
-        let (pricing, query) = (self.context.pricing(), self.context.query());
+        let pricing = self.context.pricing();
+        let query = self.context.query();
         let Nodes { join, top } = self.nodes(parts, link)?;
         if !self.prices_nodes() {
             cost = cost + pricing.rank(&self.result_cost(join)?);
         }
         let relations = parts[0].shape.relations.union(&parts[1].shape.relations);
-        Ok(Part { shape: Shape { relations, waiting: link.waiting }, node: top, size: pricing.size(query, top)?, cost })
+        Ok(Part {
+            shape: Shape { relations, pending_join: link.pending_join },
+            node: top,
+            size: pricing.size(query, top)?,
+            cost,
+        })
     }
 
     fn nodes(&self, parts: [&Part; 2], link: Link) -> Result<Nodes> {
-        let (plan, (kind, [left, right])) = (self.context.plan(), self.arrange(parts, link));
-        let (inputs, sets) = ([left.node, right.node], [&left.shape.relations, &right.shape.relations]);
-        let mut edges: SmallVec<[usize; 8]> = match link.attached {
+        let plan = self.context.plan();
+        let (kind, [left, right]) = self.arrange(parts, link);
+        let inputs = [left.node, right.node];
+        let sets = [&left.shape.relations, &right.shape.relations];
+        let mut edges: SmallVec<[usize; 8]> = match link.non_inner {
             None => self.edges_between(sets).collect(),
-            // What reads a padded relation applies only once it has been padded.
-            Some(_) if link.waiting.is_some() => SmallVec::new(),
+            // A predicate on an outer join's null-padded side applies only above that join.
+            Some(_) if link.pending_join.is_some() => SmallVec::new(),
             Some(_) => self.edges_within(sets[1], sets[0]).collect(),
         };
         edges.sort_unstable();
         edges.dedup();
 
         let conjuncts = self.conjuncts(&edges);
-        let (join, above) = match link.attached {
-            Some((relation, _)) => (joined(plan, kind, inputs, [self.attachment(relation).join.condition])?, conjuncts),
+        let (join, above) = match link.non_inner {
+            Some((relation, _)) => {
+                (joined(plan, kind, inputs, [self.non_inner_join(relation).join.condition])?, conjuncts)
+            }
             None => (joined(plan, kind, inputs, conjuncts)?, Conjuncts::new()),
         };
         let top = filtered(plan, join, above)?;
@@ -257,6 +271,6 @@ impl<'a> Joiner<'a> {
 
 struct Nodes {
     join: NodeId,
-    /// The join, below the predicates that follow it and without the columns that are done with.
+    /// The join, below the predicates that follow it and without the columns that no later join reads.
     top: NodeId,
 }

@@ -12,7 +12,7 @@ use crate::cost::Rank;
 
 pub(super) fn order(joiner: &Joiner<'_>) -> Result<Option<NodeId>> {
     let tree = Tree::spanning(joiner)?;
-    let roots = (0..joiner.parts.len()).filter(|&relation| !joiner.graph.is_attached(relation));
+    let roots = (0..joiner.parts.len()).filter(|&relation| !joiner.graph.is_non_inner_input(relation));
     let best = roots.map(|root| tree.order_from(root)).min_by(|a, b| a.cost.total_cmp(&b.cost));
     let order = joinable(joiner, best.map(|run| run.relations).unwrap_or_default());
 
@@ -30,7 +30,8 @@ pub(super) fn order(joiner: &Joiner<'_>) -> Result<Option<NodeId>> {
 
 /// Moves each relation back until those before it can take it: a spanning tree knows nothing of hyperedges.
 fn joinable(joiner: &Joiner<'_>, mut rest: Vec<usize>) -> Vec<usize> {
-    let (mut order, mut joined) = (Vec::new(), Shape { relations: Default::default(), waiting: None });
+    let mut order = Vec::new();
+    let mut joined = Shape { relations: Default::default(), pending_join: None };
     while !rest.is_empty() {
         let fits = |&relation: &usize| joiner.link([&joined, &joiner.parts[relation].shape]).is_some();
         let next = rest.remove(rest.iter().position(fits).unwrap_or(0));
@@ -77,15 +78,18 @@ impl Tree {
             let parts = [span[0], span[span.len() - 1]].map(|relation| &joiner.parts[relation]);
             match joiner.link(parts.map(|part| &part.shape)).filter(|_| span.len() == 2) {
                 Some(link) => {
-                    let (a, b, joined) = (span[0], span[1], joiner.join(parts, link, Rank::default())?.size.rows());
-                    let joined = joined * joiner.surcharge(parts, link)?;
+                    let a = span[0];
+                    let b = span[1];
+                    let joined = joiner.join(parts, link, Rank::default())?.size.rows();
+                    let joined = joined * joiner.cost_ratio(parts, link)?;
                     edges.push((joined, a, b, joined / (rows[a] * rows[b])));
                 }
                 None => edges.extend(span[1..].iter().map(|&b| (f64::INFINITY, span[0], b, 1.0 / rows[b]))),
             }
         }
         edges.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (mut parts, mut neighbors) = (Partition::new(rows.len()), vec![Vec::new(); rows.len()]);
+        let mut parts = Partition::new(rows.len());
+        let mut neighbors = vec![Vec::new(); rows.len()];
         for (_, a, b, selectivity) in edges.into_iter().filter(|&(_, a, b, _)| parts.merge(a, b)) {
             neighbors[a].push((b, selectivity));
             neighbors[b].push((a, selectivity));
@@ -105,7 +109,7 @@ impl Tree {
             let growth = selectivity * self.rows[child];
             let mut head = Run { relations: vec![child], growth, cost: growth };
             let mut rest = self.runs_below(child, relation).into_iter().peekable();
-            // What would rather come before the child cannot, and so comes right after it.
+            // IKKBZ's normalization: a run that ranks before its parent has to follow it, so the two merge.
             while let Some(next) = rest.next_if(|next| next.rank() < head.rank()) {
                 head = head.then(next);
             }

@@ -1,4 +1,4 @@
-//! Restates what has no stream operator with what has one.
+//! Rewrites nodes that have no stream operator into nodes that have one.
 
 use vaterite_algebra::{
     Aggregate, ColumnId, ColumnSet, DataType, EquiKey, Exchange, ExprId, Filter, Grouping, Hint, Join, Limit, NodeId,
@@ -27,7 +27,8 @@ pub(super) fn rules() -> [Rule; 5] {
 
 /// A union of one aggregate for each set.
 fn grouping_sets(found: &Match<'_>) -> Offer {
-    let (plan, aggregate) = (found.plan(), found.operator::<Aggregate>(0)?);
+    let plan = found.plan();
+    let aggregate = found.operator::<Aggregate>(0)?;
     let Grouping::Sets(sets) = &aggregate.grouping else { return Ok(None) };
     let used: Vec<usize> = (0..sets.keys.len()).filter(|key| sets.sets.iter().any(|set| set.contains(key))).collect();
     let constant = |value, like: ColumnId| plan.typed_literal(value, plan.column(like).data_type().clone());
@@ -75,10 +76,12 @@ pub(super) fn column_keys(plan: &Plan, join: &Join, inputs: &[NodeId]) -> [Vec<C
 
 /// An exchange hashes columns, so computed keys become columns below it.
 fn join_keys(found: &Match<'_>) -> Offer {
-    let (plan, join) = (found.plan(), found.operator::<Join>(0)?);
+    let plan = found.plan();
+    let join = found.operator::<Join>(0)?;
     let [left, right] = [0, 1].map(|side| plan.node(found.input(0, side)).column_set());
     let has_bounds = found.query().get(JoinTimeBounds, found.node(0))?.is_some();
-    let (mut computed, mut conjuncts) = ([Vec::new(), Vec::new()], Vec::new());
+    let mut computed = [Vec::new(), Vec::new()];
+    let mut conjuncts = Vec::new();
     for conjunct in plan.conjuncts(join.condition) {
         let key = EquiKey::of(plan, conjunct, left, right).filter(|key| {
             let data_type = plan.expr(key.left).data_type();
@@ -122,7 +125,8 @@ fn unseen_sorts(found: &Match<'_>) -> Offer {
             _ => id,
         })
     }
-    let (plan, node) = (found.plan(), found.plan().node(found.node(0)));
+    let plan = found.plan();
+    let node = found.plan().node(found.node(0));
     let shows_order = passes_order_on(plan, found.node(0))
         || node.operator::<Limit>().is_some()
         || node.operator::<Sink>().is_some()

@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `time` | The phase `time`: which tables are streams, and which columns are time attributes |
-//! | `lowering` | Restating what has no stream operator with what has one |
+//! | `lowering` | Rewriting nodes that have no stream operator into nodes that have one |
 //! | `implementations` | The search's rules for the stream convention |
 //! | `fusion` | Calc and top-N, and refusing what is left |
 //! | `demand` | Which changes each node emits, given what its readers need |

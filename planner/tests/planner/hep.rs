@@ -107,7 +107,7 @@ fn unknown_names_suggest_the_nearest_and_phases_can_be_emptied() -> Result<()> {
 }
 
 #[test]
-fn m16_ancestors_of_a_replaced_leaf_have_fresh_metadata() -> Result<()> {
+fn ancestors_of_a_replaced_leaf_have_fresh_metadata() -> Result<()> {
     let plan = Plan::new();
     let leaf = scan(&plan, 1000.0);
     let positive = plan.compare(Comparison::Gt, leaf.reference("n")?, plan.literal(0));
@@ -138,10 +138,11 @@ fn m16_ancestors_of_a_replaced_leaf_have_fresh_metadata() -> Result<()> {
 }
 
 #[test]
-fn m18_a_range_reaches_thirty_equal_columns_once() -> Result<()> {
+fn a_range_reaches_thirty_equal_columns_once() -> Result<()> {
     let plan = Plan::new();
     let first = scan(&plan, 100.0);
-    let (mut joins, mut last) = (first, first.column("n")?);
+    let mut joins = first;
+    let mut last = first.column("n")?;
     for _ in 1..30 {
         let next = scan(&plan, 100.0);
         joins = joins.join(JoinKind::Inner, next, plan.columns_equal(last, next.column("n")?))?;

@@ -52,7 +52,8 @@ pub(super) fn of(call: &AggregateCall, input: &Schema) -> Result<Box<dyn Accumul
     let function = &call.function;
     let exprs = function.expressions().into_iter().chain(function.order_bys().iter().map(|key| key.expr.clone()));
     let fields = exprs.map(|expr| Ok(Field::new("", expr.data_type(input)?, true))).collect::<Result<Vec<_>>>()?;
-    let (arguments, result) = (Schema::new(fields), function.field());
+    let arguments = Schema::new(fields);
+    let result = function.field();
     let name = function.fun().name();
     if let ("min" | "max", 1) = (name, arguments.fields().len()) {
         return extremes::of(name == "max", &arguments, call.retractions);
@@ -61,7 +62,7 @@ pub(super) fn of(call: &AggregateCall, input: &Schema) -> Result<Box<dyn Accumul
         totals::of(name, &arguments, result.data_type(), call.retractions).filter(|_| function.order_bys().is_empty());
     Ok(match total {
         Some(total) if function.is_distinct() => {
-            Box::new(Distinct { codec: Codec::all(&arguments)?, seen: Bags::default(), total })
+            Box::new(Distinct { codec: Codec::all(&arguments)?, seen: Multisets::default(), total })
         }
         Some(total) => total,
         None if call.retractions == Retractions::Ignored && !function.order_sensitivity().hard_requires() => {
@@ -72,29 +73,29 @@ pub(super) fn of(call: &AggregateCall, input: &Schema) -> Result<Box<dyn Accumul
 }
 
 /// For each slot, a sorted multiset of values.
-pub(super) struct Bags<T> {
-    bags: Vec<BTreeMap<T, u64>>,
+pub(super) struct Multisets<T> {
+    multisets: Vec<BTreeMap<T, u64>>,
     heap: usize,
 }
 
 /// A value whose size can be told.
-pub(super) trait Weighed: Ord {
+pub(super) trait MemorySize: Ord {
     fn heap(&self) -> usize;
 }
 
-impl Weighed for Bytes {
+impl MemorySize for Bytes {
     fn heap(&self) -> usize {
         heap_bytes(self)
     }
 }
 
-impl<T> Default for Bags<T> {
+impl<T> Default for Multisets<T> {
     fn default() -> Self {
-        Self { bags: Vec::new(), heap: 0 }
+        Self { multisets: Vec::new(), heap: 0 }
     }
 }
 
-impl<T: Weighed> Bags<T> {
+impl<T: MemorySize> Multisets<T> {
     /// A B-tree's first node has room for eleven values, and later ones are about two thirds full.
     const FIRST_NODE: usize = 10 * size_of::<(T, u64)>();
 
@@ -103,16 +104,16 @@ impl<T: Weighed> Bags<T> {
     }
 
     pub(super) fn grow_to(&mut self, slots: usize) {
-        self.bags.resize_with(slots, BTreeMap::new);
+        self.multisets.resize_with(slots, BTreeMap::new);
     }
 
     pub(super) fn of(&self, slot: Slot) -> &BTreeMap<T, u64> {
-        &self.bags[slot as usize]
+        &self.multisets[slot as usize]
     }
 
     /// Adds a copy of `value` or takes one out, and says whether that was its first or its last.
     pub(super) fn change(&mut self, slot: usize, value: T, retracts: bool) -> bool {
-        let bag = &mut self.bags[slot];
+        let bag = &mut self.multisets[slot];
         match (bag.get_mut(&value), retracts) {
             (Some(1), true) => {
                 self.heap -= Self::weight(&value) + if bag.len() == 1 { Self::FIRST_NODE } else { 0 };
@@ -130,19 +131,19 @@ impl<T: Weighed> Bags<T> {
     }
 
     pub(super) fn clear(&mut self, slot: Slot) {
-        let bag = std::mem::take(&mut self.bags[slot as usize]);
+        let bag = std::mem::take(&mut self.multisets[slot as usize]);
         self.heap -= bag.keys().map(Self::weight).sum::<usize>() + if bag.is_empty() { 0 } else { Self::FIRST_NODE };
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.bags.capacity() * size_of::<BTreeMap<T, u64>>() + self.heap
+        self.multisets.capacity() * size_of::<BTreeMap<T, u64>>() + self.heap
     }
 }
 
 /// Shows `total` only the first copy of a value, and the last one to go.
 struct Distinct {
     codec: Codec,
-    seen: Bags<Bytes>,
+    seen: Multisets<Bytes>,
     total: Box<dyn Accumulator>,
 }
 

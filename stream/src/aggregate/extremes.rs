@@ -6,14 +6,14 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;
 
 use super::Retractions;
-use super::accumulator::{Accumulator, Bags, Slot, Update};
+use super::accumulator::{Accumulator, Multisets, Slot, Update};
 use crate::state::{Bytes, Codec, heap_bytes};
 
 pub(super) fn of(is_max: bool, argument: &Schema, retractions: Retractions) -> Result<Box<dyn Accumulator>> {
     let codec = Codec::sorted(argument, [(0, SortOptions { descending: is_max, nulls_first: false })])?;
     let null = codec.nulls()?;
     Ok(match retractions {
-        Retractions::Applied => Box::new(AllValues { codec, null, values: Bags::default() }),
+        Retractions::Applied => Box::new(AllValues { codec, null, values: Multisets::default() }),
         Retractions::Ignored => Box::new(BestValue { codec, null, best: Vec::new(), heap: 0 }),
     })
 }
@@ -22,7 +22,7 @@ pub(super) fn of(is_max: bool, argument: &Schema, retractions: Retractions) -> R
 struct AllValues {
     codec: Codec,
     null: Bytes,
-    values: Bags<Bytes>,
+    values: Multisets<Bytes>,
 }
 
 impl Accumulator for AllValues {

@@ -9,7 +9,7 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::Accumulator as EngineAccumulator;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 
-use super::accumulator::{Accumulator, Bags, Slot, Update, Weighed};
+use super::accumulator::{Accumulator, MemorySize, Multisets, Slot, Update};
 use crate::state::{Bytes, Codec, heap_bytes};
 
 /// For rows that are only added.
@@ -20,8 +20,9 @@ pub(super) fn incremental(function: Arc<AggregateFunctionExpr>) -> Result<Box<dy
 /// It keeps the arguments of each group, and reads them all again when one has changed.
 pub(super) fn recomputed(function: Arc<AggregateFunctionExpr>, arguments: &Schema) -> Result<Box<dyn Accumulator>> {
     let order = (function.expressions().len()..).zip(function.order_bys().iter().map(|key| key.options));
-    let (order, codec) = (Codec::sorted(arguments, order)?, Codec::all(arguments)?);
-    Ok(Box::new(Recomputed { results: Results::new(&function)?, function, order, codec, rows: Bags::default() }))
+    let order = Codec::sorted(arguments, order)?;
+    let codec = Codec::all(arguments)?;
+    Ok(Box::new(Recomputed { results: Results::new(&function)?, function, order, codec, rows: Multisets::default() }))
 }
 
 /// The last result of each slot, which is what an update has to take back.
@@ -112,11 +113,11 @@ struct Recomputed {
     order: Codec,
     codec: Codec,
     /// The sort key and the arguments of each row.
-    rows: Bags<(Bytes, Bytes)>,
+    rows: Multisets<(Bytes, Bytes)>,
     results: Results,
 }
 
-impl Weighed for (Bytes, Bytes) {
+impl MemorySize for (Bytes, Bytes) {
     fn heap(&self) -> usize {
         heap_bytes(&self.0) + heap_bytes(&self.1)
     }
@@ -129,7 +130,8 @@ impl Accumulator for Recomputed {
     }
 
     fn update(&mut self, update: Update<'_>) -> Result<()> {
-        let (keys, rows) = (self.order.keys(update.arguments)?, self.codec.rows(update.arguments)?);
+        let keys = self.order.keys(update.arguments)?;
+        let rows = self.codec.rows(update.arguments)?;
         for (position, slot, retracts) in update.rows() {
             self.rows.change(slot, (keys.row(position).into(), rows.row(position).into()), retracts);
             self.results.set(slot as Slot, None);

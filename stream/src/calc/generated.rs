@@ -33,7 +33,8 @@ impl Generated {
     pub(super) fn compile(calc: &Calc) -> Option<Self> {
         let mut translator = Translator { schema: &calc.input, inputs: Vec::new() };
         let filter = calc.predicate.as_ref().and_then(|predicate| translator.translate(predicate));
-        let (mut scalars, mut outputs) = (Vec::new(), Vec::new());
+        let mut scalars = Vec::new();
+        let mut outputs = Vec::new();
         for output in &calc.outputs {
             // Without a filter in the loop, a column needs no copy.
             let has_work = filter.is_some() || output.downcast_ref::<Column>().is_none();
@@ -61,9 +62,11 @@ impl Generated {
             (!self.has_filter && calc.predicate.is_some()).then(|| calc.filter_by_kernels(batch)).transpose()?;
         let batch = filtered.as_ref().map_or(batch, |(_, rows)| rows);
         let Some((selection, computed)) = self.run(batch)? else { return Ok(None) };
-        let (mut computed, rows) = (computed.into_iter(), selection.len());
+        let mut computed = computed.into_iter();
+        let rows = selection.len();
         let positions = (self.has_filter && self.outputs.contains(&None)).then(|| UInt32Array::from(selection.clone()));
-        let (mut selected, mut columns) = (None, Vec::with_capacity(self.outputs.len()));
+        let mut selected = None;
+        let mut columns = Vec::with_capacity(self.outputs.len());
         for (output, is_computed) in calc.outputs.iter().zip(&self.outputs).filter(|_| rows > 0) {
             columns.push(match (&positions, output.downcast_ref::<Column>()) {
                 _ if is_computed.is_some() => {
@@ -85,9 +88,9 @@ impl Generated {
         let mut selection = vec![0; batch.num_rows()];
         let inputs =
             self.inputs.iter().map(|&position| input(batch.column(position))).collect::<Result<SmallVec<[_; 8]>>>()?;
-        let room = |data_type: ScalarType| MutableBuffer::from_len_zeroed(data_type.bytes_for(batch.num_rows()));
+        let buffer_for = |data_type: ScalarType| MutableBuffer::from_len_zeroed(data_type.bytes_for(batch.num_rows()));
         let mut buffers: SmallVec<[_; 4]> =
-            self.kernel.output_types().iter().map(|&it| (room(it), room(ScalarType::Boolean))).collect();
+            self.kernel.output_types().iter().map(|&it| (buffer_for(it), buffer_for(ScalarType::Boolean))).collect();
         let mut outputs: SmallVec<[_; 4]> =
             buffers.iter_mut().map(|(values, validity)| OutputColumn { values, validity }).collect();
         let kept = self

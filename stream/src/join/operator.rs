@@ -22,7 +22,7 @@ const PAIRS_AT_ONCE: usize = 8192;
 pub(super) struct Join {
     spec: JoinSpec,
     sides: [JoinSide; 2],
-    /// What the residual condition reads.
+    /// The columns that the residual condition reads.
     pair_schema: SchemaRef,
     expiry: Expiry,
     control: Control,
@@ -31,16 +31,16 @@ pub(super) struct Join {
 /// A row of the result: a row of each side or of one, and whether that has a match.
 type Output = ([Option<RowId>; 2], bool);
 
-/// What one round has found.
+/// The output rows and matches of one round.
 #[derive(Default)]
-struct Findings {
+struct RoundOutput {
     deleted: Vec<Output>,
     inserted: Vec<Output>,
     /// For each side, the unchanged rows that a changed one matches, with repeats.
     matched: [Vec<RowId>; 2],
 }
 
-impl Findings {
+impl RoundOutput {
     fn add(&mut self, output: Output, copies: Count) {
         let rows = if copies.after < copies.before { &mut self.deleted } else { &mut self.inserted };
         rows.extend((0..copies.after.abs_diff(copies.before)).map(|_| output));
@@ -64,24 +64,25 @@ impl Join {
     }
 
     /// Goes through each pair with equal keys and a changed row, unless its rows were never there together.
-    fn match_changes(&mut self, findings: &mut Findings) -> Result<()> {
+    fn match_changes(&mut self, round_output: &mut RoundOutput) -> Result<()> {
         let mut pairs = Vec::new();
         for side in [0, 1] {
             for position in 0..self.sides[side].changed.len() {
-                let (id, other) = (self.sides[side].changed[position], &self.sides[1 - side].table);
+                let id = self.sides[side].changed[position];
+                let other = &self.sides[1 - side].table;
                 let partners = other.with_key(self.sides[side].table[id].key.as_ref()).iter();
                 let new = partners.filter(|&&partner| side == 0 || !other[partner].is_changed);
                 let new = new.map(|&partner| if side == 0 { [id, partner] } else { [partner, id] });
                 pairs.extend(new.filter(|&pair| !matches!(self.copies_of(pair), Count { before: 0, after: 0 })));
                 if pairs.len() >= PAIRS_AT_ONCE {
-                    self.match_pairs(std::mem::take(&mut pairs), findings)?;
+                    self.match_pairs(std::mem::take(&mut pairs), round_output)?;
                 }
             }
         }
-        self.match_pairs(pairs, findings)
+        self.match_pairs(pairs, round_output)
     }
 
-    fn match_pairs(&mut self, mut pairs: Vec<[RowId; 2]>, findings: &mut Findings) -> Result<()> {
+    fn match_pairs(&mut self, mut pairs: Vec<[RowId; 2]>, round_output: &mut RoundOutput) -> Result<()> {
         if let Some(residual) = self.spec.residual.as_ref().filter(|_| !pairs.is_empty()) {
             let columns = self.columns(2, pairs.iter().map(|pair| pair.map(Some)))?;
             let holds = truth(residual, &batch_of(&self.pair_schema, columns, pairs.len())?)?;
@@ -89,12 +90,12 @@ impl Join {
         }
         for pair in pairs {
             if self.spec.kind.outputs_right() {
-                findings.add((pair.map(Some), true), self.copies_of(pair));
+                round_output.add((pair.map(Some), true), self.copies_of(pair));
             }
             for side in [0, 1] {
                 let partner = self.sides[1 - side].table[pair[1 - side]].copies;
                 if self.sides[side].is_shown.contains(&true) && self.sides[side].note_match(pair[side], partner) {
-                    findings.matched[side].push(pair[side]);
+                    round_output.matched[side].push(pair[side]);
                 }
             }
         }
@@ -102,13 +103,13 @@ impl Join {
     }
 
     /// Adds the change in how often the row `id` is output on its own, given its `copies`.
-    fn show_alone(&self, side: usize, id: RowId, copies: Count, findings: &mut Findings) {
+    fn show_alone(&self, side: usize, id: RowId, copies: Count, round_output: &mut RoundOutput) {
         let matches = self.sides[side].table[id].matches;
         for has_match in [false, true].into_iter().filter(|&it| self.sides[side].is_shown[usize::from(it)]) {
             let shown = |copies, matches: i64| if (matches > 0) == has_match { copies } else { 0 };
             let shown =
                 Count { before: shown(copies.before, matches.before), after: shown(copies.after, matches.after) };
-            findings.add(([0, 1].map(|it| (it == side).then_some(id)), has_match), shown);
+            round_output.add(([0, 1].map(|it| (it == side).then_some(id)), has_match), shown);
         }
     }
 
@@ -123,7 +124,7 @@ impl Join {
         Ok(columns)
     }
 
-    fn changes(&self, Findings { deleted, inserted, .. }: &Findings) -> Result<Changes> {
+    fn changes(&self, RoundOutput { deleted, inserted, .. }: &RoundOutput) -> Result<Changes> {
         let kinds = [vec![ChangeKind::Delete; deleted.len()], vec![ChangeKind::Insert; inserted.len()]].concat();
         if kinds.is_empty() {
             return Ok(Changes::default());
@@ -140,34 +141,37 @@ impl Join {
 
 impl Operator for Join {
     fn step(&mut self, inputs: Vec<Round>) -> Result<Round> {
-        let (clock, mut watermark) = (inputs[0].clock, inputs[0].watermark.min(inputs[1].watermark));
-        let (cutoff, mut findings, mut gone) = (self.expiry.due(clock), Findings::default(), [Vec::new(), Vec::new()]);
+        let clock = inputs[0].clock;
+        let mut watermark = inputs[0].watermark.min(inputs[1].watermark);
+        let cutoff = self.expiry.due(clock);
+        let mut round_output = RoundOutput::default();
+        let mut gone = [Vec::new(), Vec::new()];
         for (side, input) in self.sides.iter_mut().zip(&inputs) {
             cutoff.inspect(|&cutoff| side.forget_untouched(cutoff));
             self.control.count_late(side.take(&input.changes, clock)?);
         }
-        self.match_changes(&mut findings)?;
+        self.match_changes(&mut round_output)?;
 
         for side in [0, 1] {
-            findings.matched[side].sort_unstable();
-            findings.matched[side].dedup();
+            round_output.matched[side].sort_unstable();
+            round_output.matched[side].dedup();
             let Retention::Interval(interval) = self.spec.retention else {
-                for id in [&self.sides[side].changed[..], &findings.matched[side]].concat() {
-                    self.show_alone(side, id, self.sides[side].table[id].copies, &mut findings);
+                for id in [&self.sides[side].changed[..], &round_output.matched[side]].concat() {
+                    self.show_alone(side, id, self.sides[side].table[id].copies, &mut round_output);
                 }
                 continue;
             };
             self.sides[side].progress = inputs[side].progress(interval.time);
             gone[side] = self.sides[side].out_of_reach(interval.reach[side], inputs[1 - side].progress(interval.time));
             for &id in &gone[side] {
-                self.show_alone(side, id, Count { before: 0, ..self.sides[side].table[id].copies }, &mut findings);
+                self.show_alone(side, id, Count { before: 0, ..self.sides[side].table[id].copies }, &mut round_output);
             }
             let held = self.sides[side].earliest().filter(|_| interval.time == TimeSource::Event);
             watermark = held.map_or(watermark, |held| held.min(watermark));
         }
 
-        let changes = self.changes(&findings)?;
-        for ((side, matched), gone) in self.sides.iter_mut().zip(&findings.matched).zip(gone) {
+        let changes = self.changes(&round_output)?;
+        for ((side, matched), gone) in self.sides.iter_mut().zip(&round_output.matched).zip(gone) {
             side.settle(matched);
             gone.into_iter().for_each(|id| side.table.remove(id));
         }

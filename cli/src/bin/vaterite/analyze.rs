@@ -47,7 +47,8 @@ fn shown_on(bar: ProgressBar) -> impl Fn(Progress<'_>) {
 
 fn report(statistics: &Statistics, samples: Samples, path: &Path, out: &mut impl Write) -> io::Result<()> {
     let rows: u64 = statistics.tables().filter_map(|table| table.rows).sum();
-    let (tables, path) = (statistics.tables().count() as u64, path.display());
+    let tables = statistics.tables().count() as u64;
+    let path = path.display();
     writeln!(out, "wrote {path}: statistics of {} in {}", counted(rows, "row"), counted(tables, "table"))?;
     if samples == Samples::Omit {
         return writeln!(out, "note: it has no sampled rows, but contains extreme and common values of the data");

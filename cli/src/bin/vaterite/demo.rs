@@ -66,7 +66,8 @@ pub(crate) async fn generate(environment: &TableEnvironment) -> Result<(), Error
     fn register(environment: &TableEnvironment, name: &str, batches: impl RecordBatchIterator) -> Result<(), Error> {
         environment.register_batches(name, batches.schema().clone(), batches.collect())
     }
-    let (values, text) = (Distributions::static_default(), &*TEXT);
+    let values = Distributions::static_default();
+    let text = &*TEXT;
     let nations = NationGenerator::new_with_distributions_and_text_pool(values, text);
     let customers = CustomerGenerator::new_with_distributions_and_text_pool(SCALE, 1, 1, values, text);
     let orders = OrderGenerator::new_with_distributions_and_text_pool(SCALE, 1, 1, values, text);

@@ -73,7 +73,8 @@ mod tests {
     fn every_command_has_examples_that_parse() {
         let root = Arguments::command();
         for command in root.get_subcommands().chain([&root]) {
-            let (name, help) = (command.get_name(), command.get_after_help().map(ToString::to_string));
+            let name = command.get_name();
+            let help = command.get_after_help().map(ToString::to_string);
             let lines = help.iter().flat_map(|help| help.lines().skip(1)).map(str::trim);
             let examples: Vec<&str> = lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
             assert!(!examples.is_empty(), "`{name}` has no example");

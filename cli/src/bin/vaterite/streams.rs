@@ -50,7 +50,9 @@ pub(crate) async fn reporting_late_rows<T>(
     place: &str,
     work: impl Future<Output = T>,
 ) -> T {
-    let (earlier, mut reported, mut wait) = (environment.late_rows(), 0, REPORT_AFTER);
+    let earlier = environment.late_rows();
+    let mut reported = 0;
+    let mut wait = REPORT_AFTER;
     let mut work = std::pin::pin!(work);
     loop {
         let outcome = tokio::time::timeout(wait, &mut work).await;

@@ -1,7 +1,7 @@
 //! Distinct counts, from how often values repeat in a sample.
 
 use super::Sampled;
-use super::tallies::{Path, PerRow};
+use super::cache::{Path, PerRow};
 use super::view::follow_all;
 use crate::estimation::Repeats;
 use crate::{Call, DistinctRowCount, Estimate, Result, Source};
@@ -27,9 +27,10 @@ fn from_repeats(call: &Call<'_, DistinctRowCount>, prior: Estimate) -> Result<Es
     if columns.is_empty() || sampled == 0 {
         return Ok(prior);
     }
-    let repeats = call.query().tallies().repeats.get_or((columns, view.passing().clone(), sampled), |(columns, ..)| {
-        Repeats::count(combinations(columns, &view.sampled(view.passing())))
-    });
+    let repeats =
+        call.query().sample_cache().repeats.get_or((columns, view.passing().clone(), sampled), |(columns, ..)| {
+            Repeats::count(combinations(columns, &view.sampled(view.passing())))
+        });
     // Correlation and skew only ever lower the count, so the prior is a ceiling unless the sample refutes it.
     let ceiling = expected.max(repeats.blend_at_least(view.coverage(), expected));
     Ok(Estimate::new(repeats.blend(view.coverage(), expected).min(ceiling), Source::Sample))
@@ -37,7 +38,8 @@ fn from_repeats(call: &Call<'_, DistinctRowCount>, prior: Estimate) -> Result<Es
 
 /// For each of `rows`, a number that is equal where all `columns` are. It is as small as their codes allow.
 fn combinations(columns: &[(Path, PerRow)], rows: &[u32]) -> Vec<u64> {
-    let (mut combined, mut range) = (vec![0u64; rows.len()], Some(1u64));
+    let mut combined = vec![0u64; rows.len()];
+    let mut range = Some(1u64);
     for of_one_table in columns.chunk_by(|a, b| a.0 == b.0) {
         let reached = follow_all(&of_one_table[0].0, rows.to_vec());
         for (_, PerRow(codes)) in of_one_table {

@@ -7,8 +7,8 @@ use vaterite_algebra::{
 };
 
 use super::Sampled;
+use super::cache::{Path, PerRow};
 use super::share::prior_weight;
-use super::tallies::{Path, PerRow};
 use super::view::{View, follow, follow_all};
 use crate::estimation::{Repeats, share_from_sample};
 use crate::kinds::support::join_estimate::pairs_from_columns;
@@ -56,7 +56,7 @@ pub(super) fn register(provider: Provider) -> Provider {
     provider.unknown::<SampledJoin, AnyNode>().on::<SampledJoin, Join>(join)
 }
 
-/// The way from the child's root to the parent's, and the conjuncts that following it takes care of.
+/// The foreign-key path from the child's root to the parent's, and the conjuncts that it covers.
 struct Link {
     path: Path,
     conjuncts: Vec<ExprId>,
@@ -83,7 +83,8 @@ fn find_link(plan: &Plan, keys: &[(ExprId, EquiKey)], child_side: Side, child: &
 fn join(join: &Join, call: &Call<'_, SampledJoin>) -> Answer<SampledJoin> {
     let Some(right) = call.get(Sampled, call.input(1))? else { return Ok(None) };
     let Some(left) = call.get(Sampled, call.input(0))? else { return Ok(None) };
-    let (plan, views) = (call.plan(), [left, right]);
+    let plan = call.plan();
+    let views = [left, right];
     let plain = |conjunct| match plan.expr(conjunct).parts() {
         (ExprKind::Is(Test::NotFalse), &[inner]) => inner,
         _ => conjunct,
@@ -104,10 +105,8 @@ fn join(join: &Join, call: &Call<'_, SampledJoin>) -> Answer<SampledJoin> {
 
     let mut matched = Arc::new(child.leading_to(call.query(), &link.path, parent.passing()));
     if conjuncts.len() > link.conjuncts.len() {
-        let (both, others) = (
-            child.joined(&parent, &link.path),
-            plan.and(conjuncts.into_iter().filter(|it| !link.conjuncts.contains(it))),
-        );
+        let both = child.joined(&parent, &link.path);
+        let others = plan.and(conjuncts.into_iter().filter(|it| !link.conjuncts.contains(it)));
         let Some(rows) = both.can_evaluate(plan, others).then(|| both.select(call.query(), others, &matched)).flatten()
         else {
             return Ok(None);
@@ -133,7 +132,8 @@ fn join(join: &Join, call: &Call<'_, SampledJoin>) -> Answer<SampledJoin> {
 impl Joined {
     /// The join's result, if it has at most one row for each row of the child.
     pub(super) fn view(&self, kind: JoinKind) -> Option<Arc<View>> {
-        let (child, matched) = (&self.child, self.matched.clone());
+        let child = &self.child;
+        let matched = self.matched.clone();
         Some(Arc::new(match (kind, self.child_side) {
             (JoinKind::Inner, _) => child.joined(&self.parent, &self.path).narrowed(matched, self.share),
             (JoinKind::Left, Side::Left) | (JoinKind::Right, Side::Right) => {
@@ -163,7 +163,8 @@ impl Joined {
             return Ok(per_row(self.pairs));
         }
         let partners = follow_all(&self.path, self.child.sampled(&self.matched)).into_iter().map(u64::from);
-        let (repeats, own_rows) = (Repeats::count(partners), self.parent.own_rows());
+        let repeats = Repeats::count(partners);
+        let own_rows = self.parent.own_rows();
         // Each parent is taken to have as many more chances of a match as there are more pairs than expected.
         let prior = prior()?.map(|share| 1.0 - (1.0 - share).powf(self.surprise));
         let share = prior.map(|prior| repeats.blend(self.child.coverage(), prior * own_rows) / own_rows);

@@ -6,22 +6,22 @@
 //!
 //! What a sample yields is always a share of what the inputs' row counts say, so providers are not bypassed.
 
+mod cache;
 mod distinct;
 mod join;
 mod share;
-mod tallies;
 mod view;
 
 use std::sync::Arc;
 
 use vaterite_algebra::{AnyNode, Exchange, Filter, Hint, Join, Project, Scan, Sort, Window};
 
+pub(crate) use self::cache::SampleCache;
 pub(crate) use self::distinct::refine_distinct;
 use self::join::SampledJoin;
 pub(crate) use self::join::sampled_join;
 use self::share::Matching;
 pub(crate) use self::share::SampledShare;
-pub(crate) use self::tallies::Tallies;
 use self::view::View;
 use crate::{Answer, Call, Kind, Nature, Provider, Result};
 
@@ -64,7 +64,7 @@ fn filter(filter: &Filter, call: &Call<'_, Sampled>) -> Answer<Sampled> {
     let input = call.input(0);
     let Some(view) = call.forward(input)? else { return Ok(None) };
     let share = call.ask(SampledShare, input, filter.predicate)?.value();
-    // What cannot be evaluated is taken to thin the rows at random, which leaves the sample a fair one.
+    // A predicate that cannot be evaluated is assumed to drop rows at random, so the sample stays uniform.
     let passing =
         call.ask(Matching, input, filter.predicate)?.map_or_else(|| view.passing().clone(), |found| found.rows);
     Ok(share.map(|share| Some(Arc::new(view.narrowed(passing, share)))))

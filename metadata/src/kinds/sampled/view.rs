@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use vaterite_algebra::{ColumnId, ColumnSet, ExprId, NO_ROW, Plan, RowSet, Sample, SampledColumn, Scan};
 
-use super::tallies::{Path, PerRow, Place};
+use super::cache::{ColumnPath, Path, PerRow};
 use crate::Query;
 
 /// A relation with at most one row for each row of a root table, seen on that table's stored rows.
@@ -52,8 +52,10 @@ pub(super) fn follow_all(path: &[PerRow], mut rows: Vec<u32>) -> Vec<u32> {
 impl View {
     pub(super) fn of_scan(scan: &Scan) -> Option<Self> {
         let statistics = &scan.table.statistics;
-        let (sample, rows) = (statistics.sample.clone()?, statistics.rows?);
-        let (passing, uniform) = (Arc::new(RowSet::all(sample.stored_rows())), sample.uniform_rows() as f64);
+        let sample = statistics.sample.clone()?;
+        let rows = statistics.rows?;
+        let passing = Arc::new(RowSet::all(sample.stored_rows()));
+        let uniform = sample.uniform_rows() as f64;
         let members = vec![Member { sample, columns: scan.columns[..].into(), path: Vec::new() }];
         (uniform > 0.0).then(|| Self {
             members,
@@ -140,26 +142,28 @@ impl View {
 
     /// Those of `rows` for which `predicate` is true.
     pub(super) fn select(&self, query: &Query<'_>, predicate: ExprId, rows: &Arc<RowSet>) -> Option<Arc<RowSet>> {
-        let (plan, root) = (query.plan(), &*self.root().sample);
+        let plan = query.plan();
+        let root = &*self.root().sample;
         let predicate = self.expanded(plan, predicate)?;
         let read: &ColumnSet = plan.expr(predicate).columns();
         let found: Vec<_> = read
             .iter()
             .map(|column| self.find(column).map(|(member, at)| (column, member, at)))
             .collect::<Option<_>>()?;
-        let places = found.iter().map(|&(_, member, position)| Place {
+        let column_paths = found.iter().map(|&(_, member, position)| ColumnPath {
             path: member.path.clone(),
             address: Arc::as_ptr(&member.sample).addr(),
             position,
         });
-        let (places, selected): (Vec<_>, _) = (places.collect(), &query.tallies().selected);
+        let column_paths: Vec<_> = column_paths.collect();
+        let selected = &query.sample_cache().selected;
         if !found.is_empty() && found.iter().all(|(_, member, _)| member.path.is_empty()) {
             // Reading columns whole is faster than gathering a part of them.
             let columns: Vec<_> = found.iter().map(|&(id, _, at)| SampledColumn::new(id, root, at, None)).collect();
             let select = |_: &_| root.select(plan, predicate, &columns, root.stored_rows()).map(Arc::new);
-            return Some(Arc::new(selected.get_or((predicate, places, None), select)?.intersection(rows)));
+            return Some(Arc::new(selected.get_or((predicate, column_paths, None), select)?.intersection(rows)));
         }
-        selected.get_or((predicate, places, Some(rows.clone())), |_| {
+        selected.get_or((predicate, column_paths, Some(rows.clone())), |_| {
             let listed = rows.first(rows.count_below(root.stored_rows()));
             let gathered: Vec<_> =
                 found.iter().map(|(_, member, _)| follow_all(&member.path, listed.clone())).collect();
@@ -181,7 +185,7 @@ impl View {
         if self.passing.count_below(stored) * SPARSE < stored {
             return self.passing.filter(|row| targets.contains(follow(path, row)));
         }
-        let all = query.tallies().leading_to.get_or((path.to_vec(), targets.clone()), |_| {
+        let all = query.sample_cache().leading_to.get_or((path.to_vec(), targets.clone()), |_| {
             let (first, rest) = path.split_first().expect("a link has a step");
             let further = (!rest.is_empty()).then(|| follow_all(rest, first.0.to_vec()));
             let reached = further.as_deref().unwrap_or(&first.0);

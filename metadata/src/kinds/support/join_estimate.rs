@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 use vaterite_algebra::{ColumnSet, Comparison, EquiKey, ExprId, ExprKind, Join, Side, Test};
 
+use super::population_source::population_source;
 use super::predicate_estimate::{Columns, estimate};
-use super::shortcut::population_source;
 use super::unfiltered_rows::UnfilteredRows;
 use crate::estimation::join_key_domain;
 use crate::kinds::sampled::sampled_join;
@@ -94,7 +94,8 @@ impl Condition {
         }
         let is_built_in = call.query().has_one_provider::<PopulationSize>();
         let population = |side: usize| {
-            let (input, keys) = (call.input(side), &self.keys[side]);
+            let input = call.input(side);
+            let keys = &self.keys[side];
             call.ask(
                 PopulationSize,
                 if is_built_in { population_source(call.plan(), input, keys) } else { input },
@@ -156,7 +157,8 @@ pub(crate) fn pairs_from_columns<K: Kind>(join: &Join, rows: [Estimate; 2], call
 }
 
 fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFraction> {
-    let (side, from_columns) = (call.args(), || matched_from_columns(join, call));
+    let side = call.args();
+    let from_columns = || matched_from_columns(join, call);
     if side == Side::Left
         && let Some(all) = all_match_a_null(join, call)?
     {
@@ -172,7 +174,8 @@ fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFr
 
 /// A share of one if `join` is a `NOT IN` whose subquery is measured to yield a NULL, which rules out every row.
 fn all_match_a_null(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Option<Estimate>> {
-    let (plan, right) = (call.plan(), call.input(1));
+    let plan = call.plan();
+    let right = call.input(1);
     let Some(key) = join.null_aware_key(plan, call.input_columns(0), call.input_columns(1)) else {
         return Ok(None);
     };
@@ -182,7 +185,8 @@ fn all_match_a_null(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Optio
 }
 
 fn matched_from_columns(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Estimate> {
-    let (side, condition) = (call.args(), Condition::of(join, call));
+    let side = call.args();
+    let condition = Condition::of(join, call);
     let other = call.input(side.other().index());
     let rows = [call.get(RowCount, call.input(0))?, call.get(RowCount, call.input(1))?];
     let other_rows = rows[side.other().index()];

@@ -1,12 +1,12 @@
-//! What the handlers of several kinds share.
+//! Helpers shared by the handlers of several kinds.
 
 mod decide;
 pub(super) mod from_columns;
 pub(super) mod join_estimate;
 pub(super) mod join_facts;
 pub(super) mod keys;
+mod population_source;
 pub(super) mod predicate_estimate;
-mod shortcut;
 pub(super) mod unfiltered_rows;
 
 use std::sync::Arc;
@@ -103,7 +103,8 @@ pub(super) fn mean_over_branches<K: Kind<Args = ColumnId, Value = Estimate>>(
     call: &Call<'_, K>,
 ) -> Result<Estimate> {
     let branches = if operation.kind == vaterite_algebra::SetKind::Union { usize::MAX } else { 1 };
-    let (mut total, mut weights) = (Estimate::exact(0.0), Estimate::exact(0.0));
+    let mut total = Estimate::exact(0.0);
+    let mut weights = Estimate::exact(0.0);
     for (input, value) in call.inputs().zip(call.ask_branches(kind, operation, call.args())).take(branches) {
         let weight = call.get(RowCount, input)?.map(|rows| rows.max(1.0));
         total = total + value? * weight;
@@ -119,7 +120,8 @@ pub(super) fn underlying_columns<K: Kind>(
     columns: &ColumnSet,
 ) -> (ColumnSet, Source) {
     let plan = call.plan();
-    let (mut underlying, mut source) = (ColumnSet::new(), Source::Exact);
+    let mut underlying = ColumnSet::new();
+    let mut source = Source::Exact;
     for column in columns {
         let definition = project.definition(column).unwrap_or_else(|| plan.reference(column));
         let read = plan.expr(definition).columns().intersection(call.input_columns(0));

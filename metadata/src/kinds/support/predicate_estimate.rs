@@ -37,7 +37,8 @@ impl Truth {
 
 /// The share of rows on which all of `conjuncts` are true.
 pub(crate) fn estimate<K: Kind>(columns: &Columns<'_, '_, K>, conjuncts: &[ExprId]) -> Result<Estimate> {
-    let (plan, &[only]) = (columns.call().plan(), conjuncts) else { return Ok(columns.conjunction(conjuncts)?.holds) };
+    let plan = columns.call().plan();
+    let &[only] = conjuncts else { return Ok(columns.conjunction(conjuncts)?.holds) };
     if let (ExprKind::And, conjuncts) = plan.expr(only).parts() {
         return Ok(columns.conjunction(conjuncts)?.holds);
     }
@@ -52,7 +53,8 @@ pub(crate) fn estimate<K: Kind>(columns: &Columns<'_, '_, K>, conjuncts: &[ExprI
 /// The column that `expr` is, through any cast that keeps values roughly as they are.
 #[inline(always)]
 fn plain_column(plan: &Plan, expr: ExprId) -> Option<ColumnId> {
-    let (expr, is_text) = (plan.expr(expr), |expr: &Expr| matches!(expr.data_type(), DataType::Text(_)));
+    let expr = plan.expr(expr);
+    let is_text = |expr: &Expr| matches!(expr.data_type(), DataType::Text(_));
     expr.as_column().or_else(|| match expr.parts() {
         (ExprKind::Cast(_), &[operand]) if is_text(plan.expr(operand)) == is_text(expr) => {
             plan.expr(operand).as_column()
@@ -148,7 +150,8 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
 
     /// How many values `expr` takes over the rows. It is unknown if it does not depend on them.
     fn distinct(&self, expr: ExprId) -> Result<Estimate> {
-        let (call, plan) = (self.call(), self.call().plan());
+        let call = self.call();
+        let plan = self.call().plan();
         if let (ExprKind::Arithmetic(Arithmetic::Modulo), &[_, divisor]) = plan.expr(expr).parts()
             && let Some(Value::Integer(divisor)) = plan.expr(divisor).as_literal()
         {
@@ -167,7 +170,8 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
     fn conjunction(&self, conjuncts: &[ExprId]) -> Result<Truth> {
         let plan = self.call().plan();
         let mut ranges = SmallVec::<[(ColumnId, ValueRange<'_>); 4]>::new();
-        let (mut holds, mut not_false) = (Estimate::exact(1.0), 1.0);
+        let mut holds = Estimate::exact(1.0);
+        let mut not_false = 1.0;
         let mut include = |truth: Truth| {
             holds = holds * truth.holds;
             not_false *= truth.holds.value().unwrap_or(0.0) + truth.null;
@@ -244,8 +248,10 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
         let columns = |&disjunct: &ExprId| plan.expr(disjunct).columns();
         let is_one_column =
             disjuncts.iter().map(columns).all(|read| read.len() == 1 && Some(read) == disjuncts.first().map(columns));
-        let (mut sum, mut none_holds, mut all_false, mut null) =
-            (Estimate::exact(0.0), Estimate::exact(1.0), 1.0, 1.0f64);
+        let mut sum = Estimate::exact(0.0);
+        let mut none_holds = Estimate::exact(1.0);
+        let mut all_false = 1.0;
+        let mut null = 1.0f64;
         for &disjunct in disjuncts {
             let truth = with_stack(|| self.conjunction(&[disjunct]))?;
             sum = sum + truth.holds;
@@ -281,9 +287,11 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
 
     fn one_of(&self, operand: ExprId, candidates: impl Iterator<Item = ExprId>) -> Result<Truth> {
         let plan = self.call().plan();
-        let (distinct, null) = (self.distinct(operand)?, self.nulls(operand)?);
+        let distinct = self.distinct(operand)?;
+        let null = self.nulls(operand)?;
         let statistics = plain_column(plan, operand).and_then(|column| self.statistics(column));
-        let (mut known, mut guessed_misses) = (Estimate::exact(0.0), Estimate::exact(1.0));
+        let mut known = Estimate::exact(0.0);
+        let mut guessed_misses = Estimate::exact(1.0);
         for candidate in candidates {
             let share = match (plan.expr(candidate).as_literal(), statistics) {
                 (Some(Value::Null), _) => Estimate::exact(0.0),

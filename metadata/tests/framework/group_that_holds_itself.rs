@@ -11,7 +11,8 @@ fn whichever_member_is_older_and_whichever_is_asked_first() {
     let providers = Providers::built_in().with_first(spy.on(RowCount));
     let plan = Plan::new();
     let rides = scan(&plan, 100.0);
-    let (scan, predicate) = (rides.node(), dock_above(&plan, rides, 3));
+    let scan = rides.node();
+    let predicate = dock_above(&plan, rides, 3);
     let group = plan.add_group(scan).unwrap();
     let project = plan.build_on(group).keep(rides.columns()).unwrap().node();
     on_both_backends(|backend| {
@@ -34,7 +35,8 @@ fn whichever_member_is_older_and_whichever_is_asked_first() {
 
 #[test]
 fn facts_come_from_every_member() {
-    let (plan, providers) = (Plan::new(), Providers::built_in());
+    let plan = Plan::new();
+    let providers = Providers::built_in();
     let rides = scan(&plan, 100.0);
     let group = plan.add_group(rides.node()).unwrap();
     plan.set_members(group, vec![rides.node(), rides.limit(0, Some(60)).unwrap().node()]).unwrap();
@@ -47,7 +49,8 @@ fn facts_come_from_every_member() {
 
 #[test]
 fn a_group_without_a_way_out_is_unknown() {
-    let (graph, providers) = (Graph::default(), ahead_of_arithmetic([]));
+    let graph = Graph::default();
+    let providers = ahead_of_arithmetic([]);
     let group = graph.add(ClassId::GROUP, &[NodeId::new(1)], 0.0);
     let pass = graph.add(CLASSES.pass, &[group], 0.0);
     on_both_backends(|backend| {

@@ -17,7 +17,9 @@ fn with_a_custom_provider_and_cycles() {
     let expected = all_answers(&Query::new(&random::plan(5, true), &chain()), 0);
     assert_ne!(expected, all_answers(&Query::new(&random::plan(5, true), &Providers::built_in()), 0));
     on_both_backends(|backend| {
-        let (plan, providers, start) = (random::plan(5, true), chain(), Barrier::new(8));
+        let plan = random::plan(5, true);
+        let providers = chain();
+        let start = Barrier::new(8);
         let ask = |order| {
             start.wait();
             assert_eq!(all_answers(&Query::with_backend(&plan, &providers, backend), order), expected);

@@ -1,4 +1,4 @@
-//! What has been counted on samples, by what was counted and not by the node that asked.
+//! A cache of counts on samples, keyed by predicate and rows rather than by plan node.
 //!
 //! Each phase of planning makes new nodes for the same rows, and counting takes far longer than any other handler.
 
@@ -29,32 +29,32 @@ impl Hash for PerRow {
     }
 }
 
-/// The partners that lead from a stored row of one table to one of another.
+/// A chain of foreign keys. Each step maps a stored row to the stored row that it refers to.
 pub(super) type Path = Vec<PerRow>;
 
-/// The way to a column.
+/// A column, and the path from the root table to its table.
 #[derive(PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(super) struct ColumnPath {
     pub(super) path: Path,
-    /// That of its table's sample, which the plan keeps alive.
+    /// The address of its table's sample, which the plan keeps alive.
     pub(super) address: usize,
     pub(super) position: usize,
 }
 
-/// A predicate on some columns, among some rows or all.
-type Selection = (ExprId, Vec<Place>, Option<Arc<RowSet>>);
-/// The codes at the ends of some paths, among the first so many of some rows.
+/// A predicate, the columns that it reads, and the rows that it is tested on, if not all.
+type Selection = (ExprId, Vec<ColumnPath>, Option<Arc<RowSet>>);
+/// The value codes of the grouping columns, the rows to group, and how many of those are in the uniform sample.
 type Combination = (Vec<(Path, PerRow)>, Arc<RowSet>, usize);
 
-pub(super) struct Tally<K, V>(RefCell<HashMap<K, V>>);
+pub(super) struct Cache<K, V>(RefCell<HashMap<K, V>>);
 
-impl<K, V> Default for Tally<K, V> {
+impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
         Self(RefCell::default())
     }
 }
 
-impl<K: Hash + Eq, V: Clone> Tally<K, V> {
+impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     pub(super) fn get_or(&self, key: K, count: impl FnOnce(&K) -> V) -> V {
         if let Some(known) = self.0.borrow().get(&key) {
             return known.clone();
@@ -66,9 +66,9 @@ impl<K: Hash + Eq, V: Clone> Tally<K, V> {
 }
 
 #[derive(Default)]
-pub(crate) struct Tallies {
-    pub(super) selected: Tally<Selection, Option<Arc<RowSet>>>,
+pub(crate) struct SampleCache {
+    pub(super) selected: Cache<Selection, Option<Arc<RowSet>>>,
     /// The rows from which a path leads to one of a set.
-    pub(super) leading_to: Tally<(Path, Arc<RowSet>), Arc<RowSet>>,
-    pub(super) repeats: Tally<Combination, Repeats>,
+    pub(super) leading_to: Cache<(Path, Arc<RowSet>), Arc<RowSet>>,
+    pub(super) repeats: Cache<Combination, Repeats>,
 }

@@ -17,7 +17,8 @@ fn stack<'p>(plan: &'p Plan, input: Builder<'p>, depth: i64, least: fn(i64) -> i
 #[test]
 fn ten_thousand_filters_and_projections() {
     on_a_small_stack(|| {
-        let (plan, providers) = (Plan::new(), Providers::built_in());
+        let plan = Plan::new();
+        let providers = Providers::built_in();
         let rides = scan(&plan, 1000.0);
         let root = stack(&plan, rides, 10_000, |_| 3);
         assert_eq!(stack(&plan, rides, 10_000, |_| 3).node(), root.node(), "an equal plan is found");
@@ -52,7 +53,8 @@ fn filters_that_all_differ_take_work_in_proportion_to_their_number() {
 #[test]
 fn formulas_alone_and_one_long_cycle() {
     on_a_small_stack(|| {
-        let (graph, providers) = (Graph::default(), ahead_of_arithmetic([]));
+        let graph = Graph::default();
+        let providers = ahead_of_arithmetic([]);
         let head = graph.add(CLASSES.pass, &[NodeId::new(20_000)], 0.0);
         graph.tower(head, 20_000);
         let root = graph.tower(graph.add(ClassId::GROUP, &[graph.read(0.0)], 0.0), 50_000);

@@ -1,4 +1,4 @@
-//! Deep plans travel in pieces. Protobuf decodes 100 nested messages at most, which is a join of some 20 tables.
+//! Deep plans are sent in chunks. Protobuf decodes 100 nested messages at most, which is a join of some 20 tables.
 //!
 //! A sub-plan is wrapped in a leaf that is encoded on its own, and the scheduler unwraps it before anything else.
 
@@ -19,13 +19,13 @@ use datafusion_proto::bytes::{
 };
 use datafusion_proto::logical_plan::LogicalExtensionCodec;
 
-/// A node takes two messages. The rest is left to its expressions.
+/// A node takes two levels of messages, and the remaining levels are left for its expressions.
 const MOST_LEVELS: usize = 12;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
-struct Parcel(LogicalPlan);
+struct Chunk(LogicalPlan);
 
-impl Parcel {
+impl Chunk {
     fn around(plan: LogicalPlan) -> Extension {
         Extension { node: Arc::new(Self(plan)) }
     }
@@ -35,9 +35,9 @@ impl Parcel {
     }
 }
 
-impl UserDefinedLogicalNodeCore for Parcel {
+impl UserDefinedLogicalNodeCore for Chunk {
     fn name(&self) -> &str {
-        "VateriteParcel"
+        "VateriteChunk"
     }
 
     fn inputs(&self) -> Vec<&LogicalPlan> {
@@ -53,7 +53,7 @@ impl UserDefinedLogicalNodeCore for Parcel {
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Parcel")
+        f.write_str("Chunk")
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {
@@ -61,10 +61,10 @@ impl UserDefinedLogicalNodeCore for Parcel {
     }
 }
 
-/// `plan`, with no piece deeper than [`MOST_LEVELS`].
-pub(crate) fn in_parcels(plan: LogicalPlan) -> Result<LogicalPlan> {
+/// `plan`, with no chunk deeper than [`MOST_LEVELS`].
+pub(crate) fn in_chunks(plan: LogicalPlan) -> Result<LogicalPlan> {
     let wrap = |node: LogicalPlan| match levels(&node) {
-        MOST_LEVELS.. => Transformed::yes(LogicalPlan::Extension(Parcel::around(node))),
+        MOST_LEVELS.. => Transformed::yes(LogicalPlan::Extension(Chunk::around(node))),
         _ => Transformed::no(node),
     };
     plan.transform_up(|node| Ok(wrap(node))).data()
@@ -75,16 +75,16 @@ fn levels(plan: &LogicalPlan) -> usize {
 }
 
 #[derive(Debug)]
-pub(crate) struct UnwrapParcels;
+pub(crate) struct UnwrapChunks;
 
-impl AnalyzerRule for UnwrapParcels {
+impl AnalyzerRule for UnwrapChunks {
     fn name(&self) -> &str {
-        "unwrap_parcels"
+        "unwrap_chunks"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let contents = |node: &LogicalPlan| match node {
-            LogicalPlan::Extension(extension) => Parcel::contents(extension).cloned(),
+            LogicalPlan::Extension(extension) => Chunk::contents(extension).cloned(),
             _ => None,
         };
         plan.transform_down(|node| Ok(contents(&node).map_or(Transformed::no(node), Transformed::yes))).data()
@@ -92,15 +92,15 @@ impl AnalyzerRule for UnwrapParcels {
 }
 
 #[derive(Debug)]
-pub(crate) struct ParcelCodec;
+pub(crate) struct ChunkCodec;
 
-impl LogicalExtensionCodec for ParcelCodec {
+impl LogicalExtensionCodec for ChunkCodec {
     fn try_decode(&self, bytes: &[u8], _: &[LogicalPlan], context: &TaskContext) -> Result<Extension> {
-        logical_plan_from_bytes_with_extension_codec(bytes, context, self).map(Parcel::around)
+        logical_plan_from_bytes_with_extension_codec(bytes, context, self).map(Chunk::around)
     }
 
     fn try_encode(&self, extension: &Extension, bytes: &mut Vec<u8>) -> Result<()> {
-        let Some(plan) = Parcel::contents(extension) else { return not_impl_err!("{}", extension.node.name()) };
+        let Some(plan) = Chunk::contents(extension) else { return not_impl_err!("{}", extension.node.name()) };
         bytes.extend_from_slice(&logical_plan_to_bytes_with_extension_codec(plan, self)?);
         Ok(())
     }

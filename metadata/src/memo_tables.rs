@@ -1,9 +1,9 @@
-//! How a question finds the lane of its kind without hashing.
+//! How a question finds the memo table of its kind without hashing.
 
 use std::any::TypeId;
 
 use vaterite_algebra::type_bits;
-use vaterite_jit::LaneId;
+use vaterite_jit::MemoTableId;
 
 use crate::erased::{ErasedKind, is};
 use crate::{
@@ -11,26 +11,26 @@ use crate::{
     Selectivity, UniqueKeys,
 };
 
-macro_rules! fixed_lanes {
+macro_rules! fixed_tables {
     ($($kind:ty),*) => {
-        /// The kinds that are asked most. Every chain gives them its first lanes, whether it has handlers for them or not.
+        /// The kinds that are asked most. Every chain gives them its first memo tables, with or without handlers.
         pub(crate) fn fixed_kinds() -> Vec<ErasedKind> {
             vec![$(ErasedKind::of::<$kind>()),*]
         }
 
-        /// The lane of such a kind. It is a constant, once optimized.
+        /// The memo table of such a kind. It is a constant, once optimized.
         #[inline(always)]
-        pub(crate) fn fixed_lane<K: Kind>() -> Option<LaneId> {
-            let mut lanes = 0..;
-            $(if let (lane, true) = (lanes.next()?, is::<K, $kind>()) {
-                return Some(LaneId(lane));
+        pub(crate) fn fixed_table<K: Kind>() -> Option<MemoTableId> {
+            let mut tables = 0..;
+            $(if let (table, true) = (tables.next()?, is::<K, $kind>()) {
+                return Some(MemoTableId(table));
             })*
             None
         }
     };
 }
 
-fixed_lanes!(
+fixed_tables!(
     RowCount,
     MinRows,
     MaxRows,
@@ -45,7 +45,7 @@ fixed_lanes!(
 
 pub(crate) const BUCKETS: usize = 256;
 
-/// Where a chain notes the likely lane of any other kind.
+/// Where a chain notes the likely memo table of any other kind.
 #[inline(always)]
 pub(crate) fn bucket(kind: TypeId) -> usize {
     type_bits(kind) as usize % BUCKETS

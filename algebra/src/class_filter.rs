@@ -1,13 +1,13 @@
-//! Tells at once that a node is not of some class, which is what most tests of its class find.
+//! A Bloom filter over a node's class and its ancestors. Most class tests fail, and this answers them at once.
 
 use std::any::TypeId;
 use std::hash::{Hash, Hasher};
 
 /// Two bits for an operator's type, and two for each of its ancestors.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Lineage(u64);
+pub(crate) struct ClassFilter(u64);
 
-impl Lineage {
+impl ClassFilter {
     #[inline(always)]
     pub(crate) fn with<C: 'static>(self) -> Self {
         let bits = type_bits(TypeId::of::<C>());

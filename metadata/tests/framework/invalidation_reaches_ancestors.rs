@@ -12,7 +12,8 @@ fn when_a_group_changes_its_members() {
     let providers = Providers::built_in().with_first(spy.on(RowCount));
     on_both_backends(|backend| {
         let plan = Plan::new();
-        let (rides, bystander) = (scan(&plan, 1000.0), scan(&plan, 50.0));
+        let rides = scan(&plan, 1000.0);
+        let bystander = scan(&plan, 50.0);
         let group = plan.build_on(plan.add_group(rides.node()).unwrap());
         let filter = group.filter(dock_above(&plan, group, 3)).unwrap();
         let sort = filter.sort(&[SortKey::ascending(rides.columns()[0])]).unwrap();
@@ -40,7 +41,8 @@ fn when_a_foreign_host_changes_a_field_a_class_or_an_input() {
     let providers = ahead_of_arithmetic([spy.on(RowCount)]);
     on_both_backends(|backend| {
         let mut graph = Graph::default();
-        let (leaf, spare) = (graph.read(10.0), graph.read(500.0));
+        let leaf = graph.read(10.0);
+        let spare = graph.read(500.0);
         let middle = graph.tower(leaf, 1);
         let root = graph.tower(middle, 1);
         let query = Query::with_backend(&graph, &providers, backend);

@@ -1,4 +1,4 @@
-//! Saves the questions that would only be passed down.
+//! Skips the nodes that would only forward a question about population size.
 
 use vaterite_algebra::{ColumnSet, Filter, HashJoin, Join, NodeId, Plan, Project};
 
