@@ -24,7 +24,7 @@ use vaterite_planner::cost::CostModel;
 use crate::chunks::{ChunkCodec, in_chunks};
 use crate::probe::{Readiness, probe};
 use crate::views::without_views;
-use crate::{Error, FinishedJob, JobId, Result, SchedulerUrl, Stage, session};
+use crate::{Error, FinishedJob, JobId, JobStage, Result, SchedulerUrl, session};
 
 /// A catalog of tables, and the cluster that runs the queries over them. Its methods need a Tokio runtime.
 #[derive(Debug)]
@@ -90,14 +90,14 @@ impl Cluster {
     }
 
     /// The stages of a job as they ran, from the scheduler's record, which it keeps for an hour.
-    pub async fn stages(&self, job: &JobId) -> Result<Vec<Stage>> {
+    pub async fn stages(&self, job: &JobId) -> Result<Vec<JobStage>> {
         probe(&self.scheduler).await?;
         let endpoint = create_grpc_client_endpoint(self.scheduler.endpoint(), Some(&GrpcClientConfig::default()));
         let endpoint = endpoint.map_err(|cause| self.failure(cause))?;
         let mut client = SchedulerGrpcClient::new(endpoint.connect().await.map_err(|cause| self.failure(cause))?);
         let record = client.get_job_metrics(GetJobMetricsParams { job_id: job.to_string() }).await;
         let record = record.map_err(|status| self.failure(status.message()))?.into_inner();
-        Ok(record.stages.into_iter().map(Stage::recorded).collect())
+        Ok(record.stages.into_iter().map(JobStage::recorded).collect())
     }
 
     fn failure(&self, cause: impl ToString) -> Error {

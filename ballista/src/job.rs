@@ -33,7 +33,7 @@ pub struct FinishedJob {
 /// A part of a job between shuffles, as the executors ran it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Stage {
+pub struct JobStage {
     /// What the shuffle readers of later stages call it.
     pub number: u32,
     /// The partitions that it ran with.
@@ -42,7 +42,7 @@ pub struct Stage {
     pub operators: Vec<Operator>,
 }
 
-/// A physical operator of a [`Stage`].
+/// A physical operator of a [`JobStage`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Operator {
@@ -63,7 +63,7 @@ impl FinishedJob {
     }
 }
 
-impl Stage {
+impl JobStage {
     pub(crate) fn recorded(stage: JobStageMetrics) -> Self {
         let operators = stage.operators.into_iter().map(Operator::recorded).collect();
         Self { number: stage.stage_id, partitions: stage.partitions, operators }
@@ -89,7 +89,7 @@ impl fmt::Display for JobId {
 }
 
 /// A heading, and a line for each operator with its rows.
-impl fmt::Display for Stage {
+impl fmt::Display for JobStage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Stage {}, partitions: {}", self.number, self.partitions)?;
         self.operators.iter().try_for_each(|operator| {

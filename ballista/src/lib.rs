@@ -36,5 +36,5 @@ mod views;
 pub use address::SchedulerUrl;
 pub use cluster::Cluster;
 pub use error::{Error, Result};
-pub use job::{FinishedJob, JobId, Operator, Stage};
+pub use job::{FinishedJob, JobId, JobStage, Operator};
 pub use server::{Executor, ExecutorOptions, Scheduler, SchedulerOptions};

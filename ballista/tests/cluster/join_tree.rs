@@ -3,7 +3,7 @@
 //! The two inputs of a join are sorted, since Ballista chooses the build side itself.
 
 use datafusion::logical_expr::LogicalPlan;
-use vaterite_ballista::{Operator, Stage};
+use vaterite_ballista::{JobStage, Operator};
 use vaterite_datafusion::PlanNode;
 
 fn combined(mut inputs: Vec<String>) -> String {
@@ -28,11 +28,11 @@ pub fn written(plan: &LogicalPlan) -> String {
 }
 
 /// In the scheduler's record of the stages that ran.
-pub fn ran(stages: &[Stage]) -> String {
+pub fn ran(stages: &[JobStage]) -> String {
     below(&stages.last().unwrap().operators, stages)
 }
 
-fn below(operators: &[Operator], stages: &[Stage]) -> String {
+fn below(operators: &[Operator], stages: &[JobStage]) -> String {
     let (root, rest) = operators.split_first().unwrap();
     if let Some((_, after)) = root.detail.split_once("upstream_stage: ") {
         let number: u32 = after.split(',').next().unwrap().parse().unwrap();

@@ -11,7 +11,7 @@ use vaterite::render::rows::ResultSet;
 use vaterite::render::text;
 use vaterite::script::Script;
 use vaterite::setup;
-use vaterite_ballista::{Cluster, Error, Operator, Stage};
+use vaterite_ballista::{Cluster, Error, JobStage, Operator};
 use vaterite_datafusion::{Explanation, Statement};
 
 use crate::arguments::{ClusterInput, PlanFormat};
@@ -92,7 +92,7 @@ async fn explain_statement(
     cluster: &Cluster,
     statement: &Statement,
     stages: Stages,
-) -> Result<Option<(Explanation, Vec<Stage>)>, Error> {
+) -> Result<Option<(Explanation, Vec<JobStage>)>, Error> {
     match stages {
         Stages::NotRun => Ok(cluster.environment().explain(statement).await?.map(|plan| (plan, Vec::new()))),
         Stages::Shown => {
@@ -102,7 +102,12 @@ async fn explain_statement(
     }
 }
 
-fn print_plan(explanation: &Explanation, stages: &[Stage], format: PlanFormat, out: &mut impl Write) -> io::Result<()> {
+fn print_plan(
+    explanation: &Explanation,
+    stages: &[JobStage],
+    format: PlanFormat,
+    out: &mut impl Write,
+) -> io::Result<()> {
     match format {
         PlanFormat::Text => {
             text::explanation(explanation, out)?;
@@ -118,7 +123,7 @@ fn print_plan(explanation: &Explanation, stages: &[Stage], format: PlanFormat, o
     }
 }
 
-fn stage_json(stage: &Stage) -> Value {
+fn stage_json(stage: &JobStage) -> Value {
     let operator = |it: &Operator| json!({"depth": it.depth, "op": it.name, "detail": it.detail, "rows": it.rows});
     let operators: Value = stage.operators.iter().map(operator).collect();
     json!({"stage": stage.number, "partitions": stage.partitions, "operators": operators})

@@ -31,7 +31,7 @@ pub(crate) struct Joined {
     share: f64,
     /// The matching pairs, given the row counts of the inputs.
     pub(crate) pairs: Estimate,
-    /// That, as a multiple of what column statistics say.
+    /// The ratio of `pairs` to the estimate from column statistics.
     surprise: f64,
 }
 
