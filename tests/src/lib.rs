@@ -1,8 +1,10 @@
 //! Fixtures for the tests that cross crates.
 
+pub mod engine;
 pub mod fuzz;
 pub mod huge;
 pub mod live;
+pub mod slt;
 
 use std::fs::File;
 use std::path::Path;
