@@ -16,11 +16,17 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     let mut fuzzer = if on_streams { Fuzzer::of_streams() } else { Fuzzer::of_tables() };
-    let (mut agreed, mut refused, mut skipped, mut disagreed) = (0_u64, 0_u64, 0_u64, 0_u64);
+    let [mut agreed, mut refused, mut skipped, mut disagreed] = [0_u64; 4];
     for seed in first..first.saturating_add(count) {
         match fuzzer.check(seed) {
             Verdict::Agreed(_) => agreed += 1,
-            Verdict::Refused => refused += 1,
+            Verdict::Refused(refusal) => {
+                refused += 1;
+                // Streams refuse many queries by design.
+                if !on_streams {
+                    eprintln!("Vaterite refused seed {seed}: {refusal}");
+                }
+            }
             Verdict::Skipped(refusal) => {
                 skipped += 1;
                 eprintln!("SQLite refused seed {seed}: {refusal}");

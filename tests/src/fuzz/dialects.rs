@@ -3,9 +3,10 @@
 use super::exprs::{Column, Scope};
 use super::queries::Generator;
 use super::sql::{Dialect, Sql, sql};
-use super::tables::{TABLES, Type};
+use super::tables::TABLES;
+use super::values::Type;
 
-impl Generator {
+impl Generator<'_> {
     /// A derived table with three integer columns, in parentheses.
     pub(super) fn exotic_table(&mut self, outer: &[Column]) -> Sql {
         let position = self.rng.usize(..TABLES.len());
@@ -16,12 +17,12 @@ impl Generator {
                 let value = self.scalar(&[&table.columns[..], outer].concat(), Type::Int);
                 let start = sql!["(SELECT ", a, " AS c0, ", b, " AS c1, "];
                 let joined = sql!["side.c0 AS c2 FROM ", &table.sql, " LEFT JOIN LATERAL ", &value, " side ON TRUE)"];
-                sql![start, either(joined, sql![value, " AS c2 FROM ", table.sql, ")"])]
+                sql![start, Sql::either(joined, sql![value, " AS c2 FROM ", table.sql, ")"])]
             }
             1 => {
                 let row = |item: Sql| sql!["SELECT ", &a, " AS c0, ", &b, " AS c1, ", item, " AS c2 FROM ", &table.sql];
                 let each = sql![row(c.clone()), " UNION ALL ", row("1".into())];
-                sql!["(", either(row(sql!["UNNEST([", &c, ", 1])"]), each), ")"]
+                sql!["(", Sql::either(row(sql!["UNNEST([", &c, ", 1])"]), each), ")"]
             }
             _ => self.grouping_sets(table.sql, &table.columns, outer),
         }
@@ -45,7 +46,7 @@ impl Generator {
             sql![select(&key(a, has_a), &key(b, has_b)), grouping].text(Dialect::Sqlite)
         };
         let branches = sets.iter().map(branch).collect::<Vec<_>>().join(" UNION ALL ");
-        sql!["(", either(sql![select(a, b), " GROUP BY ", spelling], branches.into()), ")"]
+        sql!["(", Sql::either(sql![select(a, b), " GROUP BY ", spelling], branches.into()), ")"]
     }
 
     /// The definition of `w`, with two integer columns, by a recursion that ends.
@@ -57,6 +58,8 @@ impl Generator {
         let (carried, joined) = match self.chance(50) {
             true => ("w.c1".into(), "".into()),
             false => {
+                // The step runs twice.
+                self.count_read(positions[1]);
                 let [value, key] = [(); 2].map(|()| self.column(&step.columns, Type::Int));
                 (wide(value), sql![" JOIN ", step.sql, " ON ", key, " = w.c1"])
             }
@@ -75,16 +78,11 @@ impl Generator {
         };
         let by_cases =
             sql!["CASE ", some_row(decisive), " THEN ", decisive, " ", some_row("NULL"), " THEN NULL ELSE ", other];
-        sql!["(", either(sql![operand, comparison, quantifier, " (", query, ")"], sql![by_cases, " END"]), ")"]
+        sql!["(", Sql::either(sql![operand, comparison, quantifier, " (", query, ")"], sql![by_cases, " END"]), ")"]
     }
 }
 
 /// A predicate that is always true, though a planner must take it for volatile.
 pub(super) fn volatile_truth() -> Sql {
-    either("(random() < 2)".into(), "TRUE".into())
-}
-
-fn either(ours: Sql, theirs: Sql) -> Sql {
-    let only = |dialect, piece: Sql| Sql::Only(dialect, piece.text(dialect).into());
-    sql![only(Dialect::Vaterite, ours), only(Dialect::Sqlite, theirs)]
+    Sql::either("(random() < 2)".into(), "TRUE".into())
 }

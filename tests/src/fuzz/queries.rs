@@ -5,7 +5,42 @@ use fastrand::Rng;
 use super::dialects::volatile_truth;
 use super::exprs::{Column, Scope};
 use super::sql::{Dialect, Sql, sql};
-use super::tables::{TABLES, Type};
+use super::tables::{Data, TABLES};
+use super::values::Type;
+
+/// A bound on the product of the sizes of the tables that a query reads, so that only a fault makes it slow.
+const MAX_COMBINATIONS: usize = 4_000;
+
+/// The types that a query has besides integers and texts. With all in each query, few columns would meet.
+const EXTRA_TYPES: [&[Type]; 7] = [
+    &[],
+    &[],
+    &[Type::Decimal],
+    &[Type::Double],
+    &[Type::Date, Type::Timestamp],
+    &[Type::Boolean],
+    &[Type::Decimal, Type::Double, Type::Date, Type::Timestamp, Type::Boolean],
+];
+
+/// A whole statement.
+#[derive(Clone)]
+pub(super) struct Query {
+    pub(super) sql: Sql,
+    pub(super) types: Vec<Type>,
+    pub(super) order: Order,
+}
+
+impl Query {
+    pub(super) fn random(rng: &mut Rng, data: &Data) -> Self {
+        loop {
+            let mut generator = Generator::new(rng.fork(), data);
+            let query = generator.statement();
+            if generator.combinations <= MAX_COMBINATIONS {
+                return query;
+            }
+        }
+    }
+}
 
 /// Whether the order of the rows is part of the answer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,19 +62,35 @@ pub(super) struct Source {
     pub(super) columns: Vec<Column>,
 }
 
+/// The common table expression `w`.
+#[derive(Clone)]
+struct Cte {
+    types: Vec<Type>,
+    /// The product of the sizes of the tables that it reads.
+    combinations: usize,
+}
+
 /// Makes one statement.
-pub(super) struct Generator {
+pub(super) struct Generator<'a> {
     pub(super) rng: Rng,
+    pub(super) data: &'a Data,
+    pub(super) extra_types: &'static [Type],
+    /// The product of the sizes of the tables read so far.
+    combinations: usize,
     /// How many more nested queries and joins it may hold.
     budget: u8,
     aliases: usize,
-    /// The column types of the common table expression `w`, once there is one.
-    common: Option<Vec<Type>>,
+    cte: Option<Cte>,
 }
 
-impl Generator {
-    pub(super) fn new(mut rng: Rng) -> Self {
-        Self { budget: rng.u8(1..=7), rng, aliases: 0, common: None }
+impl<'a> Generator<'a> {
+    fn new(mut rng: Rng, data: &'a Data) -> Self {
+        let extra_types = EXTRA_TYPES[rng.usize(..EXTRA_TYPES.len())];
+        Self { budget: rng.u8(1..=7), rng, data, extra_types, combinations: 1, aliases: 0, cte: None }
+    }
+
+    pub(super) fn has_type(&self, data_type: Type) -> bool {
+        matches!(data_type, Type::Int | Type::Text) || self.extra_types.contains(&data_type)
     }
 
     pub(super) fn chance(&mut self, percent: u8) -> bool {
@@ -55,22 +106,30 @@ impl Generator {
         self.budget.checked_sub(1).map(|left| self.budget = left).is_some()
     }
 
-    pub(super) fn statement(mut self) -> (Sql, Order) {
+    fn statement(&mut self) -> Query {
         let mut with = Sql::from("");
         if self.chance(12) {
-            let (types, budget) = (self.types(), std::mem::replace(&mut self.budget, 1));
+            let types = self.types();
+            let budget = std::mem::replace(&mut self.budget, 1);
             with = sql!["WITH w AS (", self.query(&[], &types), ") "].optional();
-            (self.common, self.budget) = (Some(types), budget);
+            self.budget = budget;
+            self.define_cte(types);
         } else if self.chance(4) {
-            (with, self.common) = (self.recursion().optional(), Some(vec![Type::Int; 2]));
+            with = self.recursion().optional();
+            self.define_cte(vec![Type::Int; 2]);
         }
         let types = self.types();
         let body = self.body(&[], &types);
         if self.chance(75) {
-            return (sql![with, body], Order::Any);
+            return Query { sql: sql![with, body], types, order: Order::Any };
         }
         let limit = if self.chance(60) { self.limit().optional() } else { "".into() };
-        (sql![with, body, self.order_by_all(types.len()), limit], Order::Fixed)
+        Query { sql: sql![with, body, self.order_by_all(types.len()), limit], types, order: Order::Fixed }
+    }
+
+    /// Its tables count once for each time that it is read.
+    fn define_cte(&mut self, types: Vec<Type>) {
+        self.cte = Some(Cte { types, combinations: std::mem::replace(&mut self.combinations, 1) });
     }
 
     fn types(&mut self) -> Vec<Type> {
@@ -92,13 +151,14 @@ impl Generator {
         match self.rng.u8(..10) {
             0..6 => sql!["(", self.select(outer, &[data_type], Grouping::Global), ")"],
             6..9 => {
-                let (body, order) = (self.body(outer, &[data_type]), self.order_by_all(1));
-                sql!["(", apart(body), order, " LIMIT 1", self.pick(&["", "", " OFFSET 1"]), ")"]
+                let body = self.body(outer, &[data_type]);
+                sql!["(", apart(body), self.order_by_all(1), " LIMIT 1", self.pick(&["", "", " OFFSET 1"]), ")"]
             }
             _ => {
                 let parent = self.table(0);
                 let value = self.value(&Scope::new(&parent.columns, outer), data_type, 1);
-                let (key, sought) = (&parent.columns[self.rng.usize(..2)].sql, self.column(outer, Type::Int));
+                let key = &parent.columns[self.rng.usize(..2)].sql;
+                let sought = self.column(outer, Type::Int);
                 sql!["(SELECT ", value, " AS c0 FROM ", &parent.sql, " WHERE ", key, " = ", sought, ")"]
             }
         }
@@ -169,8 +229,9 @@ impl Generator {
                     1 if data_type == Type::Int => sql!["(", aggregate, " + ", self.value(&scope, data_type, 1), ")"],
                     _ => aggregate.clone(),
                 }
-            } else if data_type == Type::Int && std::mem::take(&mut wants_window) {
-                self.window(&scope)
+            } else if wants_window && (position + 1 == types.len() || self.chance(50)) {
+                wants_window = false;
+                self.window(&scope, data_type)
             } else if data_type == Type::Int && self.chance(12) {
                 self.truth(&scope)
             } else {
@@ -233,8 +294,9 @@ impl Generator {
     }
 
     fn source(&mut self, outer: &[Column]) -> Source {
-        let (relation, types) = if let Some(types) = self.common.clone().filter(|_| self.chance(50)) {
-            ("w".into(), types)
+        let (relation, types) = if let Some(cte) = self.cte.clone().filter(|_| self.chance(50)) {
+            self.combinations = self.combinations.saturating_mul(cte.combinations);
+            ("w".into(), cte.types)
         } else if self.chance(25) && self.spend() {
             let types = self.types();
             (sql!["(", self.query(outer, &types), ")"], types)
@@ -248,8 +310,14 @@ impl Generator {
     }
 
     pub(super) fn table(&mut self, position: usize) -> Source {
-        let (name, columns) = TABLES[position];
-        self.aliased(name.into(), columns.iter().map(|&(name, data_type)| (name.to_owned(), data_type)))
+        self.count_read(position);
+        let table = &TABLES[position];
+        let columns: Vec<_> = table.columns().filter(|&(_, data_type)| self.has_type(data_type)).collect();
+        self.aliased(table.name.into(), columns.into_iter().map(|(name, data_type)| (name.to_owned(), data_type)))
+    }
+
+    pub(super) fn count_read(&mut self, position: usize) {
+        self.combinations = self.combinations.saturating_mul(self.data.rows[position].len().max(1));
     }
 
     fn aliased(&mut self, relation: Sql, columns: impl Iterator<Item = (String, Type)>) -> Source {

@@ -34,6 +34,12 @@ impl Sql {
         Self::Sequence(items.into_iter().flat_map(|item| [", ".into(), item]).skip(1).collect())
     }
 
+    /// A piece that each dialect spells in its own way. Shrinking does not look into it.
+    pub(super) fn either(ours: Sql, sqlite: Sql) -> Self {
+        let only = |dialect, piece: Sql| Self::Only(dialect, piece.text(dialect).into());
+        sql![only(Dialect::Vaterite, ours), only(Dialect::Sqlite, sqlite)]
+    }
+
     /// Lets shrinking put any of `simpler` here. None may give the query more than one right answer.
     pub(super) fn or(self, simpler: impl IntoIterator<Item = Sql>) -> Self {
         Self::Reducible(Rc::new(self), simpler.into_iter().collect())

@@ -1,91 +1,90 @@
 //! The random tables as streams, fed in small batches and in a random order.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use datafusion::prelude::SessionConfig;
 use fastrand::Rng;
 use rusqlite::Connection;
 
-use super::engines::{OPTIONS, Rows, sqlite, without_panic};
-use super::queries::Order;
+use super::oracle::{self, Rows};
+use super::queries::{Order, Query};
 use super::setup::Setup;
-use super::sql::{Dialect, Sql};
-use super::tables::{self, TABLES};
-use super::{Answers, Contest};
+use super::sql::Dialect;
+use super::tables::{self, Data, Row, TABLES, Table};
+use super::{Answers, Harness, OPTIONS};
+use crate::engine::Failure;
 use crate::live::Live;
-
-const KEYS: [&str; 4] = ["PRIMARY KEY (id), ADD UNIQUE (u)", "PRIMARY KEY (id)", "UNIQUE (x, y)", ""];
 
 pub(super) struct Streams {
     description: String,
     live: Live,
     /// It has the rows of the tables that are no streams.
     connection: Connection,
-    batches: Vec<(&'static str, Vec<String>)>,
+    batches: Vec<(&'static str, Vec<Row>)>,
 }
 
-impl Contest for Streams {
-    fn new(rng: &mut Rng) -> Self {
-        let (always, partitions) = (rng.usize(..TABLES.len()), rng.usize(1..=3));
-        let (mut inserts, mut streams, mut batches) = (String::new(), Vec::new(), Vec::new());
-        for (position, mut rows) in tables::rows(rng).into_iter().enumerate() {
-            let name = TABLES[position].0;
-            if position != always && rng.u8(..4) == 0 {
-                inserts += &tables::insert(name, &rows);
-                continue;
-            }
-            streams.push(position);
-            while !rows.is_empty() {
-                batches.push((name, rows.split_off(rows.len().saturating_sub(rng.usize(1..=3)))));
+impl Streams {
+    pub(super) fn new(rng: &mut Rng, data: &Data) -> Self {
+        let connection = oracle::connect();
+        // A child may come ahead of its parent, so no foreign key is declared.
+        let mut statements: Vec<_> = TABLES.iter().map(Table::create).collect();
+        let mut streams = Vec::new();
+        let mut batches = Vec::new();
+        let always_a_stream = TABLES[rng.usize(..TABLES.len())].name;
+        for (table, rows) in TABLES.iter().zip(&data.rows) {
+            if table.name != always_a_stream && rng.u8(..4) == 0 {
+                statements.extend(tables::insert(table.name, rows, Dialect::Vaterite));
+                oracle::insert(&connection, table.name, rows);
+            } else {
+                streams.push(table);
+                batches.extend(rows.chunks(rng.usize(1..=3)).map(|batch| (table.name, batch.to_vec())));
             }
         }
         rng.shuffle(&mut batches);
-        // A child may come ahead of its parent, so no foreign key holds.
-        let schema = tables::schema(Dialect::Sqlite)
-            .replace(", FOREIGN KEY (p) REFERENCES p (id), FOREIGN KEY (q) REFERENCES p (id)", "");
-        let connection = Connection::open_in_memory().expect("SQLite needs only memory");
-        connection.execute_batch(&(schema.clone() + &inserts)).expect("SQLite takes the tables");
 
+        let script = statements.join(";\n");
+        let partitions = rng.usize(1..=3);
         let options = OPTIONS.clone().with_session(SessionConfig::new().with_target_partitions(partitions));
-        let mut live = Live::new(options, &(schema + &inserts));
-        for position in streams {
-            live.make_stream(TABLES[position].0, KEYS[position]);
+        let mut live = Live::new(options, &script);
+        for table in streams {
+            live.make_stream(table.name, &table.keys.join(", ADD "));
         }
-        Self {
-            description: format!("{inserts}-- partitions: {partitions}, fed: {batches:?}"),
-            live,
-            connection,
-            batches,
-        }
+        let fed: Vec<_> = batches.iter().map(|(table, rows)| (table, show_rows(rows))).collect();
+        let description = format!("{script};\n-- partitions: {partitions}, fed: {fed:?}");
+        Self { description, live, connection, batches }
     }
+}
 
+impl Harness for Streams {
     fn describe(&self) -> String {
         self.description.clone()
     }
 
     /// The first answers that differ, or else the last.
-    fn answers(&mut self, query: &Sql, _: Order, setup: &Setup) -> rusqlite::Result<Answers> {
+    fn answers(&mut self, query: &Query, setup: &Setup) -> rusqlite::Result<Answers> {
         self.live.environment.set_planner(setup.planner());
         // It is rolled back when it is dropped.
         let transaction = self.connection.transaction()?;
-        let sorted = || sqlite(&transaction, query).map(in_order);
-        let mut expected = sorted()?;
-        let run = || -> Result<Rows, String> {
-            let mut job = self.live.try_start(&query.text(Dialect::Vaterite)).map_err(|error| error.to_string())?;
+        let mut expected = oracle::answer(&transaction, query, Order::Any)?;
+        let run = || -> Result<Rows, Failure> {
+            let mut job = self.live.try_start(&query.sql.text(Dialect::Vaterite)).map_err(Failure::error)?;
             for (table, rows) in &self.batches {
-                transaction.execute_batch(&tables::insert(table, rows)).expect("SQLite takes the rows");
-                expected = sorted().expect("SQLite has taken the query before");
-                job.try_feed(table, rows)?;
-                if job.has_begun() && job.rows() != expected {
-                    return Ok(job.rows());
+                oracle::insert(&transaction, table, rows);
+                expected = oracle::answer(&transaction, query, Order::Any).expect("SQLite has taken the query before");
+                job.try_feed(table, &show_rows(rows)).map_err(Failure::Error)?;
+                let actual = oracle::normalized(job.rows(), Order::Any);
+                if job.has_begun() && actual != expected {
+                    return Ok(actual);
                 }
             }
-            job.try_end().map(|_| job.rows())
+            job.try_end().map_err(Failure::Error)?;
+            Ok(oracle::normalized(job.rows(), Order::Any))
         };
-        let actual = without_panic(run).flatten();
+        let actual = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|payload| Err(Failure::panic(&*payload)));
         Ok(Answers { expected, actual })
     }
 }
 
-fn in_order(mut rows: Rows) -> Rows {
-    rows.sort();
-    rows
+fn show_rows(rows: &[Row]) -> Vec<String> {
+    rows.iter().map(|row| tables::show_row(row, Dialect::Vaterite)).collect()
 }

@@ -3,94 +3,202 @@
 use fastrand::Rng;
 
 use super::sql::Dialect;
+use super::values::{Type, Value};
 
-/// The types on which both engines agree.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Type {
-    Int,
-    Text,
+pub(super) type Row = Vec<Value>;
+
+/// The columns that every table ends with.
+const COMMON_COLUMNS: [(&str, Type); 5] =
+    [("m", Type::Decimal), ("f", Type::Double), ("d", Type::Date), ("t", Type::Timestamp), ("b", Type::Boolean)];
+
+pub(super) struct Table {
+    pub(super) name: &'static str,
+    own_columns: &'static [(&'static str, Type)],
+    /// Those columns in SQL.
+    declaration: &'static str,
+    pub(super) keys: &'static [&'static str],
+    pub(super) foreign_keys: &'static [&'static str],
 }
-
-impl Type {
-    /// One of so few values that they often meet.
-    pub(super) fn literal(self, rng: &mut Rng) -> String {
-        match self {
-            Self::Int => rng.u8(..5).to_string(),
-            Self::Text => format!("'{}'", rng.char('a'..='c')),
-        }
-    }
-
-    pub(super) fn null(self) -> &'static str {
-        match self {
-            Self::Int => "CAST(NULL AS INT)",
-            Self::Text => "CAST(NULL AS TEXT)",
-        }
-    }
-}
-
-/// The names and columns of the tables in [`schema`].
-pub(super) const TABLES: [(&str, &[(&str, Type)]); 4] = [
-    ("p", &[("id", Type::Int), ("u", Type::Int), ("n", Type::Int), ("s", Type::Text)]),
-    ("c", &[("id", Type::Int), ("p", Type::Int), ("q", Type::Int), ("s", Type::Text)]),
-    ("l", &[("p", Type::Int), ("x", Type::Int), ("y", Type::Int)]),
-    ("h", &[("x", Type::Int), ("y", Type::Int), ("s", Type::Text)]),
-];
 
 /// A parent, a child, a loose child whose foreign key is violated, and a heap without constraints.
-pub(super) fn schema(dialect: Dialect) -> String {
-    let loose = if dialect == Dialect::Vaterite { ", FOREIGN KEY (p) REFERENCES p (id) NOT ENFORCED" } else { "" };
-    format!(
-        "CREATE TABLE p (id INT PRIMARY KEY, u INT UNIQUE, n INT NOT NULL, s TEXT);\n\
-         CREATE TABLE c (id INT PRIMARY KEY, p INT NOT NULL, q INT, s TEXT NOT NULL, \
-         FOREIGN KEY (p) REFERENCES p (id), FOREIGN KEY (q) REFERENCES p (id));\n\
-         CREATE TABLE l (p INT NOT NULL, x INT, y INT, UNIQUE (x, y){loose});\n\
-         CREATE TABLE h (x INT, y BIGINT, s TEXT);\n"
-    )
-}
+pub(super) static TABLES: [Table; 4] = [
+    Table {
+        name: "p",
+        own_columns: &[("id", Type::Int), ("u", Type::Int), ("n", Type::Int), ("s", Type::Text)],
+        declaration: "id INT NOT NULL, u INT, n INT NOT NULL, s TEXT",
+        keys: &["PRIMARY KEY (id)", "UNIQUE (u)"],
+        foreign_keys: &[],
+    },
+    Table {
+        name: "c",
+        own_columns: &[("id", Type::Int), ("p", Type::Int), ("q", Type::Int), ("s", Type::Text)],
+        declaration: "id INT NOT NULL, p INT NOT NULL, q INT, s TEXT NOT NULL",
+        keys: &["PRIMARY KEY (id)"],
+        foreign_keys: &["FOREIGN KEY (p) REFERENCES p (id)", "FOREIGN KEY (q) REFERENCES p (id)"],
+    },
+    Table {
+        name: "l",
+        own_columns: &[("p", Type::Int), ("x", Type::Int), ("y", Type::Int)],
+        declaration: "p INT NOT NULL, x INT, y INT",
+        keys: &["UNIQUE (x, y)"],
+        foreign_keys: &["FOREIGN KEY (p) REFERENCES p (id) NOT ENFORCED"],
+    },
+    Table {
+        name: "h",
+        own_columns: &[("x", Type::Int), ("y", Type::Int), ("s", Type::Text)],
+        declaration: "x INT, y BIGINT, s TEXT",
+        keys: &[],
+        foreign_keys: &[],
+    },
+];
 
-/// Up to five rows for each of [`TABLES`], as literals with commas between them.
-pub(super) fn rows(rng: &mut Rng) -> [Vec<String>; 4] {
-    let (parents, unique) = (keys(rng), shuffled(rng));
-    let parent = |rng: &mut Rng| parents[rng.usize(..parents.len())].clone();
-    let (int, text) = (|rng: &mut Rng| Type::Int.literal(rng), |rng: &mut Rng| Type::Text.literal(rng));
-
-    let p = (parents.iter().zip(unique))
-        .map(|(id, u)| vec![id.clone(), nullable(rng, |_| u), int(rng), nullable(rng, text)])
-        .collect();
-    let children = if parents.is_empty() { Vec::new() } else { keys(rng) };
-    let c = children.into_iter().map(|id| vec![id, parent(rng), nullable(rng, parent), text(rng)]).collect();
-    // Each column repeats its values, but no pair does.
-    let mut pairs: Vec<_> = (1..4).flat_map(|x: u8| (0..3).map(move |y: u8| (x, y))).collect();
-    rng.shuffle(&mut pairs);
-    let l = (pairs.into_iter().take(row_count(rng)))
-        .map(|(x, y)| vec![int(rng), nullable(rng, |_| x.to_string()), nullable(rng, |_| y.to_string())])
-        .collect();
-    let mut h: Vec<Vec<String>> = Vec::new();
-    for _ in 0..row_count(rng) {
-        let copy = h.last().filter(|_| rng.u8(..3) == 0).cloned();
-        h.push(copy.unwrap_or_else(|| vec![nullable(rng, int), nullable(rng, int), nullable(rng, text)]));
+impl Table {
+    pub(super) fn columns(&self) -> impl Iterator<Item = (&'static str, Type)> + use<> {
+        self.own_columns.iter().copied().chain(COMMON_COLUMNS)
     }
-    [p, c, l, h].map(|rows: Vec<Vec<String>>| rows.iter().map(|row| row.join(", ")).collect())
+
+    /// Its columns and keys, in parentheses.
+    pub(super) fn definition(&self) -> String {
+        let mut parts = vec![self.declaration.to_owned()];
+        parts.extend(COMMON_COLUMNS.map(|(name, data_type)| format!("{name} {}", data_type.name())));
+        parts.extend(self.keys.iter().map(|&key| key.to_owned()));
+        format!("({})", parts.join(", "))
+    }
+
+    pub(super) fn create(&self) -> String {
+        format!("CREATE TABLE {} {}", self.name, self.definition())
+    }
 }
 
-fn row_count(rng: &mut Rng) -> usize {
-    [0, 1, 2, 3, 3, 4, 4, 4, 5, 5, 5, 5][rng.usize(..12)]
+/// How large the tables are.
+#[derive(Clone, Copy)]
+pub(super) struct Scale {
+    max_rows: u8,
+    /// How many values a column has at most, unless it is a key.
+    pub(super) distinct: u8,
 }
 
-fn shuffled(rng: &mut Rng) -> Vec<String> {
-    let mut values: Vec<_> = (0..6).map(|value: u8| value.to_string()).collect();
-    rng.shuffle(&mut values);
-    values
+impl Scale {
+    pub(super) const TINY: Self = Self { max_rows: 5, distinct: 5 };
+    pub(super) const SMALL: Self = Self { max_rows: 16, distinct: 7 };
+    pub(super) const LARGE: Self = Self { max_rows: 80, distinct: 12 };
+
+    fn row_count(self, rng: &mut Rng) -> usize {
+        match rng.u8(..12) {
+            0 => 0,
+            1..4 => rng.usize(1..=3),
+            _ => rng.u8(self.max_rows / 2 + 1..=self.max_rows).into(),
+        }
+    }
+
+    /// All values of a key, in order or not.
+    fn key_values(self, rng: &mut Rng) -> Vec<Value> {
+        let mut values: Vec<_> = (0..=self.max_rows).map(|value| Value::Int(value.into())).collect();
+        if rng.u8(..4) > 0 {
+            rng.shuffle(&mut values);
+        }
+        values
+    }
 }
 
-fn keys(rng: &mut Rng) -> Vec<String> {
-    shuffled(rng).into_iter().take(row_count(rng)).collect()
+/// The rows of each of [`TABLES`].
+pub(super) struct Data {
+    pub(super) scale: Scale,
+    pub(super) rows: [Vec<Row>; 4],
 }
 
-fn nullable(rng: &mut Rng, value: impl FnOnce(&mut Rng) -> String) -> String {
-    if rng.u8(..10) < 3 { "NULL".to_owned() } else { value(rng) }
+impl Data {
+    pub(super) fn random(rng: &mut Rng, scale: Scale) -> Self {
+        let null_percent = [5, 30, 30, 60][rng.usize(..4)];
+        let mut maker = RowMaker { rng, scale, null_percent };
+        let parents = maker.parents();
+        let children = maker.children(&parents);
+        Self { scale, rows: [parents, children, maker.loose_children(), maker.heap()] }
+    }
 }
 
-pub(super) fn insert(table: &str, rows: &[String]) -> String {
-    if rows.is_empty() { String::new() } else { format!("INSERT INTO {table} VALUES ({});\n", rows.join("), (")) }
+struct RowMaker<'a> {
+    rng: &'a mut Rng,
+    scale: Scale,
+    null_percent: u8,
+}
+
+impl RowMaker<'_> {
+    fn parents(&mut self) -> Vec<Row> {
+        let keys = self.primary_keys().into_iter().zip(self.scale.key_values(self.rng));
+        let row = |(id, unique)| {
+            let own = vec![id, self.or_null(unique), self.value(Type::Int), self.nullable(Type::Text)];
+            self.complete(own)
+        };
+        keys.map(row).collect()
+    }
+
+    fn children(&mut self, parents: &[Row]) -> Vec<Row> {
+        let keys = if parents.is_empty() { Vec::new() } else { self.primary_keys() };
+        let row = |id| {
+            let [first, second] = [(); 2].map(|()| parents[self.rng.usize(..parents.len())][0]);
+            let own = vec![id, first, self.or_null(second), self.value(Type::Text)];
+            self.complete(own)
+        };
+        keys.into_iter().map(row).collect()
+    }
+
+    fn loose_children(&mut self) -> Vec<Row> {
+        // Each column repeats its values, but no pair does.
+        let side = i64::from(self.scale.max_rows.isqrt()) + 1;
+        let mut pairs: Vec<_> = (1..=side).flat_map(|x| (0..side).map(move |y| [x, y].map(Value::Int))).collect();
+        self.rng.shuffle(&mut pairs);
+        pairs.truncate(self.scale.row_count(self.rng));
+        let row = |[x, y]: [Value; 2]| {
+            let own = vec![self.value(Type::Int), self.or_null(x), self.or_null(y)];
+            self.complete(own)
+        };
+        pairs.into_iter().map(row).collect()
+    }
+
+    fn heap(&mut self) -> Vec<Row> {
+        let mut rows: Vec<Row> = Vec::new();
+        for _ in 0..self.scale.row_count(self.rng) {
+            let own = vec![self.nullable(Type::Int), self.nullable(Type::Int), self.nullable(Type::Text)];
+            let copy = rows.last().filter(|_| self.rng.u8(..3) == 0).cloned();
+            rows.push(copy.unwrap_or_else(|| self.complete(own)));
+        }
+        rows
+    }
+
+    fn primary_keys(&mut self) -> Vec<Value> {
+        let mut keys = self.scale.key_values(self.rng);
+        keys.truncate(self.scale.row_count(self.rng));
+        keys
+    }
+
+    /// Adds the values of the common columns.
+    fn complete(&mut self, mut row: Row) -> Row {
+        row.extend(COMMON_COLUMNS.map(|(_, data_type)| self.nullable(data_type)));
+        row
+    }
+
+    fn value(&mut self, data_type: Type) -> Value {
+        data_type.random(self.rng, self.scale.distinct)
+    }
+
+    fn nullable(&mut self, data_type: Type) -> Value {
+        let value = self.value(data_type);
+        self.or_null(value)
+    }
+
+    fn or_null(&mut self, value: Value) -> Value {
+        if self.rng.u8(..100) < self.null_percent { Value::Null } else { value }
+    }
+}
+
+/// The values of `row`, with commas between them.
+pub(super) fn show_row(row: &[Value], dialect: Dialect) -> String {
+    row.iter().map(|value| value.text(dialect)).collect::<Vec<_>>().join(", ")
+}
+
+/// The statement that adds `rows`, if there are any.
+pub(super) fn insert(table: &str, rows: &[Row], dialect: Dialect) -> Option<String> {
+    let rows: Vec<_> = rows.iter().map(|row| show_row(row, dialect)).collect();
+    (!rows.is_empty()).then(|| format!("INSERT INTO {table} VALUES ({})", rows.join("), (")))
 }

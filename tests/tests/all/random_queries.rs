@@ -6,11 +6,12 @@ const SEEDS: u64 = 200;
 
 /// The numbers of queries that had rows, and of those that one side refused.
 fn check_seeds(mut fuzzer: Fuzzer) -> (u64, u64) {
-    let (mut with_rows, mut refused) = (0, 0);
+    let mut with_rows = 0;
+    let mut refused = 0;
     for seed in 0..SEEDS {
         match fuzzer.check(seed) {
             Verdict::Agreed(rows) => with_rows += u64::from(rows > 0),
-            Verdict::Skipped(_) | Verdict::Refused => refused += 1,
+            Verdict::Skipped(_) | Verdict::Refused(_) => refused += 1,
             Verdict::Disagreed(finding) => panic!("{finding}"),
         }
     }
