@@ -10,14 +10,11 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use crate::failure::warn;
 
 /// The `tracing` targets to print. Late rows of a stream are left out, since the command counts them itself.
-const SOURCES: [&str; 8] = [
+const SOURCES: [&str; 5] = [
     "vaterite_jit",
-    "vaterite_datafusion::catalog::csv",
     "vaterite_metadata",
-    "vaterite_datafusion::job",
-    "vaterite_datafusion::statistics::sample",
     "vaterite_files::csv",
-    "vaterite_sql::job",
+    "vaterite_sql::statements::job",
     "vaterite_statistics::sample",
 ];
 

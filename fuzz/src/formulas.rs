@@ -5,14 +5,14 @@ use vaterite_metadata::{
     Backend, Estimate, FormulaLoader, OutputBytes, Provider, Providers, Query, RowCount, RowWidth, Source,
 };
 
-use crate::{Verdict, file_of};
+use crate::{Outcome, file_of};
 
 static LOADER: LazyLock<FormulaLoader> = LazyLock::new(vaterite_planner::cost::formula_loader);
 
 /// A formula file that is accepted compiles, and both back ends give the same answers by it.
 ///
 /// Input without a `[` is taken as one formula, so that most mutations reach its grammar and not just TOML's.
-pub fn formulas(input: &[u8]) -> Verdict {
+pub fn formulas(input: &[u8]) -> Outcome {
     let handler = b"[[handler]]\nkind = 'row_count'\nclass = 'Limit'\nformula = '''";
     let file = if input.contains(&b'[') { file_of(input) } else { file_of(&[handler, input, b"'''"].concat()) };
     let provider = LOADER.load(&file).map_err(|refusal| refusal.to_string())?;

@@ -1,5 +1,5 @@
 //! What must hold of each parser, whatever its input. A function panics where that is broken, and otherwise gives the
-//! parser's verdict. `scripts/fuzz` runs them under libFuzzer, and the tests replay `inputs/`.
+//! parser's outcome. `scripts/fuzz` runs them under libFuzzer, and the tests replay `inputs/`.
 
 mod feedback;
 mod formulas;
@@ -12,7 +12,7 @@ pub use self::sql::sql;
 pub use self::statistics::statistics;
 
 /// That an input was accepted, or the message with which it was refused.
-pub type Verdict = Result<(), String>;
+pub type Outcome = Result<(), String>;
 
 fn file_of(bytes: &[u8]) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();

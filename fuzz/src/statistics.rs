@@ -2,7 +2,7 @@ use tokio::runtime::Builder;
 use vaterite_datafusion::{Options, Statistics, TableEnvironment};
 use vaterite_metadata::Backend;
 
-use crate::{Verdict, file_of};
+use crate::{Outcome, file_of};
 
 const MAGIC_AND_VERSION: &[u8] = b"\x89VATSTAT\r\n\x1a\n\x01\0\0\0";
 const SEPARATOR: &[u8] = b"\n=8<=\n";
@@ -14,7 +14,7 @@ const QUERY: &str = "SELECT DISTINCT pet FROM pets JOIN owners ON owner = id WHE
 ///
 /// The input is the sections of the body, with `=8<=` on a line between them, or else the body as it is. The lengths,
 /// the header and its checksum are added here, so that mutations get past them.
-pub fn statistics(input: &[u8]) -> Verdict {
+pub fn statistics(input: &[u8]) -> Outcome {
     let body = body_of(input);
     let (length, checksum) = ((body.len() as u64).to_le_bytes(), crc32fast::hash(&body).to_le_bytes());
     let file = file_of(&[MAGIC_AND_VERSION, &length, &checksum, &body].concat());

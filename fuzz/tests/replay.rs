@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use vaterite_fuzz::Verdict;
+use vaterite_fuzz::Outcome;
 
-fn replay(target: &str, check: fn(&[u8]) -> Verdict) {
+fn replay(target: &str, check: fn(&[u8]) -> Outcome) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("inputs").join(target);
     let files: Vec<_> = fs::read_dir(folder).unwrap().map(Result::unwrap).collect();
     assert!(!files.is_empty());
@@ -14,7 +14,7 @@ fn replay(target: &str, check: fn(&[u8]) -> Verdict) {
         println!("{name}");
         match (name.split('-').next(), check(&fs::read(file.path()).unwrap())) {
             (Some("ok"), Ok(())) | (Some("refused"), Err(_)) | (Some("any"), _) => {}
-            (_, verdict) => panic!("{name}: {verdict:?}"),
+            (_, outcome) => panic!("{name}: {outcome:?}"),
         }
     }
 }

@@ -9,7 +9,7 @@ use vaterite_metadata::Query;
 
 use crate::cost::Pricing;
 use crate::simplify::Truth;
-use crate::{Budget, Cancellation, Convention, Error, Result};
+use crate::{Budget, Cancellation, Convention, Error, Result, Strategies};
 
 /// One run of a planner: the plan, the metadata query, the prices, and the engine's help in folding constants.
 pub struct Context<'a> {
@@ -22,6 +22,7 @@ pub struct Context<'a> {
     pub(crate) cancellation: Cancellation,
     /// What the plan is to run as.
     pub(crate) convention: Convention,
+    pub(crate) strategies: Strategies,
     pub(crate) folder: Option<&'a dyn Fold>,
     pub(crate) simplified: RefCell<HashMap<(ExprId, Truth), ExprId>>,
 }
@@ -29,9 +30,18 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     pub(crate) fn new(query: &'a Query<'a>, folder: Option<&'a dyn Fold>, pricing: Pricing, budget: Budget) -> Self {
         let deadline = budget.time.and_then(|time| Instant::now().checked_add(time));
-        let (hurried_steps, cancellation, simplified) = Default::default();
-        let convention = Convention::BATCH;
-        Self { query, pricing, budget, deadline, hurried_steps, cancellation, convention, folder, simplified }
+        Self {
+            query,
+            pricing,
+            budget,
+            deadline,
+            hurried_steps: Cell::default(),
+            cancellation: Cancellation::default(),
+            convention: Convention::BATCH,
+            strategies: Strategies::default(),
+            folder,
+            simplified: RefCell::default(),
+        }
     }
 
     /// Whether the time of the budget is up. Ask only where that cuts something short, since it is reported.

@@ -42,6 +42,7 @@ mod sharing;
 mod simplify;
 mod stages;
 mod standard;
+mod strategies;
 mod stream;
 mod volcano;
 
@@ -56,4 +57,5 @@ pub use planner::{Optimized, Planner};
 pub use rule::{Match, Operand, Rule};
 pub use sharing::Share;
 pub use stages::{Stage, stages};
+pub use strategies::Strategies;
 pub use volcano::{Alternative, Convention, Implementation, Request, Trait, Traits, Volcano};

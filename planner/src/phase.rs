@@ -7,6 +7,8 @@ use vaterite_algebra::NodeId;
 
 use crate::{Context, Result, Rule, RuleSet, StopReason, Volcano};
 
+pub(crate) const JOIN_ORDER: &str = "JoinOrder";
+
 /// One stage of planning: rule sets, passes and searches, run in the order in which they were added.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -68,7 +70,7 @@ impl Pass {
 
     /// The standard pass `JoinOrder`, which finds the cheapest order for each tree of joins within the [`Budget`](crate::Budget).
     pub fn join_order() -> Self {
-        Self::new("JoinOrder", crate::join_order::order_joins)
+        Self::new(JOIN_ORDER, crate::join_order::order_joins)
     }
 }
 

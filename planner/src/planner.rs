@@ -9,10 +9,12 @@ use vaterite_algebra::{ChangeKinds, Fold, NodeId};
 use vaterite_metadata::Query;
 
 use crate::cost::{CostModel, Pricing, with_costs};
+use crate::phase::JOIN_ORDER;
 use crate::rewrite::in_order;
 use crate::sharing::{Program, blocks_of};
 use crate::{
-    Budget, Cancellation, Context, Convention, Error, Phase, PhaseReport, Result, Rule, Share, standard, stream,
+    Budget, Cancellation, Context, Convention, Error, Phase, PhaseReport, Result, Rule, Share, Strategies, standard,
+    stream,
 };
 
 /// Turns a logical plan into a physical one, phase by phase.
@@ -28,6 +30,7 @@ pub struct Planner {
     budget: Budget,
     cancellation: Cancellation,
     share: Share,
+    strategies: Strategies,
     convention: Convention,
 }
 
@@ -75,6 +78,7 @@ impl Planner {
             budget: Budget::default(),
             cancellation: Cancellation::new(),
             share: Share::default(),
+            strategies: Strategies::default(),
             convention: Convention::BATCH,
         }
     }
@@ -112,6 +116,16 @@ impl Planner {
     /// Chooses when equal sub-plans are computed once.
     pub fn with_share(self, share: Share) -> Self {
         Self { share, ..self }
+    }
+
+    /// Limits the algorithms and exchanges of batch plans.
+    pub fn with_strategies(self, strategies: Strategies) -> Self {
+        Self { strategies, ..self }
+    }
+
+    /// The choices that are open for batch plans.
+    pub fn strategies(&self) -> Strategies {
+        self.strategies
     }
 
     /// Plans for streams, unless it does already.
@@ -211,10 +225,14 @@ impl Planner {
             .then(|| Query::with_backend(query.plan(), &completed, query.backend()));
         let query = own.as_ref().unwrap_or(query);
         let mut context = Context::new(query, folder, self.cost_model.for_search(query, root)?, self.budget);
-        (context.convention, context.cancellation) = (self.convention, self.cancellation.clone());
+        context.convention = self.convention;
+        context.cancellation = self.cancellation.clone();
+        context.strategies = self.strategies;
         let context = &context;
 
-        let program = Program { context, phases: &self.phases, is_enabled: &|rule| !self.disabled.contains(rule) };
+        let is_enabled =
+            |rule: &str| !self.disabled.contains(rule) && (self.strategies.reorder_joins || rule != JOIN_ORDER);
+        let program = Program { context, phases: &self.phases, is_enabled: &is_enabled };
         let mut phases = program.run_sharing(root, self.share)?;
         let mut search = None;
         for (report, phase) in phases.iter_mut().zip(&*self.phases) {

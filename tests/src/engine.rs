@@ -10,7 +10,7 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::SessionContext;
 use tokio::runtime::Builder;
-use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment, WithVaterite};
+use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment, VateriteContext, WithVaterite};
 
 /// Enough for any statement on small tables, in a debug build on a busy machine.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -129,8 +129,10 @@ impl Engine {
                     let statistics = environment.analyze(&options).await.map_err(Failure::error)?;
                     environment.load_statistics(&statistics).await.map_err(Failure::error)?;
                 }
-                // A session cannot load statistics.
-                Self::Session(_) => {}
+                Self::Session(context) => {
+                    let statistics = context.analyze(&options).await.map_err(Failure::error)?;
+                    context.load_statistics(&statistics).await.map_err(Failure::error)?;
+                }
             }
             Ok(())
         })

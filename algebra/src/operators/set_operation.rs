@@ -52,7 +52,7 @@ impl SetOperation {
     /// `INTERSECT` and `EXCEPT` are semi and anti joins on all columns, each made by `implement`. With `ALL`, the copies
     /// of a row are numbered first, and the number is one more key: of three copies on the left and one on the right,
     /// just the first matches.
-    pub fn restated<J: Operator>(
+    pub fn to_joins<J: Operator>(
         &self,
         plan: &Plan,
         inputs: &[NodeId],

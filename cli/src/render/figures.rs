@@ -1,6 +1,6 @@
 //! Numbers and summaries as text, shared by the text, HTML and Graphviz formats.
 
-use vaterite_datafusion::{ActualRows, Explanation, PhasePlan, PlanNode};
+use vaterite_datafusion::{ActualRows, Explanation, PhasePlan, PlanNode, Usage};
 use vaterite_planner::cost::{Basis, Costs, Factor, Ranking};
 
 use super::milliseconds;
@@ -64,9 +64,19 @@ pub(super) fn actual(actual: ActualRows) -> String {
     match actual {
         ActualRows::Complete(_) => seen,
         ActualRows::Repeated(_) => format!("{seen} in all"),
+        ActualRows::Filtered(_) => format!("{seen} filtered"),
         ActualRows::NotRun => "not run".to_owned(),
         _ => format!(">= {seen}"),
     }
+}
+
+pub(super) fn time(usage: Usage) -> String {
+    format!("{:.1} ms", milliseconds(usage.elapsed))
+}
+
+/// The bytes that a node has spilled, if any.
+pub(super) fn spilled(node: &PlanNode) -> Option<String> {
+    node.usage.filter(|usage| usage.spilled_bytes > 0).map(|usage| size(usage.spilled_bytes as f64))
 }
 
 /// A number of rows, with thousands separators.

@@ -58,6 +58,8 @@ struct Node<'a> {
     source: Option<String>,
     #[serde(flatten)]
     actual: Option<Actual>,
+    #[serde(flatten)]
+    usage: Option<Usage>,
     bytes: Value,
     own_cost: Option<Value>,
     cost: Option<Value>,
@@ -78,11 +80,20 @@ struct Actual {
     run: &'static str,
 }
 
+/// What a node's own operators took.
+#[derive(Serialize)]
+struct Usage {
+    elapsed_ms: f64,
+    peak_bytes: u64,
+    spilled_bytes: u64,
+}
+
 impl Actual {
     fn of(actual: ActualRows) -> Self {
         let run = match actual {
             ActualRows::Complete(_) => "complete",
             ActualRows::Repeated(_) => "repeated",
+            ActualRows::Filtered(_) => "filtered",
             ActualRows::NotRun => "never",
             _ => "stopped",
         };
@@ -157,6 +168,11 @@ fn fields(node: &PlanNode, ranking: Option<Ranking>) -> Node<'_> {
         rows: number(node.rows),
         source: node.source.map(|source| source.to_string()),
         actual: node.actual.map(Actual::of),
+        usage: node.usage.map(|usage| Usage {
+            elapsed_ms: milliseconds(usage.elapsed),
+            peak_bytes: usage.peak_bytes,
+            spilled_bytes: usage.spilled_bytes,
+        }),
         bytes: number(node.bytes),
         own_cost: priced(node.own_cost),
         cost: priced(node.cost),

@@ -6,7 +6,7 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use vaterite_datafusion::{ChangeBatch, Explanation, Role};
 use vaterite_planner::cost::Ranking;
 
-use super::figures::{actual, cost, count, fired, overridden, size, summary};
+use super::figures::{actual, cost, count, fired, overridden, size, spilled, summary, time};
 use crate::failure::Failure;
 
 /// Deeper nodes state their depth instead, which keeps the text linear in the size of the plan.
@@ -38,8 +38,11 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let root = &explanation.plan;
     let ranking = explanation.ranking;
     let blocks = &explanation.blocks;
-    let column = |text: Option<String>| text.map_or_else(String::new, |text| format!("{text:>16}  "));
-    let heading = column(root.actual.map(|_| "actual".to_owned()));
+    let column = |text: Option<String>| text.map_or_else(String::new, |text| format!("{text:>18}  "));
+    let is_metered = root.walk().any(|(_, node)| node.usage.is_some());
+    let usage =
+        |time: &str, memory: &str| if is_metered { format!("{time:>10}  {memory:>10}  ") } else { String::new() };
+    let heading = column(root.actual.map(|_| "actual".to_owned())) + &usage("time", "memory");
     let (title, width) = match ranking {
         Some(Ranking::InOrder(_)) => ("network, disk, cpu  ", 28),
         Some(_) => ("cost  ", 11),
@@ -49,8 +52,9 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     for (depth, node) in root.walk() {
         let source = node.source.map_or_else(String::new, |source| source.to_string());
         let rows = node.rows.map_or("?".into(), count);
+        let memory = node.usage.map(|usage| size(usage.peak_bytes as f64)).unwrap_or_default();
         let size = node.bytes.map_or("?".into(), size);
-        let actual = column(node.actual.map(actual));
+        let actual = column(node.actual.map(actual)) + &usage(&node.usage.map(time).unwrap_or_default(), &memory);
         let cost = ranking.zip(node.cost).map_or_else(String::new, |(ranking, costs)| cost(ranking, &costs) + "  ");
         let indent = "  ".repeat(depth.min(DEEPEST_INDENT));
         write!(out, "{rows:>13}  {actual}{source:<10}  {size:>10}  {cost:>width$}{indent}")?;
@@ -75,6 +79,9 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         }
         if let Some(changes) = node.changes {
             write!(out, "  emits {changes}")?;
+        }
+        if let Some(spilled) = spilled(node) {
+            write!(out, "  spilled {spilled}")?;
         }
         if let Some(overridden) = overridden(node) {
             write!(out, "  [{overridden}]")?;

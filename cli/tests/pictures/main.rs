@@ -68,9 +68,9 @@ fn only_a_run_has_a_worst_miss() {
     for format in ["dot", "html"] {
         assert_eq!(explained(format, &["--analyze"], MISJUDGED).matches("worst miss: 100× too low").count(), 1);
         assert!(!explained(format, &[], MISJUDGED).contains("worst miss"));
-        // The scan is stopped early, so its count says nothing of its estimate.
+        // The limit reaches the scan, so its count says nothing of its estimate.
         let stopped = explained(format, &["--analyze"], "SELECT * FROM range(5000000) LIMIT 1");
-        assert!(stopped.contains("got >= ") || stopped.contains("got &gt;= "));
+        assert!(stopped.contains("got 1 filtered"));
         assert!(!stopped.contains("worst miss"));
     }
 }

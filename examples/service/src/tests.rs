@@ -100,7 +100,7 @@ async fn filters_columns_and_limits_reach_the_provider() -> Result<()> {
     let limited = shop.check("SELECT region FROM customers LIMIT 2 OFFSET 1").await?;
     assert_eq!(limited.noted("scan"), ["customers [region] limit 3"]);
     let both = shop.check("SELECT customer_id FROM customers WHERE region = 4 LIMIT 2").await?;
-    assert_eq!(both.noted("scan"), ["customers [customer_id, region] if region = Int64(4) limit 2"]);
+    assert_eq!(both.noted("scan"), ["customers [customer_id] if region = Int64(4) limit 2"]);
     // The provider is not given a volatile filter, so it cannot know where to stop.
     let unsure = shop.sql("SELECT region FROM customers WHERE random() < 0.5 LIMIT 2").await?;
     assert_eq!(unsure.noted("scan"), ["customers [region]"]);

@@ -16,9 +16,10 @@ fn alternative(
 
 pub(super) fn one_phase(aggregate: &Aggregate, request: &mut Request<'_>) -> Result<()> {
     let input = request.inputs()[0];
+    let may_repartition = request.strategies().repartition_aggregates;
     let make = |plan: &Plan| alternative(plan, aggregate, Phases::One, input);
     match &aggregate.grouping {
-        Grouping::Keys(keys) if !comes_from_a_sort(request.plan(), input) => {
+        Grouping::Keys(keys) if may_repartition && !comes_from_a_sort(request.plan(), input) => {
             let (together, wanted) = (Distribution::Clustered(keys.clone()), request.required().distribution());
             if *wanted == Distribution::Single {
                 let single = request.spread(Distribution::Single);
@@ -42,7 +43,9 @@ pub(super) fn two_phases(aggregate: &Aggregate, request: &mut Request<'_>) -> Re
         Grouping::Sets(_) => Traits::batch(),
         // Functions such as `array_agg` show the order of their input, and people rely on that.
         _ if !request.pricing().is_parallel() || comes_from_a_sort(request.plan(), input) => return Ok(()),
-        Grouping::Keys(keys) => request.spread(Distribution::Hash(keys.clone())),
+        Grouping::Keys(keys) if request.strategies().repartition_aggregates => {
+            request.spread(Distribution::Hash(keys.clone()))
+        }
         _ => request.spread(Distribution::Single),
     };
     request.offer(&delivered, |plan| alternative(plan, aggregate, Phases::Two, input))

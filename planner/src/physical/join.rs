@@ -32,6 +32,16 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
     let (plan, pricing) = (request.plan(), request.pricing().clone());
     let keys = if pricing.is_parallel() { key_columns(plan, join, inputs) } else { None };
     let mut choices: SmallVec<[_; 4]> = Keys::of(plan, join, inputs).hash_joins(&pricing, join.kind).collect();
+    let strategies = request.strategies();
+    if !strategies.prefer_hash_joins && merge_keys(request, join, inputs).is_some() {
+        return Ok(());
+    }
+    if !strategies.repartition_joins {
+        narrow(&mut choices, |&(_, shipping)| shipping == Shipping::Broadcast);
+    }
+    if !strategies.reorder_joins {
+        narrow(&mut choices, |&(build, _)| build == Side::Left);
+    }
     let smaller = smaller_first(request, inputs)?[0];
     choices.sort_by_key(|&(build, _)| build != smaller);
     for (build, shipping) in choices {
@@ -45,11 +55,19 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Keeps the choices that are `wanted`, unless none would be left.
+fn narrow<T>(choices: &mut SmallVec<[T; 4]>, wanted: impl Fn(&T) -> bool) {
+    if choices.iter().any(&wanted) {
+        choices.retain(|choice| wanted(choice));
+    }
+}
+
 /// With keys, one wrong estimate would make it quadratic, so it is offered only for a side that is proven tiny.
 pub(super) fn nested_loops(join: &Join, request: &mut Request<'_>) -> Result<()> {
     let Some(inputs) = sides(request) else { return Ok(()) };
     let keys = Keys::of(request.plan(), join, inputs);
-    for build in smaller_first(request, inputs)? {
+    let may_swap = request.strategies().reorder_joins;
+    for build in smaller_first(request, inputs)?.into_iter().filter(|&build| may_swap || build == Side::Left) {
         let is_tiny = || request.query().get(MaxRows, inputs[build.index()]).map(|rows| rows <= Bound::AtMost(1));
         if keys == Keys::None || (keys == Keys::Some && is_tiny()?) {
             broadcasting(request, NestedLoopJoin::new(join.clone(), build), join.kind, build)?;
@@ -58,11 +76,19 @@ pub(super) fn nested_loops(join: &Join, request: &mut Request<'_>) -> Result<()>
     Ok(())
 }
 
-/// It takes what every engine's merge join does: `=` on plainly ordered columns, and more only in an inner join.
 pub(super) fn merge(join: &Join, request: &mut Request<'_>) -> Result<()> {
+    let Some(keys) = sides(request).and_then(|inputs| merge_keys(request, join, inputs)) else { return Ok(()) };
+    let order = |columns: &[ColumnId]| columns.iter().map(|&column| SortKey::ascending(column)).collect();
+    partitioning(request, MergeJoin::new(join.clone()), join.kind, &keys, order)
+}
+
+/// The keys, if every engine's merge join would do: on `=` of plainly ordered columns, and more only in an inner join.
+fn merge_keys(request: &Request<'_>, join: &Join, inputs: [NodeId; 2]) -> Option<[Vec<ColumnId>; 2]> {
+    if !join.kind.outputs_right() || (request.pricing().is_parallel() && !request.strategies().repartition_joins) {
+        return None;
+    }
     let plan = request.plan();
-    let Some(inputs) = sides(request).filter(|_| join.kind.outputs_right()) else { return Ok(()) };
-    let Some(keys) = key_columns(plan, join, inputs) else { return Ok(()) };
+    let keys = key_columns(plan, join, inputs)?;
     let [left, right] = inputs.map(|input| plan.node(input).column_set());
     let is_ordered = |&column: &ColumnId| {
         let data_type = plan.column(column).data_type();
@@ -70,15 +96,11 @@ pub(super) fn merge(join: &Join, request: &mut Request<'_>) -> Result<()> {
     };
     let has_no_repeats =
         |columns: &Vec<ColumnId>| vaterite_algebra::ColumnSet::from(&columns[..]).len() == columns.len();
-    if keys[0].iter().all(is_ordered)
+    let can_merge = keys[0].iter().all(is_ordered)
         && keys.iter().all(has_no_repeats)
         && join.equi_keys(plan, left, right).all(|key| key.comparison == Comparison::Eq)
-        && (join.kind == JoinKind::Inner || plan.conjuncts(join.condition).count() == keys[0].len())
-    {
-        let order = |columns: &[ColumnId]| columns.iter().map(|&column| SortKey::ascending(column)).collect();
-        partitioning(request, MergeJoin::new(join.clone()), join.kind, &keys, order)?;
-    }
-    Ok(())
+        && (join.kind == JoinKind::Inner || plan.conjuncts(join.condition).count() == keys[0].len());
+    can_merge.then_some(keys)
 }
 
 /// Offers a join that loads all of `build`, and leaves the other input spread as it is.

@@ -77,7 +77,8 @@ pub(super) fn window(window: &Window, request: &mut Request<'_>) -> Result<()> {
     let (node, keys) = (request.node(), &window.partition_by);
     let mut order: Vec<SortKey> = keys.iter().map(|&column| SortKey::ascending(column)).collect();
     order.extend(window.order_by.iter().filter(|key| !keys.contains(&key.column)));
-    let together = if keys.is_empty() { Distribution::Single } else { Distribution::Clustered(keys.clone()) };
+    let is_gathered = keys.is_empty() || !request.strategies().repartition_windows;
+    let together = if is_gathered { Distribution::Single } else { Distribution::Clustered(keys.clone()) };
 
     let wanted = request.required().distribution();
     let is_passed_on = *wanted != Distribution::Single && wanted.satisfies(&together);

@@ -15,7 +15,7 @@ type Offer = Result<Option<NodeId>>;
 pub(super) fn rules() -> [Rule; 5] {
     [
         Rule::new("StreamSetOperationLower", Operand::of::<SetOperation>(), |found| {
-            Ok(Some(found.operator::<SetOperation>(0)?.restated(found.plan(), found.inputs(0), |join| join)?))
+            Ok(Some(found.operator::<SetOperation>(0)?.to_joins(found.plan(), found.inputs(0), |join| join)?))
         }),
         Rule::new("StreamGroupingSetsLower", Operand::of::<Aggregate>(), grouping_sets),
         Rule::new("StreamJoinKeysProject", Operand::of::<Join>(), join_keys),

@@ -115,6 +115,10 @@ impl Implementation {
 }
 
 impl<'a> Request<'a> {
+    pub(crate) fn strategies(&self) -> crate::Strategies {
+        self.context.strategies
+    }
+
     pub(super) fn new(context: &'a Context<'a>, node: NodeId, required: &'a Traits, home: Convention) -> Self {
         Self { context, node, required, home, is_implemented: false, alternatives: Vec::new() }
     }

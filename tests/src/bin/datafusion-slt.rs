@@ -11,7 +11,7 @@ use std::{env, io};
 
 use clap::Parser;
 use vaterite_tests::engine::DEFAULT_TIMEOUT;
-use vaterite_tests::slt::suite::{TestFile, Verdict};
+use vaterite_tests::slt::suite::{Agreement, TestFile};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -39,8 +39,9 @@ impl Arguments {
         self.filters.is_empty() || self.filters.iter().any(|filter| file.to_string_lossy().contains(filter))
     }
 
-    fn prints(&self, verdict: Verdict) -> bool {
-        verdict == Verdict::OnlyStock || (self.verbose && matches!(verdict, Verdict::Equivalent | Verdict::Accepted))
+    fn prints(&self, agreement: Agreement) -> bool {
+        agreement == Agreement::OnlyStock
+            || (self.verbose && matches!(agreement, Agreement::Equivalent | Agreement::Accepted))
     }
 }
 
@@ -58,7 +59,7 @@ fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     paths.retain(|path| arguments.selects(path));
     paths.sort();
 
-    let mut counts: BTreeMap<Verdict, usize> = BTreeMap::new();
+    let mut counts: BTreeMap<Agreement, usize> = BTreeMap::new();
     let mut left_out = 0;
     for path in &paths {
         let file = TestFile::read(path)?;
@@ -68,9 +69,9 @@ fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
         }
         eprintln!("{}", path.display());
         for comparison in file.compare(Duration::from_secs(arguments.timeout))? {
-            *counts.entry(comparison.verdict).or_default() += 1;
-            if arguments.prints(comparison.verdict) {
-                println!("{}: {}\n", comparison.verdict, comparison.details.trim_end());
+            *counts.entry(comparison.agreement).or_default() += 1;
+            if arguments.prints(comparison.agreement) {
+                println!("{}: {}\n", comparison.agreement, comparison.details.trim_end());
             }
         }
     }
@@ -78,10 +79,10 @@ fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     if paths.len() == left_out {
         return Err("there is no file to run".into());
     }
-    for (verdict, count) in &counts {
-        println!("{count:>6} {verdict}");
+    for (agreement, count) in &counts {
+        println!("{count:>6} {agreement}");
     }
-    Ok(if counts.contains_key(&Verdict::OnlyStock) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if counts.contains_key(&Agreement::OnlyStock) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn slt_files(folder: &Path) -> io::Result<Vec<PathBuf>> {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use vaterite_tests::fuzz::{Fuzzer, Verdict};
+use vaterite_tests::fuzz::{Fuzzer, Outcome};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -19,19 +19,19 @@ fn main() -> ExitCode {
     let [mut agreed, mut refused, mut skipped, mut disagreed] = [0_u64; 4];
     for seed in first..first.saturating_add(count) {
         match fuzzer.check(seed) {
-            Verdict::Agreed(_) => agreed += 1,
-            Verdict::Refused(refusal) => {
+            Outcome::Agreed(_) => agreed += 1,
+            Outcome::Refused(refusal) => {
                 refused += 1;
                 // Streams refuse many queries by design.
                 if !on_streams {
                     eprintln!("Vaterite refused seed {seed}: {refusal}");
                 }
             }
-            Verdict::Skipped(refusal) => {
+            Outcome::Skipped(refusal) => {
                 skipped += 1;
                 eprintln!("SQLite refused seed {seed}: {refusal}");
             }
-            Verdict::Disagreed(finding) => {
+            Outcome::Disagreed(finding) => {
                 disagreed += 1;
                 println!("{finding}");
             }

@@ -59,7 +59,7 @@ static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
 
 /// What came of one seed.
 #[derive(Debug)]
-pub enum Verdict {
+pub enum Outcome {
     /// All answers were the same, with this many rows.
     Agreed(usize),
     /// SQLite refused the query with this message, so there is nothing to compare with.
@@ -161,7 +161,7 @@ impl Fuzzer {
     }
 
     /// Runs the query of `seed` with the standard planner, and with a random one.
-    pub fn check(&mut self, seed: u64) -> Verdict {
+    pub fn check(&mut self, seed: u64) -> Outcome {
         let Database { data, harness, .. } = self.database(seed / SEEDS_PER_DATABASE);
         let mut rng = Rng::with_seed(seed);
         let query = Query::random(&mut rng, data);
@@ -169,17 +169,17 @@ impl Fuzzer {
         for setup in [Setup::default(), Setup::random(&mut rng)] {
             let answers = match harness.answers(&query, &setup) {
                 Ok(answers) => answers,
-                Err(refusal) => return Verdict::Skipped(refusal.to_string()),
+                Err(refusal) => return Outcome::Skipped(refusal.to_string()),
             };
             if let Some(message) = answers.refusal() {
-                return rows.map_or_else(|| Verdict::Refused(message.to_owned()), Verdict::Agreed);
+                return rows.map_or_else(|| Outcome::Refused(message.to_owned()), Outcome::Agreed);
             }
             if answers.differ() {
                 let mut mismatch = Mismatch { query, setup, answers };
                 mismatch.shrink(&mut **harness);
                 let Mismatch { query, setup, answers } = mismatch;
                 let query = query.sql.text(Dialect::Vaterite);
-                return Verdict::Disagreed(Box::new(Finding {
+                return Outcome::Disagreed(Box::new(Finding {
                     seed,
                     tables: harness.describe(),
                     query,
@@ -189,7 +189,7 @@ impl Fuzzer {
             }
             rows = Some(answers.expected.len());
         }
-        Verdict::Agreed(rows.expect("the query has run"))
+        Outcome::Agreed(rows.expect("the query has run"))
     }
 
     fn database(&mut self, number: u64) -> &mut Database {

@@ -20,7 +20,7 @@ const MISSING_DATA: [&str; 3] = ["'../", "'data/", "'test_files/tpch/data/"];
 
 /// Who has the answer that a record expects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum Agreement {
     /// Vaterite and stock.
     Both,
     /// Neither, mostly for want of a function or a table.
@@ -35,7 +35,7 @@ pub enum Verdict {
     OnlyStock,
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for Agreement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Both => "right under both",
@@ -51,7 +51,7 @@ impl fmt::Display for Verdict {
 /// What came of one record.
 pub struct Comparison {
     /// Who was right.
-    pub verdict: Verdict,
+    pub agreement: Agreement,
     /// The place of the record, its SQL, and how Vaterite's answer differs. Empty if it does not.
     pub details: String,
 }
@@ -79,7 +79,7 @@ impl TestFile {
     pub fn compare(&self, timeout: Duration) -> io::Result<Vec<Comparison>> {
         let stock = self.run(Optimizer::Stock, timeout)?;
         let ours = self.run(Optimizer::Vaterite, timeout)?;
-        let compare = |(ours, stock)| Comparison { verdict: verdict(ours, stock), details: details(ours) };
+        let compare = |(ours, stock)| Comparison { agreement: agreement(ours, stock), details: details(ours) };
         Ok(ours.iter().zip(&stock).map(compare).collect())
     }
 
@@ -135,16 +135,16 @@ fn is_right(outcome: &Outcome<'_>) -> bool {
     }
 }
 
-fn verdict(ours: &Outcome<'_>, stock: &Outcome<'_>) -> Verdict {
+fn agreement(ours: &Outcome<'_>, stock: &Outcome<'_>) -> Agreement {
     let (_, sql) = sql_of(ours.record).expect("it ran SQL");
     match (is_right(ours), is_right(stock)) {
-        (true, true) => Verdict::Both,
-        (false, false) => Verdict::Neither,
-        (true, false) => Verdict::OnlyVaterite,
+        (true, true) => Agreement::Both,
+        (false, false) => Agreement::Neither,
+        (true, false) => Agreement::OnlyVaterite,
         (false, true) => match (&ours.answer, &stock.answer) {
-            (Ok(_), Err(_)) => Verdict::Accepted,
-            (Ok(actual), Ok(expected)) if ordering::is_equivalent(sql, expected, actual) => Verdict::Equivalent,
-            _ => Verdict::OnlyStock,
+            (Ok(_), Err(_)) => Agreement::Accepted,
+            (Ok(actual), Ok(expected)) if ordering::is_equivalent(sql, expected, actual) => Agreement::Equivalent,
+            _ => Agreement::OnlyStock,
         },
     }
 }

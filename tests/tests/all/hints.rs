@@ -86,8 +86,9 @@ fn stock_planning_ignores_hints() {
     let db = Fixture::with_options(Options::default().with_optimizer(Optimizer::Stock), PETS);
     assert_eq!(db.explain("SELECT /*+ ROWS(1000) WIDTH() */ * FROM pets").plan.rows, Some(5.0));
     let db = Fixture::new(PETS);
-    let shown = db.execute("CREATE VIEW v AS SELECT /*+ ROWS(1000) */ * FROM pets; EXPLAIN SELECT * FROM v");
-    assert!(!rows(&shown[0]).concat().contains("Hint"));
+    let too_wide = (0..13).map(|it| format!("age + {it}")).collect::<Vec<_>>().join(", ");
+    let sql = format!("SELECT count(*) FROM (SELECT /*+ ROWS(1000) */ * FROM pets) GROUP BY CUBE ({too_wide})");
+    assert!(db.explain(&sql).fallback.is_some());
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Tests that cross crates, as one binary so that DataFusion is linked once.
 
 mod actual_rows;
-mod assembly;
+mod builder;
 mod catalog;
 mod constraints;
 mod csv_size;
@@ -23,6 +23,8 @@ mod rewrites;
 mod round_trip;
 mod rule_cases;
 mod session;
+mod session_metadata;
+mod settings;
 mod sharing;
 mod soundness;
 mod statistics;

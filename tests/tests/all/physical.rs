@@ -138,7 +138,7 @@ fn each_algorithm_of_a_join_is_kept() {
 #[test]
 fn the_phases_of_an_aggregate_are_kept() {
     let (_folder, mut db) = files(Options::default());
-    db.execute("SET datafusion.optimizer.repartition_file_min_size = 1");
+    db.execute("SET datafusion.optimizer.repartition_file_min_size = 1; SET datafusion.execution.batch_size = 16");
     let sql = "SELECT b % 2, count(*) FROM big GROUP BY 1";
     for (off, expected) in
         [("OnePhaseAggregate", "FinalPartitioned Partial big"), ("TwoPhaseAggregate", "SinglePartitioned big")]

@@ -1,6 +1,6 @@
 //! A fixed range of random queries, against SQLite. The `fuzz` program runs any other range.
 
-use vaterite_tests::fuzz::{Fuzzer, Verdict};
+use vaterite_tests::fuzz::{Fuzzer, Outcome};
 
 const SEEDS: u64 = 200;
 
@@ -10,9 +10,9 @@ fn check_seeds(mut fuzzer: Fuzzer) -> (u64, u64) {
     let mut refused = 0;
     for seed in 0..SEEDS {
         match fuzzer.check(seed) {
-            Verdict::Agreed(rows) => with_rows += u64::from(rows > 0),
-            Verdict::Skipped(_) | Verdict::Refused(_) => refused += 1,
-            Verdict::Disagreed(finding) => panic!("{finding}"),
+            Outcome::Agreed(rows) => with_rows += u64::from(rows > 0),
+            Outcome::Skipped(_) | Outcome::Refused(_) => refused += 1,
+            Outcome::Disagreed(finding) => panic!("{finding}"),
         }
     }
     (with_rows, refused)

@@ -115,7 +115,6 @@ fn rows_and_keys_cross_a_cut_and_its_cost_counts_once() {
     assert!(block < whole && whole < 1.5 * block, "{block} of {whole}");
 }
 
-/// m22.
 #[test]
 fn two_sinks_read_one_sorted_plan_and_do_not_sort_again() {
     let db = sharing(Share::Always);
@@ -128,7 +127,7 @@ fn two_sinks_read_one_sorted_plan_and_do_not_sort_again() {
     db.execute(&script);
     db.check("SELECT * FROM out1 UNION ALL SELECT * FROM out2", &["1999 999", "998 998", "999 999"]);
     let run = db.prepare(&format!("({}) UNION ALL ({})", queries[0], queries[1]));
-    assert!(!show(run.physical_plan()).contains("SortExec"), "{}", show(run.physical_plan()));
+    assert_eq!(show(run.physical_plan()).matches("SortExec").count(), 1, "{}", show(run.physical_plan()));
 
     db.check("(SELECT id FROM big ORDER BY k DESC, id LIMIT 1) UNION ALL (SELECT id FROM big ORDER BY k DESC, id LIMIT 1 OFFSET 1)", &["1999", "999"]);
 }

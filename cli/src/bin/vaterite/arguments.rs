@@ -40,9 +40,12 @@ pub(crate) enum Command {
         /// How plans are printed
         #[arg(long, value_enum, default_value_t)]
         format: PlanFormat,
-        /// Run each query, and show actual rows beside the estimates; no sink is written
+        /// Run each query, and show each node's actual rows, time and memory; no sink is written
         #[arg(long)]
         analyze: bool,
+        /// With --analyze: push no filter or limit below its node, so that every count compares with its estimate
+        #[arg(long, requires = "analyze")]
+        exact_rows: bool,
         /// Also show the plan after each phase, and the rules that fired
         #[arg(long)]
         phases: bool,

@@ -36,7 +36,7 @@ pub(crate) async fn bench(
     }
     let script = if has_sql { Script::of(shared)? } else { Script::inline(demo::QUERY) };
     let feedback = setup::feedback(input, Figures::Estimated)?;
-    let environment = setup::environment(input, Trace::Off, feedback.as_ref(), interrupt).await?;
+    let environment = setup::environment(input, Figures::Estimated, Trace::Off, feedback.as_ref(), interrupt).await?;
     if !has_sql {
         demo::generate(&environment).await?;
     }

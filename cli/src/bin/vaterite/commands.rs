@@ -11,7 +11,7 @@ use vaterite::render::plans::PlanPrinter;
 use vaterite::render::rows::ResultSet;
 use vaterite::render::table::TextTable;
 use vaterite::script::Script;
-use vaterite_datafusion::Trace;
+use vaterite_datafusion::{Counting, Trace};
 
 use crate::arguments::LocalInput;
 use crate::{setup, streams};
@@ -21,7 +21,7 @@ use crate::{setup, streams};
 pub(crate) enum Figures {
     Estimated,
     /// Beside the estimates, the rows counted in a run.
-    Actual,
+    Actual(Counting),
 }
 
 /// Whether `explain` lists the stages of a plan.
@@ -44,11 +44,12 @@ pub(crate) async fn explain(
     let mut printer = PlanPrinter::new(format);
     let feedback = setup::feedback(input, figures)?;
     let environment =
-        setup::environment(input, printer.needed_trace().unwrap_or(trace), feedback.as_ref(), interrupt).await?;
+        setup::environment(input, figures, printer.needed_trace().unwrap_or(trace), feedback.as_ref(), interrupt)
+            .await?;
     for statement in script.statements.iter().take_while(|_| !interrupt.has_stopped_streams()) {
         let explained = match figures {
             Figures::Estimated => environment.explain(statement).await,
-            Figures::Actual => environment.explain_analyze(statement).await,
+            Figures::Actual(_) => environment.explain_analyze(statement).await,
         };
         let Some(mut explanation) = explained.map_err(script.blame(statement))? else { continue };
         if let Some((feedback, path)) = feedback.as_ref().zip(input.feedback.as_ref())
@@ -73,7 +74,7 @@ pub(crate) async fn run(
 ) -> Result<(), Failure> {
     let script = Script::of(&input.shared)?;
     let feedback = setup::feedback(input, Figures::Estimated)?;
-    let environment = setup::environment(input, Trace::Off, feedback.as_ref(), interrupt).await?;
+    let environment = setup::environment(input, Figures::Estimated, Trace::Off, feedback.as_ref(), interrupt).await?;
     for statement in script.statements.iter().take_while(|_| !interrupt.has_stopped_streams()) {
         let place = script.location(statement);
         let work = async {

@@ -16,7 +16,7 @@ use clap::Parser;
 use vaterite::failure::Failure;
 use vaterite::interrupt::Interrupt;
 use vaterite::process::{self, Output};
-use vaterite_datafusion::Trace;
+use vaterite_datafusion::{Counting, Trace};
 
 use crate::arguments::{Arguments, Command};
 
@@ -37,9 +37,10 @@ fn main() -> ExitCode {
 async fn execute(command: Command, interrupt: &Interrupt, out: &mut Output) -> Result<(), Failure> {
     match command {
         Command::Demo { dispatch } => demo::show(dispatch.into(), out).await,
-        Command::Explain { input, format, analyze, phases, stages } => {
+        Command::Explain { input, format, analyze, exact_rows, phases, stages } => {
             let stages = if stages { commands::Stages::Shown } else { commands::Stages::Hidden };
-            let figures = if analyze { commands::Figures::Actual } else { commands::Figures::Estimated };
+            let counting = if exact_rows { Counting::Exact } else { Counting::AsRun };
+            let figures = if analyze { commands::Figures::Actual(counting) } else { commands::Figures::Estimated };
             let trace = if phases { Trace::Phases } else { Trace::Off };
             commands::explain(&input, format, figures, stages, trace, interrupt, out).await
         }

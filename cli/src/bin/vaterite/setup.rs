@@ -14,6 +14,7 @@ use crate::commands::Figures;
 
 pub(crate) async fn environment(
     input: &LocalInput,
+    figures: Figures,
     trace: Trace,
     feedback: Option<&Feedback>,
     interrupt: &Interrupt,
@@ -26,6 +27,9 @@ pub(crate) async fn environment(
     options.mode = input.mode.into();
     options.state_ttl = input.state_ttl;
     options.trace = trace;
+    if let Figures::Actual(counting) = figures {
+        options.counting = counting;
+    }
     if options.optimizer == Optimizer::Stock && (feedback.is_some() || !shared.provider.is_empty()) {
         warn("the stock optimizer uses neither providers nor feedback");
     }

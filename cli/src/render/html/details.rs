@@ -7,7 +7,7 @@ use vaterite_metadata::Source;
 use vaterite_planner::cost::{Costs, Factor, Ranking};
 
 use super::escaped::Escaped;
-use crate::render::figures::{actual, count, rows, size};
+use crate::render::figures::{actual, count, rows, size, spilled, time};
 use crate::render::graph::{Graph, Vertex};
 
 pub(super) fn write(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
@@ -68,13 +68,16 @@ fn legend(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) ->
 /// A name, and its value if there is one.
 type Fact<'a> = (&'a str, Option<String>);
 
-fn result(vertex: &Vertex<'_>) -> [Fact<'static>; 7] {
+fn result(vertex: &Vertex<'_>) -> [Fact<'static>; 10] {
     let node = vertex.node;
     let keys: Vec<String> = node.unique_keys.iter().map(|key| format!("({})", key.join(", "))).collect();
     [
         ("Estimated rows", Some(node.rows.map_or("unknown".into(), count))),
         ("Actual rows", node.actual.map(actual)),
         ("Miss", vertex.miss().map(|miss| miss.to_string())),
+        ("Time", node.usage.map(time)),
+        ("Peak memory", node.usage.map(|usage| size(usage.peak_bytes as f64))),
+        ("Spilled", spilled(node)),
         ("Estimated size", node.bytes.map(size)),
         ("Unique keys", (!keys.is_empty()).then(|| keys.join("\n"))),
         ("Time attributes", (!node.time_attributes.is_empty()).then(|| node.time_attributes.join(", "))),

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use vaterite_algebra::Value;
-use vaterite_datafusion::{Samples, Stage};
+use vaterite_datafusion::{AnalyzeStage, Samples};
 use vaterite_tests::{Fixture, PETS};
 
 use super::{LIBRARY, analyze, analyzed, loaded, sampling};
@@ -108,6 +108,6 @@ fn progress_goes_through_the_stages_in_order() {
     };
     analyze(&Fixture::new(LIBRARY), &sampling(100).with_progress(note));
     let seen = seen.lock().unwrap();
-    assert!(seen.is_sorted() && seen.contains(&(Stage::Columns, 14_907, 14_907)), "{seen:?}");
-    assert_eq!(seen.last().unwrap().0, Stage::Synopses);
+    assert!(seen.is_sorted() && seen.contains(&(AnalyzeStage::Columns, 14_907, 14_907)), "{seen:?}");
+    assert_eq!(seen.last().unwrap().0, AnalyzeStage::Synopses);
 }

@@ -45,7 +45,7 @@ fn no_sampled_match_is_not_no_row() {
 }
 
 #[test]
-fn m21_a_provider_is_not_bypassed_by_a_synopsis() {
+fn a_provider_is_not_bypassed_by_a_synopsis() {
     let mut fixture = analyzed(SHOPS, 1000);
     let plain = rows(&fixture, JOIN);
     let scan_of = |table: &'static str| {

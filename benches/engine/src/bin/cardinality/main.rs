@@ -1,6 +1,7 @@
 //! Scores Vaterite's row estimates, made from statistics files alone, beside those of other engines.
 
 mod score;
+mod session;
 mod workload;
 
 use std::fs;
@@ -27,7 +28,7 @@ struct Arguments {
     /// A folder with cardinality/SET.tsv, and optionally keys/SET.sql and postgres-fk/SET.tsv
     #[arg(default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/workloads"), hide_default_value = true)]
     workloads: PathBuf,
-    /// Analyze the tables in DIR/SET first
+    /// Analyze the tables in DIR/SET first, and check that a session over them gets the same estimates
     #[arg(long, value_name = "DIR", group = "source")]
     data: Option<PathBuf>,
     /// Keep the statistics as DIR/SET.keys.stats and DIR/SET.nokeys.stats; without --data, reuse those files
@@ -75,7 +76,11 @@ async fn score_all(arguments: &Arguments) -> Outcome {
                 fs::create_dir_all(stats).map_err(|cause| format!("cannot make {}: {cause}", stats.display()))?;
                 analyze(&data.join(data_set), schema, &file).await?;
             }
-            estimators.push(estimate(name, &file, &cases).await?);
+            let estimator = estimate(name, &file, &cases).await?;
+            if let Some(data) = &arguments.data {
+                session::check(&data.join(data_set), &file, &cases, &estimator.estimates).await?;
+            }
+            estimators.push(estimator);
         }
         report(arguments, data_set, &cases, estimators, &mut io::stdout().lock())?;
     }

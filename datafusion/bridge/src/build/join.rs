@@ -1,0 +1,226 @@
+//! Joins.
+
+use std::sync::Arc;
+
+use datafusion::arrow::compute::SortOptions;
+use datafusion::arrow::datatypes::Schema;
+use datafusion::common::{DFSchema, JoinType};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
+use datafusion::physical_plan::buffer::BufferExec;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
+};
+use vaterite_algebra::{ColumnId, ColumnSet, Join, JoinKind, NodeId};
+
+use super::Builder;
+use super::exchange::Work;
+use super::request::Request;
+use super::runtime_filter::{Benefit, DynamicFilter, Lookup, RuntimeFilters};
+use super::subplan::{PhysicalValue, Subplan};
+use crate::export::barrier::without_false_constants;
+use crate::export::join::{Algorithm, JoinSpec};
+use crate::operators::array_table::ArrayTable;
+use crate::operators::relay::Relay;
+use crate::{Operator, Result};
+
+const BUILD: usize = 0;
+const PROBE: usize = 1;
+
+/// How a merge join needs each key to be sorted.
+const MERGE_ORDER: SortOptions = SortOptions { descending: false, nulls_first: false };
+
+/// For the build side and the probe side: whether a row there affects only the result rows that hold it.
+fn can_be_filtered(kind: JoinType) -> [bool; 2] {
+    match kind {
+        JoinType::Inner => [true, true],
+        JoinType::Left | JoinType::LeftSemi | JoinType::LeftAnti | JoinType::LeftMark => [true, false],
+        JoinType::Right | JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark => [false, true],
+        JoinType::Full => [false, false],
+    }
+}
+
+/// The inputs of a join, and its keys over them.
+struct Sides {
+    inputs: [Subplan; 2],
+    keys: [Vec<PhysicalValue>; 2],
+}
+
+impl Builder<'_> {
+    pub(super) async fn join(&mut self, id: NodeId, join: &Join, request: Request) -> Result<Subplan> {
+        let plan = self.plan;
+        let spec = self.exporter.join(plan.node(id), join)?;
+        let read = request.columns.union(plan.expr(join.condition).columns());
+        let [mut for_build, mut for_probe] = [BUILD, PROBE].map(|side| Request {
+            filters: self.filters_for_side(&spec, side, &request.filters),
+            ..Request::of(read.intersection(plan.node(spec.inputs[side]).column_set()))
+        });
+        for_build.filters = for_build.filters.saving_work();
+        if spec.algorithm != Algorithm::CollectedHash {
+            for_probe.filters = for_probe.filters.saving_work();
+        }
+        let runtime_filter = self.add_join_filter(id, &spec, &mut for_probe)?;
+
+        let own_table = self.array_table_for(&spec, &for_build.columns)?;
+        let outer_table = self.array_table;
+        self.array_table = own_table.or(outer_table);
+        let build = self.node(spec.inputs[BUILD], for_build).await?;
+        let probe = self.node(spec.inputs[PROBE], for_probe).await?;
+        self.array_table = outer_table;
+
+        let sides = self.distributed(id, &spec, [build, probe])?;
+        let mut columns = match join.kind {
+            _ if join.kind.outputs_right() => [&sides.inputs[BUILD].columns[..], &sides.inputs[PROBE].columns].concat(),
+            _ => sides.inputs[usize::from(spec.inputs[BUILD] != plan.node(id).inputs()[0])].columns.clone(),
+        };
+        if let JoinKind::Mark(mark) = join.kind {
+            columns.push(mark);
+        }
+        let kept = narrowed(&spec, &mut columns, &request.columns);
+        let mut operator =
+            without_false_constants(self.join_operator(&spec, &sides, kept, runtime_filter)?, spec.join_type)?;
+        if let Some(table) = own_table.filter(|_| own_table != outer_table) {
+            operator = table.over(operator);
+        }
+        Ok(Subplan::above(operator, &columns, sides.inputs))
+    }
+
+    /// Those of `filters` that the input at `side` can apply, on a column of its own or on a key that is equal to one.
+    fn filters_for_side(&self, spec: &JoinSpec, side: usize, filters: &RuntimeFilters) -> RuntimeFilters {
+        let is_within = |side: usize, column| {
+            can_be_filtered(spec.join_type)[side] && self.plan.node(spec.inputs[side]).column_set().contains(column)
+        };
+        let must_match = matches!(spec.join_type, JoinType::Inner | JoinType::LeftSemi | JoinType::RightSemi);
+        filters.below(|column| match is_within(side, column) {
+            true => Some(column),
+            false if must_match && is_within(1 - side, column) => {
+                spec.keys.iter().find(|pair| pair[1 - side].column == Some(column))?[side].column
+            }
+            false => None,
+        })
+    }
+
+    /// The filter by which a hash join keeps rows without a match from its probe side.
+    fn add_join_filter(&mut self, id: NodeId, spec: &JoinSpec, probe: &mut Request) -> Result<Option<DynamicFilter>> {
+        let lookup = match spec.algorithm {
+            Algorithm::CollectedHash => Lookup::Direct,
+            Algorithm::PartitionedHash => Lookup::Routed,
+            _ => return Ok(None),
+        };
+        let drops_unmatched = spec.join_type.on_lr_is_preserved().1;
+        match spec.keys.iter().map(|pair| pair[PROBE].column).collect() {
+            Some(keys) if drops_unmatched && self.settings().enable_join_dynamic_filter_pushdown => {
+                let share = self.estimates.matched_share(id).unwrap_or(1.0);
+                self.add_runtime_filter(id, keys, Benefit { share, lookup }, probe)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The bound for a join that can use an array.
+    fn array_table_for(&mut self, spec: &JoinSpec, build_columns: &ColumnSet) -> Result<Option<ArrayTable>> {
+        let lookups = match spec.algorithm {
+            Algorithm::CollectedHash => self.estimates.rows(spec.inputs[PROBE]),
+            Algorithm::PartitionedHash | Algorithm::NullAwareHash => None,
+            _ => return Ok(None),
+        };
+        let [[key, _]] = &spec.keys[..] else { return Ok(None) };
+        let schema = self.exporter.schema(build_columns.as_slice())?;
+        let is_integer = self.lower(&key.expr, &schema)?.data_type(schema.as_arrow())?.is_integer();
+        Ok(is_integer.then(|| ArrayTable::new(lookups, self.state.config_options())))
+    }
+
+    /// `inputs`, partitioned and sorted as the algorithm needs them.
+    fn distributed(&mut self, id: NodeId, spec: &JoinSpec, inputs: [Subplan; 2]) -> Result<Sides> {
+        let mut keys = [Vec::new(), Vec::new()];
+        for side in [BUILD, PROBE] {
+            let schema = self.exporter.schema(&inputs[side].columns)?;
+            keys[side] = spec.keys.iter().map(|pair| self.lower(&pair[side].expr, &schema)).collect::<Result<_>>()?;
+        }
+        let [build, probe] = inputs;
+        let [build, mut probe] = match spec.algorithm {
+            Algorithm::PartitionedHash => {
+                [self.hashed(build, keys[BUILD].clone())?, self.hashed(probe, keys[PROBE].clone())?]
+            }
+            Algorithm::Merge => [self.for_merging(build, &keys[BUILD])?, self.for_merging(probe, &keys[PROBE])?],
+            algorithm => {
+                let lookups = probe.estimate * if algorithm == Algorithm::NestedLoop { build.estimate } else { 1.0 };
+                let estimate = lookups.max(self.estimates.rows(id).unwrap_or(0.0));
+                [build.gathered()?, self.spread(Subplan { estimate, is_ordered: false, ..probe }, Work::Heavy)?]
+            }
+        };
+        let buffer_bytes = self.state.config_options().execution.hash_join_buffering_capacity;
+        if buffer_bytes > 0 && !matches!(spec.algorithm, Algorithm::Merge | Algorithm::NestedLoop) {
+            probe.operator = Arc::new(BufferExec::new(probe.operator, buffer_bytes));
+        }
+        Ok(Sides { inputs: [build, probe], keys })
+    }
+
+    fn for_merging(&self, rows: Subplan, keys: &[PhysicalValue]) -> Result<Subplan> {
+        let rows = if self.target_partitions() > 1 { self.hashed(rows, keys.to_vec())? } else { rows.gathered()? };
+        match LexOrdering::new(keys.iter().map(|key| PhysicalSortExpr::new(key.clone(), MERGE_ORDER))) {
+            Some(order) => rows.sorted_within_partitions(order),
+            None => Ok(rows),
+        }
+    }
+
+    fn join_operator(
+        &self,
+        spec: &JoinSpec,
+        sides: &Sides,
+        kept: Option<Vec<usize>>,
+        runtime_filter: Option<DynamicFilter>,
+    ) -> Result<Operator> {
+        let [build, probe] = sides.inputs.each_ref().map(|input| input.operator.clone());
+        let filter =
+            spec.filter.as_ref().map(|it| self.join_filter(it, &build.schema(), &probe.schema())).transpose()?;
+        let on: Vec<_> = sides.keys[BUILD].iter().cloned().zip(sides.keys[PROBE].iter().cloned()).collect();
+        let JoinSpec { join_type, null_equality, .. } = *spec;
+        Ok(match spec.algorithm {
+            Algorithm::Merge => {
+                let order = vec![MERGE_ORDER; on.len()];
+                Arc::new(SortMergeJoinExec::try_new(build, probe, on, filter, join_type, order, null_equality)?)
+            }
+            _ if is_cross(spec) => Arc::new(CrossJoinExec::new(build, probe)),
+            Algorithm::NestedLoop => Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, &join_type, kept)?),
+            hash => {
+                let is_partitioned = hash == Algorithm::PartitionedHash;
+                let mode = if is_partitioned { PartitionMode::Partitioned } else { PartitionMode::CollectLeft };
+                let null_aware = hash == Algorithm::NullAwareHash;
+                let join =
+                    HashJoinExec::try_new(build, probe, on, filter, &join_type, kept, mode, null_equality, null_aware)?;
+                Arc::new(runtime_filter.into_iter().try_fold(join, HashJoinExec::with_dynamic_filter_expr)?)
+            }
+        })
+    }
+
+    /// A join evaluates its filter on a batch of just the columns that the filter reads.
+    fn join_filter(&self, filter: &Expr, build: &Schema, probe: &Schema) -> Result<JoinFilter> {
+        let read: hashbrown::HashSet<&str> = filter.column_refs().into_iter().map(|column| column.name()).collect();
+        let mut fields = Vec::with_capacity(read.len());
+        let [build, probe] = [build, probe].map(|side| {
+            let used = side.fields().iter().enumerate().filter(|(_, field)| read.contains(field.name().as_str()));
+            used.inspect(|(_, field)| fields.push(Arc::clone(field))).map(|(position, _)| position).collect()
+        });
+        let schema = DFSchema::try_from(Arc::new(Schema::new(fields)))?;
+        let positions = JoinFilter::build_column_indices(build, probe);
+        Ok(JoinFilter::new(self.lower(filter, &schema)?, positions, schema.inner().clone()))
+    }
+}
+
+fn is_cross(spec: &JoinSpec) -> bool {
+    spec.algorithm == Algorithm::NestedLoop && spec.filter.is_none() && spec.join_type == JoinType::Inner
+}
+
+/// Cuts `columns` down to `wanted` if the join's operator can do that itself, and gives their positions before.
+fn narrowed(spec: &JoinSpec, columns: &mut Vec<ColumnId>, wanted: &ColumnSet) -> Option<Vec<usize>> {
+    let is_mark = matches!(spec.join_type, JoinType::LeftMark | JoinType::RightMark);
+    if spec.algorithm == Algorithm::Merge || is_cross(spec) || is_mark || columns == wanted.as_slice() {
+        return None;
+    }
+    let mut kept: Vec<usize> = (0..columns.len()).filter(|&position| wanted.contains(columns[position])).collect();
+    kept.sort_unstable_by_key(|&position| columns[position]);
+    *columns = kept.iter().map(|&position| columns[position]).collect();
+    Some(kept)
+}

@@ -1,0 +1,131 @@
+//! What the algebra carries of DataFusion's functions and operators.
+
+use std::sync::{Arc, LazyLock};
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::functions_aggregate::all_default_aggregate_functions;
+use datafusion::logical_expr::expr::Placeholder;
+use datafusion::logical_expr::{self as logical, AggregateUDF, Expr, Operator, ScalarUDF, WindowFunctionDefinition};
+use vaterite_algebra::{Arithmetic, Comparison, ExprId, ExprKind, Function, Handle, NullBehavior, Plan, Volatility};
+
+use crate::Result;
+
+pub(crate) const COMPARISONS: [(Operator, Comparison); 8] = [
+    (Operator::Eq, Comparison::Eq),
+    (Operator::NotEq, Comparison::NotEq),
+    (Operator::Lt, Comparison::Lt),
+    (Operator::LtEq, Comparison::LtEq),
+    (Operator::Gt, Comparison::Gt),
+    (Operator::GtEq, Comparison::GtEq),
+    (Operator::IsDistinctFrom, Comparison::Distinct),
+    (Operator::IsNotDistinctFrom, Comparison::NotDistinct),
+];
+
+pub(crate) const ARITHMETIC: [(Operator, Arithmetic); 5] = [
+    (Operator::Plus, Arithmetic::Add),
+    (Operator::Minus, Arithmetic::Subtract),
+    (Operator::Multiply, Arithmetic::Multiply),
+    (Operator::Divide, Arithmetic::Divide),
+    (Operator::Modulo, Arithmetic::Modulo),
+];
+
+/// Built-in scalar functions that return NULL whenever an argument is NULL.
+#[rustfmt::skip]
+const STRICT: &[&str] = &[
+    "abs", "ascii", "bit_length", "btrim", "ceil", "character_length", "chr", "date_part", "date_trunc", "ends_with",
+    "exp", "floor", "initcap", "left", "ln", "log10", "log2", "lower", "lpad", "ltrim", "octet_length", "power",
+    "repeat", "replace", "reverse", "right", "round", "rpad", "rtrim", "signum", "split_part", "sqrt", "starts_with",
+    "strpos", "substr", "upper", "window_end", "window_start", "window_time",
+];
+
+/// How to call a [`Function`] in DataFusion.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Implementation {
+    Scalar(Arc<ScalarUDF>),
+    /// An aggregate or a window function.
+    OverRows(WindowFunctionDefinition),
+    Template(Template),
+}
+
+/// An expression that the algebra has no form for, with numbered holes in place of its arguments.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Template(pub(crate) Expr);
+
+impl Template {
+    /// No parameter in SQL starts with this.
+    const HOLE: char = '#';
+
+    pub(crate) fn hole(position: usize) -> Expr {
+        Expr::Placeholder(Placeholder { id: format!("{}{position}", Self::HOLE), field: None })
+    }
+
+    pub(crate) fn fill(&self, args: &[Expr]) -> Result<Expr> {
+        let argument = |expr: &Expr| match expr {
+            Expr::Placeholder(hole) => args.get(hole.id.strip_prefix(Self::HOLE)?.parse::<usize>().ok()?).cloned(),
+            _ => None,
+        };
+        let fill = |expr: Expr| Ok(argument(&expr).map_or(Transformed::no(expr), Transformed::yes));
+        Ok(self.0.clone().transform_up(fill).data()?)
+    }
+}
+
+pub(crate) fn scalar(function: &Arc<ScalarUDF>) -> Function {
+    let nulls = match function.name() {
+        "coalesce" | "nvl" | "greatest" | "least" => NullBehavior::WhenAllNull,
+        "random" | "now" | "current_date" | "pi" | "proctime" | "uuid" => NullBehavior::Never,
+        name if STRICT.contains(&name) => NullBehavior::Propagates,
+        _ => NullBehavior::Unknown,
+    };
+    declare(function.name(), function.signature().volatility, nulls, Implementation::Scalar(function.clone()))
+}
+
+/// Whether `expr` calls a function that must be awaited. Only an operator of its own can evaluate one.
+pub(crate) fn has_async_call(plan: &Plan, expr: ExprId) -> bool {
+    let is_async = |function: &Function| {
+        let implementation = function.implementation().and_then(Handle::get);
+        matches!(implementation, Some(Implementation::Scalar(udf)) if udf.as_async().is_some())
+    };
+    let mut pending = vec![expr];
+    while let Some(part) = pending.pop() {
+        match plan.expr(part).parts() {
+            (ExprKind::Call { function, .. }, _) if is_async(function) => return true,
+            (_, args) => pending.extend(args),
+        }
+    }
+    false
+}
+
+pub(crate) fn over_rows(function: WindowFunctionDefinition) -> Function {
+    // Rules know the built-in aggregates by name, so one that a user has put in the place of such goes by another.
+    let name = if is_redefined(&function) { format!("user_{}", function.name()) } else { function.name().to_owned() };
+    let nulls = match name.as_str() {
+        "count" | "row_number" | "rank" | "dense_rank" | "percent_rank" | "cume_dist" => NullBehavior::Never,
+        _ => NullBehavior::Unknown,
+    };
+    declare(&name, function.signature().volatility, nulls, Implementation::OverRows(function))
+}
+
+fn is_redefined(function: &WindowFunctionDefinition) -> bool {
+    static BUILT_IN: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
+    let WindowFunctionDefinition::AggregateUDF(own) = function else { return false };
+    BUILT_IN.iter().any(|built_in| built_in.name() == own.name() && built_in != own)
+}
+
+pub(crate) fn template(name: &str, nulls: NullBehavior, template: Template) -> Function {
+    // A template may hide calls, in the body of a lambda, and so is at best stable.
+    let volatility = match &template.0 {
+        expr if expr.is_volatile() => logical::Volatility::Volatile,
+        Expr::BinaryExpr(_) | Expr::SimilarTo(_) => logical::Volatility::Immutable,
+        _ => logical::Volatility::Stable,
+    };
+    declare(name, volatility, nulls, Implementation::Template(template))
+}
+
+fn declare(name: &str, volatility: logical::Volatility, nulls: NullBehavior, how: Implementation) -> Function {
+    let volatility = match volatility {
+        logical::Volatility::Immutable => Volatility::Immutable,
+        logical::Volatility::Stable => Volatility::Stable,
+        logical::Volatility::Volatile => Volatility::Volatile,
+    };
+    Function::new(name).with_volatility(volatility).with_nulls(nulls).with_implementation(Handle::new(how))
+}

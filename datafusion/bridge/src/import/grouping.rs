@@ -1,0 +1,191 @@
+//! Aggregates, `DISTINCT` and windows.
+
+use datafusion::common::DFSchema;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
+use datafusion::logical_expr::expr::{self, WindowFunction};
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
+use datafusion::logical_expr::{
+    self as logical, DistinctOn, Expr, GroupingSet, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition,
+};
+use vaterite_algebra::{
+    Aggregate, AggregateCall, ColumnId, ColumnSet, Frame, FrameBound, FrameUnit, Grouping, GroupingSets, NodeId,
+    NullTreatment, Quantifier, Sort, Window, WindowCall,
+};
+
+use super::{Importer, Prelude, Scope, without_repeats};
+use crate::{Error, Result, functions, types};
+
+/// A cube has a set for each subset of its keys.
+const WIDEST_CUBE: usize = 12;
+
+impl Importer<'_> {
+    pub(super) fn aggregate(&mut self, aggregate: &logical::Aggregate) -> Result<(NodeId, Vec<ColumnId>)> {
+        let input = self.relation(&aggregate.input)?;
+        let scope = input.scope();
+        let mut prelude = self.prelude(input.node);
+        let (grouping, mut columns) = match &aggregate.group_expr[..] {
+            all @ [Expr::GroupingSet(sets)] => {
+                // Keys are in the order of first use, on which the bits of DataFusion's grouping id depend.
+                let keys: Vec<Expr> = grouping_set_to_exprlist(all)?.into_iter().cloned().collect();
+                let inputs = self.key_columns(&keys, &scope, &mut prelude)?;
+                let pairs = inputs.into_iter().map(|input| (self.plan.new_column_like(input), input)).collect();
+                let set_id = self.new_column_for(&aggregate.schema, keys.len())?;
+                let grouping = Grouping::Sets(GroupingSets::new(pairs, enumerate(sets, &keys)?, set_id));
+                let columns = grouping.output_columns();
+                (grouping, columns)
+            }
+            keys => {
+                let keys: Vec<Expr> = grouping_set_to_exprlist(keys)?.into_iter().cloned().collect();
+                let columns = self.key_columns(&keys, &scope, &mut prelude)?;
+                (Grouping::by(without_repeats(&columns)), columns)
+            }
+        };
+        let mut calls = Vec::with_capacity(aggregate.aggr_expr.len());
+        for expr in &aggregate.aggr_expr {
+            let column = self.new_column_for(&aggregate.schema, columns.len())?;
+            calls.push((column, self.aggregate_call(expr, &scope, &mut prelude)?));
+            columns.push(column);
+        }
+        Ok((self.add(Aggregate::new(grouping, calls), prelude.finish()?)?, columns))
+    }
+
+    fn new_column_for(&self, schema: &DFSchema, position: usize) -> Result<ColumnId> {
+        let missing = || Error::unsupported("an operator whose schema does not fit its expressions");
+        let field = schema.fields().get(position).ok_or_else(missing)?;
+        Ok(self.plan.new_column(field.name().as_str(), types::from_arrow(field.data_type())))
+    }
+
+    fn aggregate_call(&mut self, expr: &Expr, scope: &Scope, prelude: &mut Prelude<'_>) -> Result<AggregateCall> {
+        let Expr::AggregateFunction(aggregate) = unaliased(expr) else {
+            return Err(Error::unsupported(format!("`{expr}` as an aggregate")));
+        };
+        let params = &aggregate.params;
+        let function = functions::over_rows(WindowFunctionDefinition::AggregateUDF(aggregate.func.clone()));
+        let mut call = AggregateCall::new(function, self.exprs(&params.args, scope)?);
+        call.filter = params.filter.as_deref().map(|filter| self.expr(filter, scope)).transpose()?;
+        call.order_by = self.sort_keys(&params.order_by, scope, prelude)?;
+        call.quantifier = quantifier(params.distinct);
+        call.null_treatment = null_treatment(params.null_treatment);
+        let read: ColumnSet = call.expressions().flat_map(|expr| self.plan.expr(expr).columns()).collect();
+        if !read.is_empty() && read.is_disjoint(self.plan.node(prelude.input).column_set()) {
+            return Err(Error::unsupported(format!("`{expr}`, which aggregates the rows of an enclosing query")));
+        }
+        Ok(call)
+    }
+
+    pub(super) fn distinct(&mut self, input: &LogicalPlan) -> Result<(NodeId, Vec<ColumnId>)> {
+        let (input, columns) = self.relation(input)?.into_parts();
+        let node = match without_repeats(&columns) {
+            keys if keys.is_empty() => self.limit(input, 0, Some(1))?,
+            keys => self.add(Aggregate::new(Grouping::Keys(keys), Vec::new()), input)?,
+        };
+        Ok((node, columns))
+    }
+
+    /// Groups by the `ON` expressions, and takes the first value of everything else.
+    pub(super) fn distinct_on(&mut self, distinct: &DistinctOn) -> Result<(NodeId, Vec<ColumnId>)> {
+        let input = self.relation(&distinct.input)?;
+        let scope = input.scope();
+        let mut prelude = self.prelude(input.node);
+        let keys = without_repeats(&self.key_columns(&distinct.on_expr, &scope, &mut prelude)?);
+        let mut order = self.sort_keys(distinct.sort_expr.as_deref().unwrap_or_default(), &scope, &mut prelude)?;
+        let first_value = functions::over_rows(WindowFunctionDefinition::AggregateUDF(first_value_udaf()));
+        let mut columns = Vec::new();
+        let mut calls = Vec::new();
+        for expr in self.exprs(&distinct.select_expr, &scope)? {
+            if let Some(key) = self.plan.expr(expr).as_column().filter(|column| keys.contains(column)) {
+                columns.push(key);
+                continue;
+            }
+            let mut call = AggregateCall::new(first_value.clone(), vec![expr]);
+            call.order_by.clone_from(&order);
+            let name = distinct.schema.field(columns.len()).name().as_str();
+            let column = self.plan.new_column(name, self.plan.expr(expr).data_type().clone());
+            calls.push((column, call));
+            columns.push(column);
+        }
+        order.retain(|key| keys.contains(&key.column));
+        let node = self.add(Aggregate::new(Grouping::by(keys), calls), prelude.finish()?)?;
+        Ok((if order.is_empty() { node } else { self.add(Sort::new(order), node)? }, columns))
+    }
+
+    /// One node for each combination of partitioning and order.
+    pub(super) fn window(&mut self, window: &logical::Window) -> Result<(NodeId, Vec<ColumnId>)> {
+        let input = self.relation(&window.input)?;
+        let scope = input.scope();
+        let mut prelude = self.prelude(input.node);
+        let mut columns = input.columns();
+        let mut windows: Vec<Window> = Vec::new();
+        for expr in &window.window_expr {
+            let Expr::WindowFunction(function) = unaliased(expr) else {
+                return Err(Error::unsupported(format!("`{expr}` as a window function")));
+            };
+            let partition = without_repeats(&self.key_columns(&function.params.partition_by, &scope, &mut prelude)?);
+            let order = self.sort_keys(&function.params.order_by, &scope, &mut prelude)?;
+            let column = self.new_column_for(&window.schema, columns.len())?;
+            let call = (column, self.window_call(function, &scope)?);
+            columns.push(column);
+            match windows.iter_mut().find(|known| known.partition_by == partition && known.order_by == order) {
+                Some(known) => known.calls.push(call),
+                None => windows.push(Window::new(partition, order, vec![call])),
+            }
+        }
+        Ok((windows.into_iter().try_fold(prelude.finish()?, |input, window| self.add(window, input))?, columns))
+    }
+
+    fn window_call(&mut self, function: &WindowFunction, scope: &Scope) -> Result<WindowCall> {
+        let params = &function.params;
+        let mut call = AggregateCall::new(functions::over_rows(function.fun.clone()), self.exprs(&params.args, scope)?);
+        call.filter = params.filter.as_deref().map(|filter| self.expr(filter, scope)).transpose()?;
+        call.quantifier = quantifier(params.distinct);
+        call.null_treatment = null_treatment(params.null_treatment);
+        Ok(WindowCall::new(call, self.frame(&params.window_frame)))
+    }
+
+    fn frame(&self, frame: &WindowFrame) -> Frame {
+        let unit = match frame.units {
+            WindowFrameUnits::Rows => FrameUnit::Rows,
+            WindowFrameUnits::Range => FrameUnit::Range,
+            WindowFrameUnits::Groups => FrameUnit::Groups,
+        };
+        let bound = |bound: &WindowFrameBound| match bound {
+            WindowFrameBound::Preceding(offset) => FrameBound::Preceding(self.literal(offset)),
+            WindowFrameBound::CurrentRow => FrameBound::CurrentRow,
+            WindowFrameBound::Following(offset) => FrameBound::Following(self.literal(offset)),
+        };
+        Frame::new(unit, bound(&frame.start_bound), bound(&frame.end_bound))
+    }
+}
+
+/// Each set, as positions in `keys`. Read in order, the sets first use the keys in their order too.
+fn enumerate(sets: &GroupingSet, keys: &[Expr]) -> Result<Vec<Vec<usize>>> {
+    let positions = || 0..keys.len();
+    Ok(match sets {
+        GroupingSet::GroupingSets(sets) => {
+            sets.iter().map(|set| positions().filter(|&key| set.contains(&keys[key])).collect()).collect()
+        }
+        GroupingSet::Rollup(_) => (0..=keys.len()).map(|length| (0..length).collect()).collect(),
+        GroupingSet::Cube(_) if keys.len() > WIDEST_CUBE => {
+            return Err(Error::unsupported(format!("a CUBE of more than {WIDEST_CUBE} keys")));
+        }
+        GroupingSet::Cube(_) => {
+            (0..1usize << keys.len()).map(|set| positions().filter(|key| set >> key & 1 == 1).collect()).collect()
+        }
+    })
+}
+
+fn unaliased(mut expr: &Expr) -> &Expr {
+    while let Expr::Alias(alias) = expr {
+        expr = &alias.expr;
+    }
+    expr
+}
+
+fn quantifier(distinct: bool) -> Quantifier {
+    if distinct { Quantifier::Distinct } else { Quantifier::All }
+}
+
+fn null_treatment(treatment: Option<expr::NullTreatment>) -> NullTreatment {
+    if treatment == Some(expr::NullTreatment::IgnoreNulls) { NullTreatment::Ignore } else { NullTreatment::Respect }
+}

@@ -1,0 +1,55 @@
+//! From DataFusion's logical plans, through Vaterite's planner, to DataFusion's operators.
+//!
+//! This is an internal layer of `vaterite-datafusion`. Each module imports only those listed after it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `session` | the hook in a user's `SessionContext` |
+//! | `planner` | one statement: optimize, build, or fall back to stock planning |
+//! | `logical` | a physical plan as DataFusion's logical nodes, for Ballista |
+//! | `build` | a physical plan as DataFusion's operators |
+//! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
+//! | `operators` | operators of our own |
+//! | `import`, `simplify`, `literals`, `nullability` | from a bound plan to the algebra |
+//! | `export` | the algebra's expressions as DataFusion's |
+//! | `table` | table providers as the algebra describes them |
+
+mod build;
+mod explain;
+mod export;
+mod extent;
+mod import;
+mod literals;
+mod nullability;
+mod operators;
+mod options;
+mod planner;
+mod profile;
+mod simplify;
+mod stack;
+mod statement;
+mod table;
+
+mod error;
+pub mod fingerprint;
+mod functions;
+mod hint;
+mod limit;
+pub mod logical;
+pub mod session;
+pub mod types;
+
+pub use build::{Builder, Estimates};
+pub use error::{Error, Place, Result};
+pub use explain::{Explanation, Override, PhasePlan, PlanNode, Role};
+pub use export::{Exporter, conjunction, convert, provider_of, schema_of};
+pub use extent::Extent;
+pub use hint::HintNode;
+pub use limit::Limit;
+pub use operators::Operator;
+pub use options::{Optimizer, Options, Trace};
+pub use planner::{Goal, Optimization, Output, Planned, Refusal, StatementPlanner, StatisticsSource};
+pub use profile::{ActualRows, Counting, Profile, Usage};
+pub use stack::StackSize;
+pub use statement::query_of;
+pub use table::{CatalogTable, Files, ProcessingTime, Storage, Tables, qualified_name, value_bytes};

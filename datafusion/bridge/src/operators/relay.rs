@@ -1,0 +1,99 @@
+//! An operator that passes on the batches of its input, and only has a say in how that is run.
+
+use std::fmt::{self, Debug};
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{Result, internal_datafusion_err};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+
+use super::Operator;
+
+/// How an input is run.
+pub(crate) trait Relay: Clone + Debug + Send + Sync + 'static {
+    const NAME: &'static str;
+
+    fn execute(&self, input: &Operator, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream>;
+
+    /// Writes the operator's line in a plan.
+    fn describe(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAME)
+    }
+
+    fn release(&self, input: Operator) {
+        drop(input);
+    }
+
+    fn over(self, input: Operator) -> Operator {
+        Arc::new(RelayExec { input, relay: self })
+    }
+}
+
+#[derive(Debug)]
+struct RelayExec<R: Relay> {
+    input: Operator,
+    relay: R,
+}
+
+impl<R: Relay> DisplayAs for RelayExec<R> {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.relay.describe(f)
+    }
+}
+
+impl<R: Relay> ExecutionPlan for RelayExec<R> {
+    fn name(&self) -> &str {
+        R::NAME
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn supports_limit_pushdown(&self) -> bool {
+        true
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        CardinalityEffect::Equal
+    }
+
+    fn children(&self) -> Vec<&Operator> {
+        vec![&self.input]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(self: Arc<Self>, mut inputs: Vec<Operator>) -> Result<Operator> {
+        let input = inputs.pop().ok_or_else(|| internal_datafusion_err!("{} has an input", R::NAME))?;
+        Ok(self.relay.clone().over(input))
+    }
+
+    fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.relay.execute(&self.input, partition, task)
+    }
+}
+
+impl<R: Relay> Drop for RelayExec<R> {
+    fn drop(&mut self) {
+        let nothing = Arc::new(EmptyExec::new(self.schema()));
+        self.relay.release(std::mem::replace(&mut self.input, nothing));
+    }
+}

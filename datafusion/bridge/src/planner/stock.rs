@@ -1,0 +1,89 @@
+//! Planning by DataFusion's own rules: on request, or as the fallback.
+
+use std::fmt::Display;
+
+use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+use vaterite_metadata::Counters;
+
+use super::{Goal, Output, Planned, StatementPlanner};
+use crate::statement::query_within;
+use crate::{Error, Explanation, HintNode, Operator, PlanNode, Profile, Result};
+
+impl StatementPlanner {
+    /// Plans bound outputs as DataFusion does without Vaterite.
+    pub async fn plan_as_stock(&self, bound: Vec<Output>, goal: Goal) -> Result<Planned> {
+        let mut operators = Vec::with_capacity(bound.len());
+        for output in bound {
+            operators.push(self.state.create_physical_plan(&output.for_goal(goal).statement).await?);
+        }
+        self.planned_by_stock(operators, None, goal)
+    }
+
+    /// Leaves analyzed outputs to DataFusion. There is a `reason` if Vaterite has tried.
+    pub(crate) async fn fall_back(&self, analyzed: Vec<Output>, reason: Option<String>, goal: Goal) -> Result<Planned> {
+        if let Some(reason) = &reason {
+            tracing::info!(reason, "the query is left to stock planning");
+        }
+        let mut operators = Vec::with_capacity(analyzed.len());
+        for output in analyzed {
+            let planned = self.by_stock_rules(output.statement).await;
+            operators.push(planned.map_err(|error| with_reason(error, reason.as_deref()))?);
+        }
+        self.planned_by_stock(operators, reason, goal)
+    }
+
+    async fn by_stock_rules(&self, analyzed: LogicalPlan) -> EngineResult<Operator> {
+        let rules = self.host.stock_rules.as_ref().unwrap_or(self.state.optimizer());
+        let mut statement = HintNode::remove_all(analyzed)?;
+        let query = query_within(&mut statement);
+        *query = rules.optimize(query.clone(), &self.state, |_, _| {})?;
+        match &self.host.planner {
+            Some(planner) => planner.create_physical_plan(&statement, &self.state).await,
+            None => DefaultPhysicalPlanner::default().create_physical_plan(&statement, &self.state).await,
+        }
+    }
+
+    fn planned_by_stock(&self, mut operators: Vec<Operator>, fallback: Option<String>, goal: Goal) -> Result<Planned> {
+        let explanation = (goal != Goal::Run).then(|| self.stock_explanation(&operators, fallback.clone()));
+        let mut profile = (goal == Goal::Analyze).then(Profile::default);
+        if let Some(profile) = &mut profile {
+            operators = profile.count_operators(operators)?;
+        }
+        Ok(Planned { operators, explanation, fallback, profile })
+    }
+
+    fn stock_explanation(&self, operators: &[Operator], fallback: Option<String>) -> Explanation {
+        let planning = self.start.elapsed();
+        let plan = PlanNode::stock(operators);
+        let blocks = match operators {
+            [_] => vec![plan.id],
+            _ => plan.inputs.iter().map(|sink| sink.id).collect(),
+        };
+        Explanation {
+            planning,
+            plan,
+            blocks,
+            ranking: None,
+            stages: Vec::new(),
+            cut_short: Vec::new(),
+            phases: Vec::new(),
+            execution: None,
+            fallback,
+            backend: self.options.backend,
+            counters: Counters::default(),
+        }
+    }
+}
+
+/// DataFusion names only the expression that it cannot run, so our reason says more.
+fn with_reason(error: DataFusionError, reason: Option<&str>) -> Error {
+    let Some(reason) = reason else { return error.into() };
+    let both = |what: &dyn Display| Error::sql(format!("{reason}; nor can DataFusion plan it: {what}"));
+    match error.find_root() {
+        DataFusionError::NotImplemented(what) | DataFusionError::Plan(what) if !reason.contains(what) => both(what),
+        DataFusionError::SchemaError(what, _) => both(what),
+        _ => error.into(),
+    }
+}

@@ -1,0 +1,121 @@
+//! What each node of a plan did when it ran: its rows, time, memory and spills.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `mod` | the measurements of a plan, by node |
+//! | `rows` | row counters |
+//! | `usage` | time, memory and spills |
+//! | `metered` | the wrapper that measures an operator |
+
+mod metered;
+mod rows;
+mod usage;
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use hashbrown::HashMap;
+use vaterite_algebra::NodeId;
+
+use self::metered::MeteredExec;
+pub(crate) use self::metered::note_limit;
+pub use self::rows::ActualRows;
+use self::rows::RowCounter;
+use self::usage::Meter;
+pub use self::usage::Usage;
+use crate::Operator;
+
+/// Which plan `explain_analyze` counts rows in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Counting {
+    /// The plan that would run. A node whose rows a filter or a limit from above has cut is [`ActualRows::Filtered`].
+    ///
+    /// With a provider of feedback in the chain it is [`Exact`](Self::Exact), so that there is more to learn.
+    #[default]
+    AsRun,
+    /// The same plan without such cuts, so that each count compares with its estimate. It may take longer.
+    Exact,
+}
+
+/// A filter or a limit that was pushed below its node, and so may take rows from the nodes in between.
+#[derive(Clone, Debug)]
+pub(crate) struct Cut {
+    /// The node that it comes from, whose own rows it does not change.
+    pub(crate) owner: NodeId,
+    /// The node that applies it.
+    pub(crate) applied_at: NodeId,
+    /// The counts of that node which show that no row was taken.
+    pub(crate) harmless_counts: Option<RangeInclusive<u64>>,
+}
+
+/// The measurements of one plan.
+#[derive(Debug, Default)]
+pub struct Profile {
+    nodes: HashMap<NodeId, NodeProfile>,
+    /// For each node without a counter, the input that has as many rows.
+    aliases: HashMap<NodeId, NodeId>,
+}
+
+#[derive(Debug, Default)]
+struct NodeProfile {
+    meter: Arc<Meter>,
+    /// A node with several readers runs once for each.
+    runs: Vec<(Arc<RowCounter>, Vec<Cut>)>,
+}
+
+impl Profile {
+    /// Charges to `node` the operators of `operator` that belong to no other node yet.
+    pub(crate) fn meter(&mut self, node: NodeId, operator: Operator) -> Result<Operator> {
+        MeteredExec::cover(operator, &self.nodes.entry(node).or_default().meter)
+    }
+
+    /// Likewise, and counts the rows of `operator` as those of `node`.
+    pub(crate) fn count(&mut self, node: NodeId, operator: Operator, cuts: &[Cut]) -> Result<Operator> {
+        let counter = Arc::new(RowCounter::default());
+        let counted = MeteredExec::counted(self.meter(node, operator)?, counter.clone());
+        self.nodes.entry(node).or_default().runs.push((counter, cuts.to_vec()));
+        Ok(counted)
+    }
+
+    /// Gives `node` the count of `input`.
+    pub(crate) fn alias(&mut self, node: NodeId, input: NodeId) {
+        self.aliases.insert(node, self.aliases.get(&input).copied().unwrap_or(input));
+    }
+
+    /// Takes every operator of DataFusion's own plans for a node. They are numbered from 0, each after its inputs.
+    pub(crate) fn count_operators(&mut self, roots: Vec<Operator>) -> Result<Vec<Operator>> {
+        let mut ids = (0..).map(NodeId::new);
+        let mut count = |operator| match ids.next() {
+            Some(id) => self.count(id, operator, &[]).map(Transformed::yes),
+            None => Ok(Transformed::no(operator)),
+        };
+        roots.into_iter().map(|root| Ok(root.transform_up(&mut count)?.data)).collect()
+    }
+
+    /// The count of the node's most complete run.
+    pub(crate) fn rows(&self, node: NodeId) -> ActualRows {
+        let node = self.aliases.get(&node).copied().unwrap_or(node);
+        let counts = self.runs(node).iter().map(|(counter, cuts)| match counter.rows() {
+            ActualRows::NotRun => ActualRows::NotRun,
+            counted if !cuts.iter().all(|cut| self.is_harmless(cut)) => ActualRows::Filtered(counted.seen()),
+            counted => counted,
+        });
+        counts.max_by_key(|count| count.completeness()).unwrap_or(ActualRows::NotRun)
+    }
+
+    pub(crate) fn usage(&self, node: NodeId) -> Usage {
+        self.nodes.get(&node).map(|it| it.meter.usage()).unwrap_or_default()
+    }
+
+    fn runs(&self, node: NodeId) -> &[(Arc<RowCounter>, Vec<Cut>)] {
+        self.nodes.get(&node).map_or(&[], |it| &it.runs)
+    }
+
+    fn is_harmless(&self, cut: &Cut) -> bool {
+        let mut counts = self.runs(cut.applied_at).iter().map(|(counter, _)| counter.rows().seen());
+        cut.harmless_counts.as_ref().is_some_and(|harmless| counts.all(|count| harmless.contains(&count)))
+    }
+}

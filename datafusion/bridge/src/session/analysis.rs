@@ -1,0 +1,128 @@
+//! What our SQL entry point does around DataFusion's analyzer, as rules of that analyzer.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{DFSchemaRef, Result};
+use datafusion::config::ConfigOptions;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, Extension, InvariantLevel, LogicalPlan, UserDefinedLogicalNodeCore};
+use datafusion::optimizer::{AnalyzerRule, ApplyOrder};
+
+use crate::literals;
+use crate::nullability::with_sound_nullability;
+use crate::statement::{is_query, query_within};
+
+#[derive(Debug)]
+pub(super) struct BeforeCoercion;
+
+impl AnalyzerRule for BeforeCoercion {
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        literals::narrow_beside_floats(unwrapped(plan, Ok)?)
+    }
+
+    fn name(&self) -> &str {
+        "vaterite_before_coercion"
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct AfterCoercion;
+
+impl AnalyzerRule for AfterCoercion {
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let mut plan = literals::exact_beside_decimals(plan)?;
+        match &mut plan {
+            LogicalPlan::Analyze(analyze) if is_query(&analyze.input) => {
+                analyze.input = Arc::new(with_sound_nullability(LogicalPlan::clone(&analyze.input))?);
+            }
+            query if is_query(query) => plan = with_sound_nullability(plan)?,
+            _ => {}
+        }
+        if plan.check_invariants(InvariantLevel::Executable).is_err() {
+            let query = query_within(&mut plan);
+            *query = LogicalPlan::Extension(Extension { node: Arc::new(Unchecked(query.clone())) });
+        }
+        Ok(plan)
+    }
+
+    fn name(&self) -> &str {
+        "vaterite_after_coercion"
+    }
+}
+
+/// Hides a query from the analyzer's final check, which refuses some valid correlated subqueries.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
+struct Unchecked(LogicalPlan);
+
+/// `statement` without what hides its query, which goes through `rewrite`.
+fn unwrapped(statement: LogicalPlan, rewrite: impl Fn(LogicalPlan) -> Result<LogicalPlan>) -> Result<LogicalPlan> {
+    let unwrap = |node: LogicalPlan| match &node {
+        LogicalPlan::Extension(extension) if let Some(Unchecked(hidden)) = extension.node.as_any().downcast_ref() => {
+            rewrite(hidden.clone()).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
+    };
+    statement.transform_up(unwrap).data()
+}
+
+/// `statement` without what hides its query, after the session's rules that it was hidden from.
+pub(super) fn revealed(statement: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    unwrapped(statement, |mut query| {
+        for rule in state.analyzer().rules.iter().skip_while(|rule| rule.name() != AfterCoercion.name()).skip(1) {
+            query = rule.analyze(query, state.config_options())?;
+        }
+        optimized(query, state)
+    })
+}
+
+/// What DataFusion's optimizer does, without its checks, which are those that the query was hidden from.
+fn optimized(mut query: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let settings = &state.config_options().optimizer;
+    for _ in 0..settings.max_passes {
+        let before = query.clone();
+        for rule in &state.optimizer().rules {
+            let rewrite = |node| rule.rewrite(node, state);
+            let rewritten = match rule.apply_order() {
+                Some(ApplyOrder::TopDown) => query.clone().transform_down_with_subqueries(rewrite),
+                Some(ApplyOrder::BottomUp) => query.clone().transform_up_with_subqueries(rewrite),
+                None => rewrite(query.clone()),
+            };
+            match rewritten {
+                Err(_) if settings.skip_failed_rules => {}
+                rewritten => query = rewritten?.data,
+            }
+        }
+        if query == before {
+            break;
+        }
+    }
+    Ok(query)
+}
+
+impl UserDefinedLogicalNodeCore for Unchecked {
+    fn name(&self) -> &str {
+        "VateriteQuery"
+    }
+
+    fn inputs(&self) -> Vec<&LogicalPlan> {
+        Vec::new()
+    }
+
+    fn schema(&self) -> &DFSchemaRef {
+        self.0.schema()
+    }
+
+    fn expressions(&self) -> Vec<Expr> {
+        Vec::new()
+    }
+
+    fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "VateriteQuery: {}", self.0.display())
+    }
+
+    fn with_exprs_and_inputs(&self, _: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {
+        Ok(self.clone())
+    }
+}

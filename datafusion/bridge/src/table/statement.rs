@@ -1,0 +1,86 @@
+//! The tables that one statement reads.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::config::CatalogOptions;
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use indexmap::IndexMap;
+use vaterite_algebra::Table;
+
+use super::{CatalogTable, Storage, describe};
+use crate::Result;
+
+/// A table's name in a query, and the address of its provider.
+type Key = (TableReference, usize);
+
+fn key(name: &TableReference, provider: &Arc<dyn TableProvider>) -> Key {
+    (name.clone(), Arc::as_ptr(provider).addr())
+}
+
+/// The tables of a statement. A provider that belongs to no catalog of ours is described anew for each statement.
+#[derive(Debug, Default)]
+pub struct Tables(IndexMap<Key, Arc<CatalogTable>>);
+
+impl Tables {
+    pub(crate) fn read_by(statements: &[&LogicalPlan], defaults: &CatalogOptions) -> Result<Self> {
+        let mut tables = IndexMap::new();
+        for statement in statements {
+            statement.apply_with_subqueries(|node| {
+                if let LogicalPlan::TableScan(scan) = node
+                    && let Ok(provider) = source_as_provider(&scan.source)
+                    && provider.get_logical_plan().is_none()
+                {
+                    let name = &scan.table_name;
+                    let entry = tables.entry(key(name, &provider));
+                    entry.or_insert_with(|| as_catalog_table(&qualified_name(name, defaults), provider));
+                }
+                Ok(TreeNodeRecursion::Continue)
+            })?;
+        }
+        Ok(Self(tables))
+    }
+
+    /// Each table, once for each way that the statement spells its name.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<CatalogTable>> {
+        self.0.values()
+    }
+
+    pub(crate) async fn measure(&self, state: &SessionState) -> Result<()> {
+        for table in self.0.values() {
+            table.measure(state).await?;
+        }
+        Ok(())
+    }
+
+    /// A table that only a view reads is not among them, and is described as it is.
+    pub(crate) fn description(&self, name: &TableReference, provider: &Arc<dyn TableProvider>) -> Arc<Table> {
+        self.0.get(&key(name, provider)).map_or_else(|| describe(name.table(), provider), |table| table.description())
+    }
+}
+
+fn as_catalog_table(name: &str, provider: Arc<dyn TableProvider>) -> Arc<CatalogTable> {
+    (provider.clone() as Arc<dyn Any + Send + Sync>).downcast().unwrap_or_else(|_| {
+        let table = CatalogTable::new(name, Storage::Foreign(provider));
+        // Only the tables of our own catalog are read as streams, so there is no need for a trial scan.
+        table.state.lock().is_probed = true;
+        Arc::new(table)
+    })
+}
+
+/// The shortest name of a table: without its catalog, and then without its schema, where those are the default ones.
+pub fn qualified_name(name: &TableReference, defaults: &CatalogOptions) -> String {
+    let full = name.clone().resolve(&defaults.default_catalog, &defaults.default_schema);
+    if *full.catalog != defaults.default_catalog {
+        format!("{}.{}.{}", full.catalog, full.schema, full.table)
+    } else if *full.schema != defaults.default_schema {
+        format!("{}.{}", full.schema, full.table)
+    } else {
+        full.table.to_string()
+    }
+}

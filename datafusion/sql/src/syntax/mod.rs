@@ -1,0 +1,23 @@
+//! From the text of a script to parsed statements.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `check` | parsing without a catalog |
+//! | `hints/` | hints in comments |
+//! | `script` | splitting a script, and parsing a statement |
+//! | `size`, `precedence` | the limits on a syntax tree; operators that the parser groups wrongly |
+//! | `streams/` | `WATERMARK`, `PROCTIME()`, `TUMBLE` and `HOP`, rewritten for DataFusion's parser |
+//! | `words` | tests on tokens |
+
+mod check;
+mod hints;
+mod precedence;
+mod script;
+mod size;
+mod streams;
+mod words;
+
+pub(crate) use self::hints::Marks;
+pub use self::script::Statement;
+pub(crate) use self::size::check_expansion;
+pub(crate) use self::streams::TimeClause;

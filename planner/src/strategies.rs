@@ -1,0 +1,29 @@
+//! What an engine's settings let the planner choose.
+
+/// The choices that are open for batch plans. By default all are, and costs decide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Strategies {
+    /// Whether joins are reordered, and may load their right input. Otherwise they run as they were written.
+    pub reorder_joins: bool,
+    /// Whether a hash join is considered where a merge join would do.
+    pub prefer_hash_joins: bool,
+    /// Whether the inputs of a join may be partitioned by its keys.
+    pub repartition_joins: bool,
+    /// Whether rows may be partitioned by the keys of an aggregate.
+    pub repartition_aggregates: bool,
+    /// Whether rows may be partitioned by the keys of a window.
+    pub repartition_windows: bool,
+}
+
+impl Default for Strategies {
+    fn default() -> Self {
+        Self {
+            reorder_joins: true,
+            prefer_hash_joins: true,
+            repartition_joins: true,
+            repartition_aggregates: true,
+            repartition_windows: true,
+        }
+    }
+}
