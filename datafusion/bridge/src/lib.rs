@@ -29,6 +29,7 @@ mod simplify;
 mod stack;
 mod statement;
 mod table;
+mod volatile_cte;
 
 mod error;
 pub mod fingerprint;
@@ -53,3 +54,4 @@ pub use profile::{ActualRows, Counting, Profile, Usage};
 pub use stack::StackSize;
 pub use statement::query_of;
 pub use table::{CatalogTable, Files, ProcessingTime, Storage, Tables, qualified_name, value_bytes};
+pub use volatile_cte::VolatileCte;

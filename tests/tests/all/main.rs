@@ -2,6 +2,7 @@
 
 mod actual_rows;
 mod builder;
+mod cases;
 mod catalog;
 mod constraints;
 mod csv_size;

@@ -32,7 +32,7 @@ use vaterite_algebra::{
 };
 
 use self::scope::{Relation, Scope};
-use crate::{Error, HintNode, Result, Tables, types};
+use crate::{Error, HintNode, Result, Tables, VolatileCte, types};
 
 /// Adds `query` to `plan`. The columns of the node returned have the order and the names of the query's.
 pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables) -> Result<NodeId> {
@@ -119,6 +119,9 @@ impl<'p> Importer<'p> {
             LogicalPlan::Extension(_) if let Some(hint) = HintNode::of(logical) => {
                 let (input, columns) = self.relation(&hint.input)?.into_parts();
                 Ok((self.plan.build_on(input).hint(hint.hints)?.node(), columns))
+            }
+            LogicalPlan::Extension(_) if let Some(cte) = VolatileCte::of(logical) => {
+                Ok(self.relation(&cte.input)?.into_parts())
             }
             LogicalPlan::Extension(extension) => self.opaque(extension.node.name(), logical),
             other => Err(Error::unsupported(format!("the statement `{}`", other.display()))),
