@@ -49,8 +49,8 @@ pub use column_set::ColumnSet;
 pub use data_type::{DataType, TextLayout, TimeUnit};
 pub use error::{Error, Result, nearest_name};
 pub use expr::{
-    Arithmetic, CaseSensitivity, Comparison, Expr, ExprKind, Fold, Function, NullBehavior, OnFailure, SubqueryKind,
-    Test, Volatility,
+    Arithmetic, CaseSensitivity, Comparison, Expr, ExprKind, Failure, Fold, Function, NullBehavior, OnFailure,
+    SubqueryKind, Test, Volatility,
 };
 pub use handle::Handle;
 pub use ids::{ColumnId, ExprId, NodeId};

@@ -12,7 +12,8 @@ use smallvec::SmallVec;
 use crate::arena::Arena;
 use crate::operator::ErasedOperator;
 use crate::{
-    ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKind, Node, NodeId, Operator, Result, Scan,
+    ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKind, Materialize, Node, NodeId, Operator, Result,
+    Scan,
 };
 
 /// Holds the nodes, expressions and columns of one planning run, each named by a dense id.
@@ -184,6 +185,7 @@ impl Plan {
         // A lateral join's right input reads columns of the left, which are bound here.
         free.retain(|&column| !below.iter().any(|input| input.column_set().contains(column)));
         let outer_columns = ColumnSet::from(&free[..]);
+        volatile &= !(outer_columns.is_empty() && (&*operator as &dyn Any).is::<Materialize>());
         let inputs = SmallVec::from_slice(inputs);
         let height = below.iter().map(|input| input.height + 1).max().unwrap_or(0);
         let class_filter = operator.erased_class_filter();

@@ -1,8 +1,9 @@
-//! What evaluating an expression may do besides giving a value.
+//! What evaluating an expression or a plan may do besides giving a value.
 
-use vaterite_algebra::{Arithmetic, DataType, Expr, ExprId, ExprKind, NodeId, NullBehavior, OnFailure, Plan, Value};
+use hashbrown::HashSet;
+use vaterite_algebra::{Comparison, DataType, Expr, ExprId, ExprKind, Node, NodeId, Opaque, Plan, Scan, TableKind};
 
-use crate::SINGLE_VALUE;
+use crate::{Context, Convention, SINGLE_VALUE};
 
 /// Whether `test` holds of the expression or of one within it. Subqueries are not entered.
 pub(crate) fn any_part(plan: &Plan, expr: ExprId, test: impl Fn(&Expr) -> bool) -> bool {
@@ -14,35 +15,77 @@ pub(crate) fn any_part(plan: &Plan, expr: ExprId, test: impl Fn(&Expr) -> bool) 
     found
 }
 
+/// Whether `test` holds of `root` or of a node below it, among those that `is_entered`. Subqueries are not entered.
+pub(crate) fn any_node(
+    plan: &Plan,
+    root: NodeId,
+    is_entered: impl Fn(&Node) -> bool,
+    test: impl Fn(&Node) -> bool,
+) -> bool {
+    let mut seen = HashSet::new();
+    let mut pending = vec![root];
+    while let Some(id) = pending.pop() {
+        let node = plan.node(id);
+        if is_entered(node) {
+            if test(node) {
+                return true;
+            }
+            pending.extend(node.inputs().iter().filter(|&&input| seen.insert(input)));
+        }
+    }
+    false
+}
+
 /// Whether the expression must see the very rows that it was written for: it is volatile, or checks a scalar subquery.
 pub(crate) fn is_pinned(plan: &Plan, expr: ExprId) -> bool {
     let is_check =
         |part: &Expr| matches!(part.kind(), ExprKind::Call { function, .. } if function.name() == SINGLE_VALUE);
-    plan.expr(expr).is_volatile() || any_part(plan, expr, is_check)
+    plan.expr(expr).is_volatile() || plan.expr(expr).may_fail() && any_part(plan, expr, is_check)
 }
 
-/// Whether some row could make the expression an error, other than by overflow.
+/// Whether some row could make the expression or one of its subqueries an error.
 pub(crate) fn may_fail(plan: &Plan, expr: ExprId) -> bool {
-    any_part(plan, expr, |part| match part.parts() {
-        (ExprKind::Arithmetic(Arithmetic::Divide | Arithmetic::Modulo), &[_, divisor]) => {
-            let is_zero = |value: &Value| value.as_f64().is_none_or(|number| number == 0.0);
-            plan.expr(divisor).as_literal().is_none_or(is_zero)
-        }
-        (ExprKind::Cast(OnFailure::Error), &[operand]) => {
-            let from = plan.expr(operand).data_type();
-            let is_number =
-                from.integer_range().is_some() || from.is_float() || matches!(from, DataType::Decimal { .. });
-            !(from.widens_to(part.data_type()) || (is_number && part.data_type().is_float()))
-        }
-        // Functions that take any value and give one of them back.
-        (ExprKind::Call { function, .. }, _) => function.nulls() != NullBehavior::WhenAllNull,
-        (kind, _) => matches!(kind, ExprKind::Subquery { .. }),
-    })
+    plan.expr(expr).may_fail() || plan.expr(expr).has_subquery()
 }
 
-/// Whether any of the node's own expressions [`may_fail`].
-pub(crate) fn can_fail(plan: &Plan, node: NodeId) -> bool {
-    let mut found = false;
-    plan.node(node).for_each_expr(|expr| found = found || may_fail(plan, expr));
+pub(crate) fn is_loop(node: &Node) -> bool {
+    node.operator::<Opaque>().is_some_and(Opaque::is_loop)
+}
+
+/// Whether some row could make the node's own work an error, or endless.
+pub(crate) fn can_fail(plan: &Plan, node: &Node) -> bool {
+    let mut found = is_loop(node);
+    node.for_each_expr(|expr| found |= plan.expr(expr).may_fail());
     found
+}
+
+/// Whether the plan may go on looking for rows for ever, even if it is proven to have few.
+pub(crate) fn may_be_endless(plan: &Plan, root: NodeId) -> bool {
+    let is_stream = |node: &Node| node.operator::<Scan>().is_some_and(|scan| scan.table.kind == TableKind::Stream);
+    any_node(plan, root, |_| true, |node| is_loop(node) || is_stream(node))
+}
+
+/// What stands for a condition that may fail, on rows that the query as written keeps from it.
+impl Context<'_> {
+    /// Its copy for those rows, and what then stays in its place.
+    ///
+    /// A stream has none: a copy need not treat a row as it treats the row's retraction.
+    pub(crate) fn prefiltered(&self, condition: ExprId) -> Option<[ExprId; 2]> {
+        let plan = self.plan();
+        let is_possible = self.strategies.catch_errors && self.convention == Convention::BATCH;
+        let has_copy = *plan.expr(condition).kind() == ExprKind::Recheck;
+        let around = |kind| plan.make_expr(kind, &[condition], DataType::Boolean);
+        (is_possible && !has_copy).then(|| [ExprKind::Prefilter, ExprKind::Recheck].map(around))
+    }
+
+    /// The equality of two keys, in which a key that fails matches nothing. A copy could not be hashed.
+    pub(crate) fn tried_keys(&self, condition: ExprId) -> Option<ExprId> {
+        let plan = self.plan();
+        let (ExprKind::Compare(Comparison::Eq), &[left, right]) = plan.expr(condition).parts() else { return None };
+        let tried = |key: ExprId| match plan.expr(key) {
+            expr if expr.may_fail() => plan.make_expr(ExprKind::Try, &[key], expr.data_type().clone()),
+            _ => key,
+        };
+        self.strategies.catch_errors.then(|| plan.compare(Comparison::Eq, tried(left), tried(right)))
+    }
 }

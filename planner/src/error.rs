@@ -29,6 +29,9 @@ pub enum Error {
     /// A subquery reads its enclosing query in a place where no join can stand in for that.
     #[error("cannot decorrelate {0}")]
     Correlated(String),
+    /// The same volatile rows have several readers, and the engine would draw them for each.
+    #[error("this engine cannot compute volatile rows once for several readers")]
+    CannotMaterialize,
     /// An operator cannot keep its result up to date over a stream.
     #[error("cannot run {operator} on a stream: {reason}")]
     NotStreamable {

@@ -114,6 +114,23 @@ pub(crate) fn padded(plan: &Plan, input: NodeId, columns: &[ColumnId]) -> Result
     extended(plan, input, columns.iter().map(null).collect())
 }
 
+/// `kept` of the columns of `input`, and then each of `targets` with the values of its column among `sources`.
+pub(crate) fn renamed(
+    plan: &Plan,
+    input: NodeId,
+    kept: &[ColumnId],
+    targets: &[ColumnId],
+    sources: &[ColumnId],
+) -> Result<NodeId> {
+    let copies = targets.iter().copied().zip(sources.iter().map(|&source| plan.reference(source))).collect();
+    Ok(plan.add(Project::new([kept, targets].concat(), copies), &[input])?)
+}
+
+/// A new column like each of `columns`.
+pub(crate) fn new_columns_like(plan: &Plan, columns: &[ColumnId]) -> Vec<ColumnId> {
+    columns.iter().map(|&column| plan.new_column_like(column)).collect()
+}
+
 /// `input`, with its columns in the order of `columns`.
 pub(crate) fn in_order(plan: &Plan, input: NodeId, columns: &[ColumnId]) -> Result<NodeId> {
     let node = plan.node(input);

@@ -3,7 +3,7 @@
 use crate::rules::{
     aggregate, aggregate_join, empty, filter, join, join_predicates, limit, project, reduce, set_operation, sort,
 };
-use crate::{Order, Pass, Phase, RuleSet, Volcano, decorrelate, passes};
+use crate::{Order, Pass, Phase, RuleSet, Volcano, decorrelate, passes, simplify};
 
 pub(crate) fn phases() -> [Phase; 4] {
     let push_down = || {
@@ -31,7 +31,9 @@ pub(crate) fn phases() -> [Phase; 4] {
     };
     let prune = || Pass::new(passes::PRUNE_COLUMNS, passes::prune_columns);
     [
-        Phase::new("decorrelate").pass(Pass::new("Decorrelate", decorrelate::decorrelate)),
+        Phase::new("decorrelate")
+            .pass(Pass::new("Simplify", simplify::simplify_plan))
+            .pass(Pass::new("Decorrelate", decorrelate::decorrelate)),
         Phase::new("normalize")
             // First, so that every later rule handles narrow nodes.
             .pass(prune())
@@ -43,6 +45,7 @@ pub(crate) fn phases() -> [Phase; 4] {
         Phase::new("logical")
             .pass(prune())
             .rules(on_facts())
+            .rules(RuleSet::new(Order::BottomUp, [aggregate::distinct_to_grouping()]))
             .pass(Pass::join_order())
             .rules(RuleSet::new(Order::BottomUp, project::rules()))
             .search(Volcano::new(aggregate_join::rules()))

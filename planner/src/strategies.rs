@@ -1,6 +1,6 @@
 //! What an engine's settings let the planner choose.
 
-/// The choices that are open for batch plans. By default all are, and costs decide.
+/// The choices that are open for batch plans. By default all are that need nothing special of an engine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Strategies {
@@ -14,6 +14,12 @@ pub struct Strategies {
     pub repartition_aggregates: bool,
     /// Whether rows may be partitioned by the keys of a window.
     pub repartition_windows: bool,
+    /// Whether the engine evaluates `Try`, `Prefilter` and `Recheck` [expressions](vaterite_algebra::ExprKind).
+    /// Without them, a condition that may fail is not pushed below what guards it. It is off by default.
+    pub catch_errors: bool,
+    /// Whether the engine computes a block once for all its readers. Without that, a query that must read the same
+    /// volatile rows twice is an error.
+    pub materialize: bool,
 }
 
 impl Default for Strategies {
@@ -24,6 +30,8 @@ impl Default for Strategies {
             repartition_joins: true,
             repartition_aggregates: true,
             repartition_windows: true,
+            catch_errors: false,
+            materialize: true,
         }
     }
 }

@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use smallvec::SmallVec;
 
-use super::{Comparison, Expr, ExprKind, Function, SubqueryKind, Test, Volatility};
+use super::{Comparison, Expr, ExprKind, Function, Risk, SubqueryKind, Test, Volatility};
 use crate::{ColumnId, ColumnSet, DataType, ExprId, Plan, Value};
 
 impl Plan {
@@ -44,7 +44,8 @@ impl Plan {
             _ => {}
         }
         let size = operands().map(Expr::size).fold(1, u32::saturating_add);
-        Expr { kind, args: SmallVec::from_slice(args), data_type, columns, size, volatile, has_subquery }
+        let risk = Risk::of(&kind, &operands().collect::<SmallVec<[_; 4]>>(), &data_type);
+        Expr { kind, args: SmallVec::from_slice(args), data_type, columns, size, volatile, has_subquery, risk }
     }
 
     /// The expression that reads `column`.
@@ -117,6 +118,13 @@ impl Plan {
             [only] => only,
             _ => self.intern_expr(kind, &flat, DataType::Boolean),
         }
+    }
+
+    /// `CASE WHEN condition THEN value END`, which evaluates `value` on no other row.
+    pub fn only_if(&self, condition: ExprId, value: ExprId) -> ExprId {
+        let data_type = self.expr(value).data_type();
+        let otherwise = self.typed_literal(Value::Null, data_type.clone());
+        self.intern_expr(ExprKind::Case, &[condition, value, otherwise], data_type.clone())
     }
 
     /// A call of `function`. Each call of a volatile function is a different expression.

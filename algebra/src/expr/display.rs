@@ -107,6 +107,10 @@ impl Printer<'_> {
             ExprKind::Like { .. } => self.infix(kind, "ILIKE", args),
             ExprKind::Case => self.word("CASE").branches(args),
             ExprKind::SimpleCase => self.word("CASE ").list(first).branches(rest),
+            ExprKind::Coalesce => self.word("coalesce(").list(args).word(")"),
+            ExprKind::Try => self.word("TRY(").list(args).word(")"),
+            ExprKind::Prefilter => self.word("PREFILTER(").list(args).word(")"),
+            ExprKind::Recheck => self.word("RECHECK(").list(args).word(")"),
             ExprKind::Call { function, .. } => self.word(function.name()).word("(").list(args).word(")"),
             ExprKind::Subquery { kind: asked, node } => {
                 match asked {

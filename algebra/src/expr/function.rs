@@ -13,6 +13,7 @@ struct Declaration {
     name: Box<str>,
     volatility: Volatility,
     nulls: NullBehavior,
+    failure: Failure,
     implementation: Option<Handle>,
 }
 
@@ -42,13 +43,24 @@ pub enum NullBehavior {
     WhenAllNull,
 }
 
+/// Whether a function can raise an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Failure {
+    /// It can, so it is kept from the rows that the query as written keeps from it.
+    Possible,
+    /// On no row, so a filter that calls it is pushed down freely.
+    Never,
+}
+
 impl Function {
-    /// An immutable function that promises nothing about NULLs.
+    /// An immutable function that promises nothing about NULLs or errors.
     pub fn new(name: &str) -> Self {
         Self(Arc::new(Declaration {
             name: name.into(),
             volatility: Volatility::Immutable,
             nulls: NullBehavior::Unknown,
+            failure: Failure::Possible,
             implementation: None,
         }))
     }
@@ -64,6 +76,13 @@ impl Function {
     #[must_use]
     pub fn with_nulls(mut self, nulls: NullBehavior) -> Self {
         Arc::make_mut(&mut self.0).nulls = nulls;
+        self
+    }
+
+    /// Declares whether it can raise an error.
+    #[must_use]
+    pub fn with_failure(mut self, failure: Failure) -> Self {
+        Arc::make_mut(&mut self.0).failure = failure;
         self
     }
 
@@ -87,6 +106,11 @@ impl Function {
     /// When it returns NULL.
     pub fn nulls(&self) -> NullBehavior {
         self.0.nulls
+    }
+
+    /// Whether it can raise an error.
+    pub fn failure(&self) -> Failure {
+        self.0.failure
     }
 
     /// What the engine attached. Without it, the engine finds the function by name.

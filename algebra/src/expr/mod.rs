@@ -2,6 +2,7 @@
 
 mod build;
 mod display;
+mod failure;
 mod fold;
 mod function;
 mod nulls;
@@ -9,8 +10,9 @@ mod rewrite;
 
 use smallvec::SmallVec;
 
+use self::failure::Risk;
 pub use self::fold::Fold;
-pub use self::function::{Function, NullBehavior, Volatility};
+pub use self::function::{Failure, Function, NullBehavior, Volatility};
 use crate::{ColumnId, ColumnSet, DataType, ExprId, NodeId, Value};
 
 /// An expression: what it does, to which arguments, and what follows from that.
@@ -32,6 +34,7 @@ pub struct Expr {
     pub(crate) size: u32,
     pub(crate) volatile: bool,
     pub(crate) has_subquery: bool,
+    risk: Risk,
 }
 
 /// What an expression does. Each variant says which arguments it has.
@@ -44,9 +47,10 @@ pub enum ExprKind {
     Literal(Value),
     /// `[left, right]`.
     Compare(Comparison),
-    /// Two or more operands, none of them an `And`.
+    /// Two or more operands, none of them an `And`. An operand raises no error where an earlier one is false or, in a
+    /// condition, NULL.
     And,
-    /// Two or more operands, none of them an `Or`.
+    /// Two or more operands, none of them an `Or`. An operand raises no error where an earlier one is true.
     Or,
     /// `[operand]`.
     Not,
@@ -71,6 +75,16 @@ pub enum ExprKind {
     Case,
     /// `[operand, candidate, result, ..., otherwise]`.
     SimpleCase,
+    /// The first of its operands that is not NULL. Each is evaluated at most once, and none after that one.
+    Coalesce,
+    /// `[operand]`, or NULL where evaluating it fails.
+    Try,
+    /// `[condition]`. It never fails, is true wherever the condition is true or fails, and may be true elsewhere.
+    ///
+    /// It stands for a condition below a node that guards it against errors. A [`Recheck`](Self::Recheck) stays above.
+    Prefilter,
+    /// `[condition]`, on rows that have passed its [`Prefilter`](Self::Prefilter). It is estimated to keep them all.
+    Recheck,
     /// Any other function, of any arguments.
     Call {
         /// What is called.
@@ -282,6 +296,18 @@ impl Expr {
     #[inline]
     pub fn is_volatile(&self) -> bool {
         self.volatile
+    }
+
+    /// Whether some row could make it an error, overflow included. The plans of its subqueries are not looked at.
+    #[inline]
+    pub fn may_fail(&self) -> bool {
+        self.risk.is_present
+    }
+
+    /// Whether it could fail on operands that did not.
+    #[inline]
+    pub fn may_fail_itself(&self) -> bool {
+        self.risk.is_own
     }
 
     /// Whether it holds a subquery, at any depth.

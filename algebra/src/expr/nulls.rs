@@ -29,6 +29,7 @@ impl Plan {
             ((ExprKind::And, args), true) | ((ExprKind::Or, args), false) => args.iter().any(|&arg| never(truth, arg)),
             ((ExprKind::And | ExprKind::Or, args), _) => args.iter().all(|&arg| never(truth, arg)),
             ((ExprKind::Not, &[operand]), _) => never(!truth, operand),
+            ((ExprKind::Recheck, &[operand]), _) => never(truth, operand),
             ((ExprKind::Is(Test::True), &[operand]), true) => never(true, operand),
             ((ExprKind::Is(Test::False), &[operand]), true) => never(false, operand),
             ((ExprKind::Is(test), &[operand]), _) => test.accepts_null() != truth && self.is_null_when(operand, nulls),
@@ -55,7 +56,8 @@ impl Plan {
             ExprKind::Not | ExprKind::Arithmetic(_) | ExprKind::Negate | ExprKind::Cast(_) | ExprKind::Like { .. } => {
                 any()
             }
-            ExprKind::And | ExprKind::Or => expr.args().iter().all(is_null),
+            ExprKind::Try | ExprKind::Recheck => any(),
+            ExprKind::And | ExprKind::Or | ExprKind::Coalesce => expr.args().iter().all(is_null),
             ExprKind::InList => matches!(expr.args(), [operand, _, ..] if is_null(operand)),
             ExprKind::Case | ExprKind::SimpleCase => case_results(expr).all(|result| is_null(&result)),
             ExprKind::Call { function, .. } => match function.nulls() {
@@ -79,7 +81,8 @@ impl Plan {
             ExprKind::Compare(op) => !op.propagates_null() || all(),
             // Some engines divide by zero into NULL.
             ExprKind::Arithmetic(Arithmetic::Divide | Arithmetic::Modulo) => false,
-            ExprKind::Cast(OnFailure::Null) | ExprKind::Subquery { .. } => false,
+            ExprKind::Cast(OnFailure::Null) | ExprKind::Try | ExprKind::Subquery { .. } => false,
+            ExprKind::Coalesce => expr.args().iter().any(never_null),
             ExprKind::Case | ExprKind::SimpleCase => case_results(expr).all(|result| never_null(&result)),
             ExprKind::Call { function, .. } => match function.nulls() {
                 NullBehavior::Never => true,
@@ -91,6 +94,8 @@ impl Plan {
             | ExprKind::Not
             | ExprKind::Arithmetic(_)
             | ExprKind::Negate
+            | ExprKind::Prefilter
+            | ExprKind::Recheck
             | ExprKind::Cast(OnFailure::Error)
             | ExprKind::InList
             | ExprKind::Like { .. } => all(),

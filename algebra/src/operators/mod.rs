@@ -60,7 +60,7 @@ pub use self::physical::{
 pub use self::project::Project;
 pub use self::scan::Scan;
 pub use self::set_operation::{SetKind, SetOperation};
-pub use self::sharing::{Accepts, Job, Ref, Sink};
+pub use self::sharing::{Accepts, Job, Materialize, Ref, Sink};
 pub use self::sort::{Direction, NullOrder, Sort, SortKey};
 pub use self::stream::{
     StreamCalc, StreamExchange, StreamGroupAggregate, StreamIntervalJoin, StreamJoin, StreamScan, StreamSink,

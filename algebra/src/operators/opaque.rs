@@ -17,15 +17,37 @@ pub struct Opaque {
     pub columns: Vec<ColumnId>,
     /// For each input, the columns that it must deliver, in order.
     pub input_columns: Vec<Vec<ColumnId>>,
+    /// For a recursive query, the name of the table by which its second input reads the last round.
+    pub loop_variable: Option<Arc<str>>,
+    /// How many of its last columns it only [carries](Self::carrying).
+    pub carried: usize,
 }
 
 impl Opaque {
     /// The name of the operator that runs its second input again and again, on a [loop variable](crate::TableKind).
     pub const RECURSIVE_QUERY: &'static str = "RecursiveQuery";
 
+    /// The name of the operator that turns each row into some rows, whatever the others are.
+    pub const UNNEST: &'static str = "Unnest";
+
     /// An operator that turns `input_columns`, a list for each input, into `columns`.
     pub fn new(name: &str, implementation: Handle, columns: Vec<ColumnId>, input_columns: Vec<Vec<ColumnId>>) -> Self {
-        Self { name: name.into(), implementation, columns, input_columns }
+        Self { name: name.into(), implementation, columns, input_columns, loop_variable: None, carried: 0 }
+    }
+
+    /// Whether it is a recursive query.
+    pub fn is_loop(&self) -> bool {
+        *self.name == *Self::RECURSIVE_QUERY
+    }
+
+    /// The same `UNNEST` or recursive query, with `outputs` as its last columns. They pass on `sources`, a list for each
+    /// input. Decorrelation needs that of an engine.
+    #[must_use]
+    pub fn carrying(mut self, outputs: &[ColumnId], sources: &[&[ColumnId]]) -> Self {
+        self.carried += outputs.len();
+        self.columns.extend(outputs);
+        self.input_columns.iter_mut().zip(sources).for_each(|(list, sources)| list.extend(*sources));
+        self
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{exactly, require_columns};
+use super::{exactly, pass_through, require_columns};
 use crate::{ColumnId, Node, Operator, Plan, Project};
 
 /// Reads a *block*: a plan that is computed once for all the `Ref`s that have it as their input.
@@ -39,6 +39,19 @@ impl Operator for Ref {
 
     fn describe(&self, plan: &Plan) -> String {
         format!("[{}]", plan.show_columns(self.project.columns().iter().copied()))
+    }
+}
+
+/// Has the same rows for all that read this very node, even if its input is volatile. The planner makes a block of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Materialize;
+
+impl Operator for Materialize {
+    const NAME: &'static str = "Materialize";
+    child_of_any_node!();
+
+    fn output(&self, inputs: &[&Node]) -> Result<Vec<ColumnId>, String> {
+        pass_through(inputs, [])
     }
 }
 

@@ -1,7 +1,6 @@
 //! The size of a bound plan.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use vaterite_algebra::with_stack;
 
@@ -13,8 +12,6 @@ pub struct Extent {
     nodes: usize,
     joins: usize,
     terms: usize,
-    /// The calls around the current expression that will each copy it.
-    copying_calls: usize,
     /// Of operators and then of an expression, on the longest path.
     levels: usize,
 }
@@ -51,28 +48,12 @@ impl Extent {
         plan.inputs().into_iter().try_for_each(|input| with_stack(|| self.add(input, depth + 1)))
     }
 
-    /// It becomes a `CASE` with each argument but the last in it twice. Directly nested calls become one first.
-    fn add_coalesce(&mut self, call: &ScalarFunction, plan_depth: usize, depth: usize) -> Result<()> {
-        for (position, argument) in (1..).zip(&call.args) {
-            let is_merged = matches!(argument, Expr::ScalarFunction(it) if [it.name(), call.name()] == ["coalesce"; 2]);
-            let copies = usize::from(position < call.args.len() && !is_merged);
-            self.copying_calls += copies;
-            Limit::NestedCoalesce.check(self.copying_calls)?;
-            self.add_expr(argument, plan_depth, depth)?;
-            self.copying_calls -= copies;
-        }
-        Ok(())
-    }
-
     fn add_expr(&mut self, expr: &Expr, plan_depth: usize, depth: usize) -> Result<()> {
         self.terms += 1;
         self.levels = self.levels.max(plan_depth + depth);
         Limit::Terms.check(self.terms)?;
         let subquery = match expr {
             Expr::Column(_) | Expr::Literal(..) => return Ok(()),
-            Expr::ScalarFunction(call) if matches!(call.name(), "coalesce" | "nvl") => {
-                return with_stack(|| self.add_coalesce(call, plan_depth, depth + 1));
-            }
             Expr::ScalarSubquery(it) => Some(it),
             Expr::Exists(it) => Some(&it.subquery),
             Expr::InSubquery(it) => Some(&it.subquery),

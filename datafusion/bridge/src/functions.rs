@@ -1,12 +1,18 @@
 //! What the algebra carries of DataFusion's functions and operators.
 
+use std::any::{Any, TypeId};
 use std::sync::{Arc, LazyLock};
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::execution::SessionStateDefaults;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::expr::Placeholder;
 use datafusion::logical_expr::{self as logical, AggregateUDF, Expr, Operator, ScalarUDF, WindowFunctionDefinition};
-use vaterite_algebra::{Arithmetic, Comparison, ExprId, ExprKind, Function, Handle, NullBehavior, Plan, Volatility};
+use hashbrown::HashMap;
+use vaterite_algebra::{
+    Arithmetic, Comparison, DataType, ExprId, ExprKind, Failure, Function, Handle, NullBehavior, Plan, Value,
+    Volatility,
+};
 
 use crate::Result;
 
@@ -36,6 +42,18 @@ const STRICT: &[&str] = &[
     "exp", "floor", "initcap", "left", "ln", "log10", "log2", "lower", "lpad", "ltrim", "octet_length", "power",
     "repeat", "replace", "reverse", "right", "round", "rpad", "rtrim", "signum", "split_part", "sqrt", "starts_with",
     "strpos", "substr", "upper", "window_end", "window_start", "window_time",
+];
+
+/// Built-in scalar functions that have a result for all arguments.
+#[rustfmt::skip]
+const TOTAL: &[&str] = &[
+    "array_has", "array_has_all", "array_has_any", "ascii", "atan", "atan2", "bit_length", "btrim", "cardinality", "cbrt",
+    "character_length", "concat", "concat_ws", "contains", "cos", "current_date", "current_time", "degrees", "empty",
+    "ends_with", "exp", "find_in_set", "get_field", "greatest", "initcap", "isnan", "iszero", "least", "left",
+    "levenshtein", "lower", "ltrim", "make_array", "named_struct", "nanvl", "now", "nullif", "octet_length", "pi",
+    "proctime", "radians", "random", "replace", "reverse", "right", "rtrim", "signum", "sin", "starts_with", "strpos",
+    "struct", "substr_index", "tan", "translate", "upper", "uuid", "vaterite_between", "window_end", "window_start",
+    "window_time",
 ];
 
 /// How to call a [`Function`] in DataFusion.
@@ -69,14 +87,54 @@ impl Template {
     }
 }
 
-pub(crate) fn scalar(function: &Arc<ScalarUDF>) -> Function {
+/// Whether `function` is DataFusion's own of its name, and not one that a user has registered.
+pub(crate) fn is_built_in(function: &ScalarUDF) -> bool {
+    built_in_type(function.name()) == Some(type_of(function))
+}
+
+fn type_of(function: &ScalarUDF) -> TypeId {
+    (&**function.inner() as &dyn Any).type_id()
+}
+
+fn built_in_type(name: &str) -> Option<TypeId> {
+    static TYPES: LazyLock<HashMap<String, TypeId>> = LazyLock::new(|| {
+        let all = SessionStateDefaults::default_scalar_functions();
+        all.iter().map(|function| (function.name().to_owned(), type_of(function))).collect()
+    });
+    TYPES.get(name).copied()
+}
+
+/// `function`, as it is called with `args`.
+pub(crate) fn scalar(function: &Arc<ScalarUDF>, args: &[&vaterite_algebra::Expr]) -> Function {
+    let is_redefined = built_in_type(function.name()).is_some() && !is_built_in(function);
     let nulls = match function.name() {
-        "coalesce" | "nvl" | "greatest" | "least" => NullBehavior::WhenAllNull,
+        _ if is_redefined => NullBehavior::Unknown,
+        "greatest" | "least" => NullBehavior::WhenAllNull,
         "random" | "now" | "current_date" | "pi" | "proctime" | "uuid" => NullBehavior::Never,
         name if STRICT.contains(&name) => NullBehavior::Propagates,
         _ => NullBehavior::Unknown,
     };
+    let failure = if !is_redefined && never_fails(function.name(), args) { Failure::Never } else { Failure::Possible };
     declare(function.name(), function.signature().volatility, nulls, Implementation::Scalar(function.clone()))
+        .with_failure(failure)
+}
+
+/// An error that is the same for all rows does not count, as no other row could have raised it.
+fn never_fails(name: &str, args: &[&vaterite_algebra::Expr]) -> bool {
+    let is_constant = |arg: &&vaterite_algebra::Expr| arg.as_literal().is_some();
+    match (name, args) {
+        ("substr", [_, _, length]) => matches!(length.as_literal(), Some(Value::Integer(0..))),
+        ("substr", _) => true,
+        ("abs", [number]) => number.data_type().integer_range().is_none(),
+        ("ceil" | "floor" | "round" | "trunc", [number, rest @ ..]) => {
+            number.data_type().is_float() && rest.iter().all(is_constant)
+        }
+        ("date_part", [part, time]) => {
+            is_constant(part) && matches!(time.data_type(), DataType::Date | DataType::Timestamp(..))
+        }
+        ("regexp_like" | "regexp_replace" | "split_part", [_, rest @ ..]) => rest.iter().all(is_constant),
+        _ => TOTAL.contains(&name),
+    }
 }
 
 /// Whether `expr` calls a function that must be awaited. Only an operator of its own can evaluate one.

@@ -10,7 +10,7 @@
 //! | `build` | a physical plan as DataFusion's operators |
 //! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
 //! | `operators` | operators of our own |
-//! | `import`, `simplify`, `literals`, `nullability` | from a bound plan to the algebra |
+//! | `import`, `outer_types`, `literals`, `nullability` | from a bound plan to the algebra |
 //! | `export` | the algebra's expressions as DataFusion's |
 //! | `table` | table providers as the algebra describes them |
 
@@ -18,14 +18,15 @@ mod build;
 mod explain;
 mod export;
 mod extent;
+mod guards;
 mod import;
 mod literals;
 mod nullability;
 mod operators;
 mod options;
+mod outer_types;
 mod planner;
 mod profile;
-mod simplify;
 mod stack;
 mod statement;
 mod table;
@@ -43,7 +44,7 @@ pub mod types;
 pub use build::{Builder, Estimates};
 pub use error::{Error, Place, Result};
 pub use explain::{Explanation, Override, PhasePlan, PlanNode, Role};
-pub use export::{Exporter, conjunction, convert, provider_of, schema_of};
+pub use export::{Exporter, convert, provider_of, schema_of};
 pub use extent::Extent;
 pub use hint::HintNode;
 pub use limit::Limit;

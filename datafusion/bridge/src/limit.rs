@@ -12,9 +12,6 @@ pub enum Limit {
     Nesting,
     /// Levels of an expression, in which `a + b + c` has two. A list of `AND`s or of `OR`s counts as a few.
     ExpressionDepth,
-    /// Calls of `COALESCE`, `NVL` or `IFNULL` around each other, each of which doubles its operand. `COALESCE` directly
-    /// within `COALESCE` does not count.
-    NestedCoalesce,
     /// Operators, with each common table expression and view counted once for each use.
     PlanNodes,
     /// Operators on the longest path from the result to a table.
@@ -34,7 +31,6 @@ impl Limit {
             Self::Tokens => 2_000_000,
             Self::Nesting => 500,
             Self::ExpressionDepth => 2_500,
-            Self::NestedCoalesce => 12,
             Self::PlanNodes => 50_000,
             Self::PlanDepth => 5_000,
             Self::Joins => 1_000,
@@ -58,7 +54,6 @@ impl fmt::Display for Limit {
             Self::Tokens => write!(f, "tokens"),
             Self::Nesting => write!(f, "levels of nesting"),
             Self::ExpressionDepth => write!(f, "levels of nesting in one expression"),
-            Self::NestedCoalesce => write!(f, "calls of COALESCE, NVL or IFNULL around each other"),
             Self::PlanNodes => write!(f, "plan nodes, {EACH_USE}"),
             Self::PlanDepth => write!(f, "plan nodes on top of each other"),
             Self::Joins => write!(f, "joins, {EACH_USE}"),

@@ -231,7 +231,10 @@ impl Emitter<'_> {
             Scalar::Negate(operand) => {
                 let cell = self.scalar(operand, is_used)?;
                 match cell.data_type {
-                    ScalarType::Signed(_) => Cell { value: self.builder.ins().ineg(cell.value), ..cell },
+                    ScalarType::Signed(_) => {
+                        let zero = Cell { value: self.constant(machine_type(cell.data_type)?, 0), ..cell };
+                        self.binary(ScalarOp::Subtract, zero, cell, is_used)?
+                    }
                     ScalarType::Float(_) => Cell { value: self.builder.ins().fneg(cell.value), ..cell },
                     _ => return Err(ILL_TYPED),
                 }
@@ -303,9 +306,18 @@ impl Emitter<'_> {
                 value
             }
             (ScalarOp::And | ScalarOp::Or, _) | (_, ScalarType::Boolean) => return Err(ILL_TYPED),
-            (ScalarOp::Add, _) => self.builder.ins().iadd(a.value, b.value),
-            (ScalarOp::Subtract, _) => self.builder.ins().isub(a.value, b.value),
-            (ScalarOp::Multiply, _) => self.builder.ins().imul(a.value, b.value),
+            (ScalarOp::Add | ScalarOp::Subtract | ScalarOp::Multiply, data_type) => {
+                let (value, overflows) = match (op, matches!(data_type, ScalarType::Signed(_)), self.builder.ins()) {
+                    (ScalarOp::Add, true, ins) => ins.sadd_overflow(a.value, b.value),
+                    (ScalarOp::Add, false, ins) => ins.uadd_overflow(a.value, b.value),
+                    (ScalarOp::Subtract, true, ins) => ins.ssub_overflow(a.value, b.value),
+                    (ScalarOp::Subtract, false, ins) => ins.usub_overflow(a.value, b.value),
+                    (_, true, ins) => ins.smul_overflow(a.value, b.value),
+                    (_, false, ins) => ins.umul_overflow(a.value, b.value),
+                };
+                self.fault_if([overflows, is_valid, is_used]);
+                value
+            }
             (ScalarOp::Divide | ScalarOp::Remainder, _) => self.divide(op, a, b, [is_valid, is_used])?,
         };
         Ok(Cell { value, is_valid, ..a })

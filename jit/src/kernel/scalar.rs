@@ -36,7 +36,7 @@ pub enum Scalar {
     Binary(ScalarOp, Box<[Scalar; 2]>),
     /// Of a boolean.
     Not(Box<Scalar>),
-    /// Of a signed integer, which wraps, or of a float.
+    /// Of a signed integer, which faults if it is the least, or of a float.
     Negate(Box<Scalar>),
     /// Never NULL itself.
     IsNull(Box<Scalar>),
@@ -48,8 +48,8 @@ pub enum Scalar {
 
 /// What a [`Scalar::Binary`] does. Unless it says otherwise, a NULL operand makes the result NULL.
 ///
-/// Integers wrap. Floats compare in their total order, but with the two zeros equal. An operation *faults* where
-/// engines differ: at an integer division by zero or past the type's range, and when floats give NaN.
+/// Floats compare in their total order, but with the two zeros equal. An operation *faults* where engines differ: at
+/// an integer division by zero, at an integer past its type's range, and when floats give NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ScalarOp {

@@ -121,6 +121,7 @@ fn of_expr<K: Ranged>(kind: K, call: &Call<'_, K>, id: ExprId) -> Result<Interva
         (ExprKind::Case, branches) => {
             Some(hull(kind, call, branches.chunks(2).filter_map(|branch| branch.last().copied()))?)
         }
+        (ExprKind::Coalesce, operands) => Some(hull(kind, call, operands.iter().copied())?),
         (&ExprKind::Arithmetic(op), &[left, right]) if let Some(limits) = expr.data_type().integer_range() => {
             let [left, right] = [left, right].map(|operand| with_stack(|| of_expr(kind, call, operand)));
             integer_arithmetic(op, &left?, &right?, limits)
@@ -130,7 +131,7 @@ fn of_expr<K: Ranged>(kind: K, call: &Call<'_, K>, id: ExprId) -> Result<Interva
     Ok(found.unwrap_or(Interval::ALL))
 }
 
-/// Unbounded unless the result cannot leave `limits`, since an overflow may wrap around.
+/// Unbounded unless the result cannot leave `limits`, since an engine may let an overflow wrap around.
 fn integer_arithmetic(op: Arithmetic, left: &Interval, right: &Interval, limits: (i128, i128)) -> Option<Interval> {
     let ends = |range: &Interval| match (range.min()?, range.max()?) {
         (&Value::Integer(low), &Value::Integer(high)) => Some([low, high]),

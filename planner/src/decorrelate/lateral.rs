@@ -1,19 +1,27 @@
 //! Makes a join whose right input may read the left into one whose inputs are independent.
 
 use vaterite_algebra::{
-    Aggregate, ColumnSet, ExprId, Filter, Grouping, Join, JoinKind, Limit, NodeId, Plan, Project, Side, Sort,
+    Aggregate, ColumnSet, ExprId, Filter, Grouping, Join, JoinKind, Limit, NodeId, Opaque, Plan, Project, Side, Sort,
     with_stack,
 };
 
-use super::domain::Domain;
-use crate::rewrite::{Conjuncts, filtered, is_lateral, joined, narrowed};
+use super::domain::{Domain, draws_for_each_row};
+use super::guards::Guard;
+use crate::effects::{any_node, can_fail};
+use crate::rewrite::{Conjuncts, filtered, is_lateral, joined, narrowed, new_columns_like, renamed};
 use crate::{Context, Error, Result};
 
-pub(super) fn join(
+pub(super) fn join(context: &Context<'_>, kind: JoinKind, inputs: [NodeId; 2], condition: ExprId) -> Result<NodeId> {
+    guarded_join(context, kind, inputs, condition, None)
+}
+
+/// The right input raises no error for a left row that fails the `guard`. Such a row is kept, with any match or none.
+pub(super) fn guarded_join(
     context: &Context<'_>,
     kind: JoinKind,
     [left, right]: [NodeId; 2],
     condition: ExprId,
+    guard: Guard,
 ) -> Result<NodeId> {
     let plan = context.plan();
     if !is_lateral(plan, [left, right]) {
@@ -27,11 +35,21 @@ pub(super) fn join(
     let (right, condition) =
         if kind.outputs_right() { (right, condition) } else { for_existence(plan, right, condition) };
 
+    let is_risky = plan.expr(condition).may_fail() || any_node(plan, right, |_| true, |node| can_fail(plan, node));
+    if guard.is_some() && is_risky {
+        let kind = if kind == JoinKind::Inner { JoinKind::Left } else { kind };
+        // The condition is evaluated on pairs, and so has a guard of its own.
+        let own_guard = guard.filter(|_| plan.expr(condition).may_fail());
+        let condition = plan.and(own_guard.into_iter().chain([condition]));
+        return narrowed(plan, Domain::of(context, left, right, guard)?.join(kind, right, condition)?, output);
+    }
     let mut lifted = Conjuncts::new();
-    let result = match lift(plan, right, left_columns, &mut lifted)? {
+    let independent =
+        if draws_for_each_row(context, right) { None } else { lift(plan, right, left_columns, &mut lifted)? };
+    let result = match independent {
         Some(independent) => joined(plan, kind, [left, independent], lifted.into_iter().chain([condition]))?,
         None if kind == JoinKind::Inner => filtered(plan, for_each_row(context, left, right)?, [condition])?,
-        None => Domain::of(context, left, right)?.join(kind, right, condition)?,
+        None => Domain::of(context, left, right, None)?.join(kind, right, condition)?,
     };
     narrowed(plan, result, output)
 }
@@ -87,6 +105,14 @@ fn lift(plan: &Plan, id: NodeId, outer: &ColumnSet, lifted: &mut Conjuncts) -> R
     let inputs = node.inputs().iter().map(|&input| with_stack(|| lift(plan, input, outer, lifted)));
     let Some(inputs) = inputs.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
 
+    // What was lifted from below guards this node's expressions. Only conjuncts can follow it up.
+    let is_guarded = lifted.len() > before;
+    let inner_join = node.operator::<Join>().filter(|join| join.kind == JoinKind::Inner);
+    let predicate = inner_join.map(|join| join.condition).or(node.operator::<Filter>().map(|filter| filter.predicate));
+    if is_guarded && predicate.is_none() && can_fail(plan, node) {
+        return Ok(None);
+    }
+
     if let Some(project) = node.operator::<Project>() {
         let read: ColumnSet = lifted[before..].iter().flat_map(|&conjunct| plan.expr(conjunct).columns()).collect();
         let exposed = read.intersection(plan.node(inputs[0]).column_set()).difference(node.column_set());
@@ -99,13 +125,13 @@ fn lift(plan: &Plan, id: NodeId, outer: &ColumnSet, lifted: &mut Conjuncts) -> R
             &inputs,
         )?));
     }
-    let inner_join = node.operator::<Join>().filter(|join| join.kind == JoinKind::Inner);
-    let Some(predicate) =
-        inner_join.map(|join| join.condition).or(node.operator::<Filter>().map(|filter| filter.predicate))
-    else {
-        return Ok(Some(plan.with_inputs(id, &inputs)?));
-    };
-    let (own, correlated): (Conjuncts, Conjuncts) = plan.conjuncts(predicate).partition(is_own);
+    let Some(predicate) = predicate else { return Ok(Some(plan.with_inputs(id, &inputs)?)) };
+    let mut own = Conjuncts::new();
+    let mut correlated = Conjuncts::new();
+    for conjunct in plan.conjuncts(predicate) {
+        let follows = plan.expr(conjunct).may_fail() && (is_guarded || !correlated.is_empty());
+        if is_own(&conjunct) && !follows { &mut own } else { &mut correlated }.push(conjunct);
+    }
     if correlated.iter().any(|&conjunct| plan.expr(conjunct).is_volatile()) {
         return Ok(None);
     }
@@ -119,12 +145,12 @@ fn lift(plan: &Plan, id: NodeId, outer: &ColumnSet, lifted: &mut Conjuncts) -> R
 
 /// Each row of `left` with the rows that `right` has for it.
 ///
-/// Projections and filters on top can wait until after the join. A global aggregate then needs no domain:
+/// Projections, filters and `UNNEST` on top can wait until after the join. A global aggregate then needs no domain:
 /// the left rows themselves show which groups are empty.
 fn for_each_row(context: &Context<'_>, left: NodeId, right: NodeId) -> Result<NodeId> {
     let (plan, node) = (context.plan(), context.plan().node(right));
     let left_columns = plan.node(left).column_set();
-    if !is_lateral(plan, [left, right]) {
+    if !is_lateral(plan, [left, right]) && !draws_for_each_row(context, right) {
         return joined(plan, JoinKind::Inner, [left, right], []);
     }
     let below = node.inputs().first().copied().filter(|&input| plan.node(input).column_set().is_disjoint(left_columns));
@@ -139,12 +165,19 @@ fn for_each_row(context: &Context<'_>, left: NodeId, right: NodeId) -> Result<No
         (Some(input), _, Some(filter), _) => {
             filtered(plan, with_stack(|| for_each_row(context, left, input))?, [filter.predicate])
         }
+        (Some(input), ..) if let Some(unnest) = node.operator::<Opaque>().filter(|it| *it.name == *Opaque::UNNEST) => {
+            let columns = plan.node(left).columns();
+            let carried = new_columns_like(plan, columns);
+            let lists = with_stack(|| for_each_row(context, left, input))?;
+            let unnested = plan.add(unnest.clone().carrying(&carried, &[columns]), &[lists])?;
+            renamed(plan, unnested, node.columns(), columns, &carried)
+        }
         (.., Some(aggregate))
             if let Some(result) =
-                Domain::of(context, left, right)?.join_global_aggregate(aggregate, node.inputs()[0])? =>
+                Domain::of(context, left, right, None)?.join_global_aggregate(aggregate, node.inputs()[0])? =>
         {
             Ok(result)
         }
-        _ => Domain::of(context, left, right)?.join(JoinKind::Inner, right, plan.literal(true)),
+        _ => Domain::of(context, left, right, None)?.join(JoinKind::Inner, right, plan.literal(true)),
     }
 }

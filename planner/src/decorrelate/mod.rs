@@ -3,16 +3,22 @@
 //! | File | Step |
 //! |---|---|
 //! | `subqueries` | A subquery in an expression becomes a lateral join with the node's input |
+//! | `join_condition` | Likewise for a subquery in the condition of a join |
 //! | `lateral` | A lateral join becomes a plain one, by lifting its correlated predicates out if that is enough |
 //! | `domain` | If not: the right input is computed at once for every value that the left can offer |
+//! | `guards` | None: the conditions under which a subquery is evaluated |
+//! | `twice` | None: how an input is read twice with the same rows |
 //!
 //! The plan is rewritten from the leaves up, so the right input of a lateral join holds no other correlated
 //! subquery. A scalar or `EXISTS` subquery that reads nothing from outside stays, since it runs just once.
 //! In a plan for streams it does not, as its value changes.
 
 mod domain;
+mod guards;
+mod join_condition;
 mod lateral;
 mod subqueries;
+mod twice;
 
 use hashbrown::HashMap;
 use vaterite_algebra::{Join, NodeId, with_stack};

@@ -8,19 +8,23 @@ use vaterite_algebra::{
 use vaterite_metadata::{AtLeast, Bound, MaxRows, MinRows, NotNull};
 
 use super::domain::rows_over;
+use super::guards::{Guard, filters_of_arguments, guard_of_next};
+use super::join_condition::from_join;
+use super::twice::drawn_once;
 use super::{SINGLE_VALUE, lateral};
+use crate::effects::{any_node, can_fail};
 use crate::rewrite::{Conjuncts, extended, filtered, narrowed};
 use crate::simplify::Truth;
 use crate::{Context, Convention, Error, Result};
 
-fn must_go(context: &Context<'_>, kind: &ExprKind) -> bool {
+pub(super) fn must_go(context: &Context<'_>, kind: &ExprKind) -> bool {
     let ExprKind::Subquery { kind, node } = kind else { return false };
     context.convention == Convention::STREAM
         || matches!(kind, SubqueryKind::Any(_))
         || !context.plan().node(*node).outer_columns().is_empty()
 }
 
-fn holds_one_that_must_go(context: &Context<'_>, expr: ExprId) -> bool {
+pub(super) fn holds_one_that_must_go(context: &Context<'_>, expr: ExprId) -> bool {
     let expr = context.plan().expr(expr);
     expr.has_subquery()
         && (must_go(context, expr.kind())
@@ -44,9 +48,10 @@ pub(super) fn remove(context: &Context<'_>, id: NodeId) -> Result<Option<NodeId>
         super::decorrelate(context, rows_over(plan, values, one_row, &[])?)?
     } else if let &[input] = node.inputs() {
         let mut joiner = Joiner::new(context, input);
+        let guards = filters_of_arguments(context, node);
         let replaced = exprs
             .into_iter()
-            .map(|expr| Ok((expr, joiner.expr(expr, Truth::ThreeValued)?)))
+            .map(|expr| Ok((expr, joiner.expr(expr, Truth::ThreeValued, guards.get(&expr).copied().flatten())?)))
             .collect::<Result<HashMap<_, _>>>()?;
         let widened = plan.with_inputs(id, &[joiner.input])?;
         let result = plan.map_expressions(widened, &mut |expr| replaced.get(&expr).copied().unwrap_or(expr))?;
@@ -60,73 +65,56 @@ pub(super) fn remove(context: &Context<'_>, id: NodeId) -> Result<Option<NodeId>
     narrowed(plan, result, node.column_set()).map(Some)
 }
 
-fn from_filter(context: &Context<'_>, input: NodeId, predicate: ExprId) -> Result<NodeId> {
+/// Whether `expr` holds a subquery that must go, and it or a plan within it can fail.
+pub(super) fn is_risky(context: &Context<'_>, expr: ExprId) -> bool {
     let plan = context.plan();
-    let conjuncts = plan.conjuncts(context.simplify(predicate, Truth::OnlyTrue));
-    let (nested, plain): (Conjuncts, Conjuncts) =
-        conjuncts.partition(|&conjunct| holds_one_that_must_go(context, conjunct));
-    // A volatile conjunct waits above, so that the input can be read twice with the same result.
-    let (mut above, below): (Conjuncts, Conjuncts) =
-        plain.into_iter().partition(|&conjunct| plan.expr(conjunct).is_volatile());
+    if !holds_one_that_must_go(context, expr) {
+        return false;
+    }
+    let mut roots = Vec::new();
+    plan.collect_subqueries(expr, &mut roots);
+    plan.expr(expr).may_fail() || roots.into_iter().any(|root| any_node(plan, root, |_| true, |it| can_fail(plan, it)))
+}
+
+pub(super) fn from_filter(context: &Context<'_>, input: NodeId, predicate: ExprId) -> Result<NodeId> {
+    let plan = context.plan();
+    let mut below = Conjuncts::new();
+    let mut waiting = Conjuncts::new();
+    for conjunct in plan.conjuncts(context.simplify(predicate, Truth::OnlyTrue)) {
+        // A volatile conjunct waits, so that the input can be read twice with the same result.
+        let expr = plan.expr(conjunct);
+        let is_guarded = expr.may_fail() && !waiting.is_empty();
+        let waits = expr.is_volatile() || is_guarded || holds_one_that_must_go(context, conjunct);
+        if waits { &mut waiting } else { &mut below }.push(conjunct);
+    }
     let mut joiner = Joiner::new(context, filtered(plan, input, below)?);
-    for conjunct in nested {
+    let mut above = Conjuncts::new();
+    for conjunct in waiting {
+        if is_risky(context, conjunct) {
+            joiner.input = filtered(plan, joiner.input, std::mem::take(&mut above))?;
+        }
         let (kind, test) = match plan.expr(conjunct).parts() {
             (ExprKind::Not, &[inner]) => (JoinKind::Anti, inner),
             _ => (JoinKind::Semi, conjunct),
         };
         match plan.expr(test).parts() {
+            _ if !must_go(context, plan.expr(test).kind()) => {
+                above.push(joiner.expr(conjunct, Truth::OnlyTrue, None)?)
+            }
             (&ExprKind::Subquery { kind: SubqueryKind::Exists, node }, _) => {
-                joiner.join(kind, node, plan.literal(true))?
+                joiner.join(kind, node, plan.literal(true), None)?
             }
             (&ExprKind::Subquery { kind: SubqueryKind::Any(op), node }, &[operand]) => {
-                let matches = plan.compare(op, joiner.operand(operand)?, plan.reference(only_column(plan, node)?));
+                let matches =
+                    plan.compare(op, joiner.operand(operand, None)?, plan.reference(only_column(plan, node)?));
                 // `NOT IN` also fails on a comparison that is NULL.
-                joiner.join(
-                    kind,
-                    node,
-                    if kind == JoinKind::Anti { plan.is(Test::NotFalse, matches) } else { matches },
-                )?;
+                let condition = if kind == JoinKind::Anti { plan.is(Test::NotFalse, matches) } else { matches };
+                joiner.join(kind, node, condition, None)?;
             }
-            _ => above.push(joiner.expr(conjunct, Truth::OnlyTrue)?),
+            _ => above.push(joiner.expr(conjunct, Truth::OnlyTrue, None)?),
         }
     }
     filtered(plan, joiner.input, above)
-}
-
-fn from_join(context: &Context<'_>, join: &Join, [left, right]: [NodeId; 2]) -> Result<NodeId> {
-    let plan = context.plan();
-    if join.kind == JoinKind::Inner {
-        return from_filter(
-            context,
-            lateral::join(context, join.kind, [left, right], plan.literal(true))?,
-            join.condition,
-        );
-    }
-    // A subquery that reads just one side is computed on that side.
-    let mut sides = [Joiner::new(context, left), Joiner::new(context, right)];
-    let mut failure = None;
-    let condition = plan.replace(join.condition, &mut |part| {
-        let reads = |input| !plan.expr(part).columns().is_disjoint(plan.node(input).column_set());
-        let side = [right, left]
-            .into_iter()
-            .position(|other| !reads(other))
-            .filter(|_| must_go(context, plan.expr(part).kind()))?;
-        sides[side].expr(part, Truth::ThreeValued).map_err(|error| failure = Some(error)).ok()
-    });
-    failure.map_or(Ok(()), Err)?;
-    let [left, right] = sides.map(|side| side.input);
-    let (nested, plain): (Conjuncts, Conjuncts) =
-        plan.conjuncts(condition).partition(|&conjunct| holds_one_that_must_go(context, conjunct));
-    if nested.is_empty() {
-        return lateral::join(context, join.kind, [left, right], condition);
-    }
-    // Any other becomes a filter on the side that is not preserved, which makes the join lateral.
-    let (kind, [preserved, other]) = match join.kind {
-        JoinKind::Full => return Err(Error::Correlated("a subquery that reads both sides of a full join".into())),
-        JoinKind::Right => (JoinKind::Left, [right, left]),
-        kind => (kind, [left, right]),
-    };
-    lateral::join(context, kind, [preserved, from_filter(context, other, plan.and(nested))?], plan.and(plain))
 }
 
 fn only_column(plan: &Plan, node: NodeId) -> Result<ColumnId> {
@@ -139,96 +127,125 @@ fn only_column(plan: &Plan, node: NodeId) -> Result<ColumnId> {
 }
 
 /// Joins one subquery after another to `input`.
-struct Joiner<'a> {
+pub(super) struct Joiner<'a> {
     context: &'a Context<'a>,
-    input: NodeId,
+    pub(super) input: NodeId,
     /// A subquery that occurs twice is joined once.
-    joined: HashMap<(ExprId, Truth), ExprId>,
+    joined: HashMap<(ExprId, Truth, Guard), ExprId>,
 }
 
 impl<'a> Joiner<'a> {
-    fn new(context: &'a Context<'a>, input: NodeId) -> Self {
+    pub(super) fn new(context: &'a Context<'a>, input: NodeId) -> Self {
         Self { context, input, joined: HashMap::new() }
     }
 
-    fn join(&mut self, kind: JoinKind, right: NodeId, condition: ExprId) -> Result<()> {
-        self.input = lateral::join(self.context, kind, [self.input, right], condition)?;
+    fn join(&mut self, kind: JoinKind, right: NodeId, condition: ExprId, guard: Guard) -> Result<()> {
+        self.input = lateral::guarded_join(self.context, kind, [self.input, right], condition, guard)?;
         Ok(())
     }
 
-    fn mark(&mut self, right: NodeId, condition: ExprId) -> Result<ExprId> {
+    fn mark(&mut self, right: NodeId, condition: ExprId, guard: Guard) -> Result<ExprId> {
         let plan = self.context.plan();
         let mark = plan.new_column("matched", DataType::Boolean);
-        self.join(JoinKind::Mark(mark), right, condition)?;
+        self.join(JoinKind::Mark(mark), right, condition, guard)?;
         Ok(plan.reference(mark))
     }
 
-    fn expr(&mut self, id: ExprId, truth: Truth) -> Result<ExprId> {
-        let (plan, expr) = (self.context.plan(), self.context.plan().expr(id));
-        let truth = if matches!(
-            expr.kind(),
-            ExprKind::And | ExprKind::Or | ExprKind::Subquery { kind: SubqueryKind::Any(_), .. }
-        ) {
-            truth
-        } else {
-            Truth::ThreeValued
-        };
+    /// `id` over the joined columns. It has any value on the rows that fail the `guard`.
+    pub(super) fn expr(&mut self, id: ExprId, truth: Truth, guard: Guard) -> Result<ExprId> {
+        let plan = self.context.plan();
+        let expr = plan.expr(id);
         if !holds_one_that_must_go(self.context, id) {
             return Ok(id);
-        } else if let Some(&known) = self.joined.get(&(id, truth)) {
+        }
+        let truth = match expr.kind() {
+            ExprKind::And | ExprKind::Or | ExprKind::Subquery { kind: SubqueryKind::Any(_), .. } => truth,
+            _ => Truth::ThreeValued,
+        };
+        let guard = guard.filter(|_| is_risky(self.context, id));
+        if let Some(&known) = [None, guard].iter().find_map(|&guard| self.joined.get(&(id, truth, guard))) {
             return Ok(known);
         }
         let result = match expr.parts() {
-            (&ExprKind::Subquery { kind: SubqueryKind::Exists, node }, _) => self.mark(node, plan.literal(true))?,
+            (&ExprKind::Subquery { kind: SubqueryKind::Exists, node }, _) => {
+                self.mark(node, plan.literal(true), guard)?
+            }
             (&ExprKind::Subquery { kind: SubqueryKind::Any(op), node }, &[operand]) => {
-                self.any(op, operand, node, truth)?
+                self.any(op, operand, node, truth, guard)?
             }
-            (&ExprKind::Subquery { node, .. }, _) => self.scalar(node)?,
-            (_, args) => {
-                let args = args.iter().map(|&arg| with_stack(|| self.expr(arg, truth))).collect::<Result<Vec<_>>>()?;
-                plan.with_args(id, &args)
-            }
+            (&ExprKind::Subquery { node, .. }, _) => self.scalar(node, guard)?,
+            _ => with_stack(|| self.operands(id, truth, guard))?,
         };
-        self.joined.insert((id, truth), result);
+        self.joined.insert((id, truth, guard), result);
         Ok(result)
     }
 
-    /// The left operand of `ANY`, in a form that may be evaluated for each row of the subquery.
-    fn operand(&mut self, operand: ExprId) -> Result<ExprId> {
-        let (plan, operand) = (self.context.plan(), self.expr(operand, Truth::ThreeValued)?);
-        if !plan.expr(operand).is_volatile() {
-            return Ok(operand);
+    /// `id` with each operand rewritten under the guard that the earlier ones make for it.
+    fn operands(&mut self, id: ExprId, truth: Truth, outer: Guard) -> Result<ExprId> {
+        let plan = self.context.plan();
+        let expr = plan.expr(id);
+        let last_risky = expr.args().iter().rposition(|&arg| is_risky(self.context, arg));
+        let mut values = Vec::with_capacity(expr.args().len());
+        for (position, &arg) in expr.args().iter().enumerate() {
+            let is_guarded = Some(position) <= last_risky;
+            let guard = is_guarded.then(|| guard_of_next(plan, expr, &values, truth, outer)).flatten();
+            let value = self.expr(arg, truth.of_operand(expr, position), guard)?;
+            values.push(if Some(position) < last_risky { self.repeatable(value, guard)? } else { value });
         }
-        let drawn = plan.new_column("operand", plan.expr(operand).data_type().clone());
-        self.input = extended(plan, self.input, vec![(drawn, operand)])?;
+        Ok(plan.with_args(id, &values))
+    }
+
+    /// `value` in a form that may be evaluated more than once.
+    fn repeatable(&mut self, value: ExprId, guard: Guard) -> Result<ExprId> {
+        let plan = self.context.plan();
+        if !plan.expr(value).is_volatile() {
+            return Ok(value);
+        }
+        let drawn = plan.new_column("operand", plan.expr(value).data_type().clone());
+        let definition = guard.map_or(value, |guard| plan.only_if(guard, value));
+        self.input = extended(plan, self.input, vec![(drawn, definition)])?;
         Ok(plan.reference(drawn))
     }
 
+    /// The left operand of `ANY`, in a form that may be evaluated for each row of the input and of the subquery.
+    fn operand(&mut self, operand: ExprId, guard: Guard) -> Result<ExprId> {
+        let plan = self.context.plan();
+        let value = self.expr(operand, Truth::ThreeValued, guard)?;
+        let value = self.repeatable(value, guard)?;
+        Ok(guard.filter(|_| plan.expr(value).may_fail()).map_or(value, |guard| plan.only_if(guard, value)))
+    }
+
     /// True with a match. Without one, NULL if some comparison is NULL, and else false.
-    fn any(&mut self, op: Comparison, operand: ExprId, node: NodeId, truth: Truth) -> Result<ExprId> {
-        let (plan, query) = (self.context.plan(), self.context.query());
-        let (operand, column) = (self.operand(operand)?, only_column(plan, node)?);
+    fn any(&mut self, op: Comparison, operand: ExprId, node: NodeId, truth: Truth, guard: Guard) -> Result<ExprId> {
+        let plan = self.context.plan();
+        let query = self.context.query();
+        let operand = self.operand(operand, guard)?;
+        let column = only_column(plan, node)?;
         let test = plan.compare(op, operand, plan.reference(column));
         if truth == Truth::OnlyTrue || !op.propagates_null() {
-            return self.mark(node, test);
-        } else if plan.node(node).is_volatile() {
-            return self.any_in_one_run(test, node);
+            return self.mark(node, test, guard);
         }
-        let matched = self.mark(node, test)?;
+        if plan.node(node).is_volatile() && !plan.node(node).outer_columns().is_empty() {
+            return self.any_in_one_run(test, node, guard);
+        }
+        let node = drawn_once(self.context, node)?;
+        let matched = self.mark(node, test, guard)?;
         // Asked apart, neither question needs to compare each row with each.
         let mut unknown = Vec::new();
         if !plan.is_never_null(operand, &*query.get(NotNull, self.input)?) {
-            unknown.push(plan.and([plan.is(Test::Null, operand), self.expr(plan.exists(node), Truth::ThreeValued)?]));
+            unknown.push(
+                plan.and([plan.is(Test::Null, operand), self.expr(plan.exists(node), Truth::ThreeValued, guard)?]),
+            );
         }
         if !query.get(NotNull, node)?.contains(column) {
             let nulls = filtered(plan, node, [plan.is(Test::Null, plan.reference(column))])?;
-            unknown.push(self.expr(plan.exists(nulls), Truth::ThreeValued)?);
+            unknown.push(self.expr(plan.exists(nulls), Truth::ThreeValued, guard)?);
         }
         Ok(plan.or([matched, plan.and([plan.or(unknown), plan.typed_literal(Value::Null, DataType::Boolean)])]))
     }
 
     /// For a subquery whose rows differ from run to run: the best outcome of `test`, where NULL lies between false and true.
-    fn any_in_one_run(&mut self, test: ExprId, node: NodeId) -> Result<ExprId> {
+    fn any_in_one_run(&mut self, test: ExprId, node: NodeId, guard: Guard) -> Result<ExprId> {
         let plan = self.context.plan();
         let [is_false, is_null, is_true] = [0, 1, 2].map(|rank| plan.literal(rank));
         let rank = plan.make_expr(
@@ -239,13 +256,13 @@ impl<'a> Joiner<'a> {
         let best = plan
             .build_on(node)
             .aggregate(&[], vec![("best", DataType::Int64, AggregateCall::new(Function::new("max"), vec![rank]))])?;
-        self.join(JoinKind::Inner, best.node(), plan.literal(true))?;
+        self.join(JoinKind::Inner, best.node(), plan.literal(true), guard)?;
         let best_is = |rank| plan.compare(Comparison::NotDistinct, plan.reference(best.columns()[0]), rank);
         Ok(plan
             .or([best_is(is_true), plan.and([best_is(is_null), plan.typed_literal(Value::Null, DataType::Boolean)])]))
     }
 
-    fn scalar(&mut self, node: NodeId) -> Result<ExprId> {
+    fn scalar(&mut self, node: NodeId, guard: Guard) -> Result<ExprId> {
         let (plan, query) = (self.context.plan(), self.context.query());
         let column = only_column(plan, node)?;
         let data_type = plan.column(column).data_type().clone();
@@ -255,7 +272,7 @@ impl<'a> Joiner<'a> {
             let value = plan.new_column_like(column);
             let renamed =
                 plan.add(vaterite_algebra::Project::new(vec![value], vec![(value, plan.reference(column))]), &[node])?;
-            self.join(kind, renamed, plan.literal(true))?;
+            self.join(kind, renamed, plan.literal(true), guard)?;
             return Ok(plan.reference(value));
         }
         // The check stays in the expression, so it fails only for a row that needs the value.
@@ -264,7 +281,7 @@ impl<'a> Joiner<'a> {
         let summary = plan
             .build_on(node)
             .aggregate(&[], vec![("rows", DataType::Int64, count), ("value", data_type.clone(), first)])?;
-        self.join(JoinKind::Inner, summary.node(), plan.literal(true))?;
+        self.join(JoinKind::Inner, summary.node(), plan.literal(true), guard)?;
         let args: Vec<_> = summary.columns().iter().map(|&column| plan.reference(column)).collect();
         Ok(plan.call(&Function::new(SINGLE_VALUE), &args, data_type))
     }

@@ -9,10 +9,11 @@ use smallvec::SmallVec;
 use vaterite_algebra::{ColumnId, ColumnSet, ExprId, Filter, Join, JoinKind, NodeId, Plan, Project, with_stack};
 
 use super::equalities;
+use super::guards::Step;
 use super::relations::Partition;
-use crate::Result;
 use crate::effects::is_pinned;
-use crate::rewrite::{filtered, map_subqueries_of};
+use crate::rewrite::{Conjuncts, filtered, map_subqueries_of};
+use crate::{Context, Result};
 
 pub(super) type Span = SmallVec<[usize; 2]>;
 
@@ -21,6 +22,8 @@ pub(super) struct Graph {
     pub(super) edges: Vec<Edge>,
     /// The relation that each column comes from.
     pub(super) owners: HashMap<ColumnId, usize>,
+    /// The conjuncts that may fail and wait above all joins, in order.
+    pub(super) deferred: Conjuncts,
 }
 
 pub(super) struct Relation {
@@ -56,7 +59,12 @@ pub(super) enum EdgeKind {
 }
 
 fn movable_join(plan: &Plan, id: NodeId) -> Option<&Join> {
-    let is_movable = |join: &&Join| join.kind != JoinKind::Full && !is_pinned(plan, join.condition);
+    // A non-inner join that moved down would evaluate its condition on more rows.
+    let is_movable = |join: &&Join| match join.kind {
+        JoinKind::Full => false,
+        JoinKind::Inner => !is_pinned(plan, join.condition),
+        _ => !plan.expr(join.condition).is_volatile() && !plan.expr(join.condition).may_fail(),
+    };
     plan.node(id).exact_operator().filter(is_movable)
 }
 
@@ -77,7 +85,7 @@ fn is_join_tree(plan: &Plan, mut id: NodeId) -> bool {
 struct Collector<'a> {
     plan: &'a Plan,
     relations: Vec<Relation>,
-    conjuncts: Vec<ExprId>,
+    steps: Vec<Step>,
 }
 
 impl Collector<'_> {
@@ -100,11 +108,12 @@ impl Collector<'_> {
                 collect(left);
                 let needs = Span::from_slice(&[first]);
                 let non_inner = NonInnerJoin { join: Join::new(kind, join.condition), needs, can_nest: false };
+                self.steps.push(Step::NonInner(self.relations.len()));
                 self.relations.push(Relation { node: right, non_inner: Some(non_inner) });
             }
             (_, inputs) => {
                 inputs.iter().copied().for_each(collect);
-                node.for_each_expr(|predicate| self.conjuncts.extend(plan.conjuncts(predicate)));
+                node.for_each_expr(|predicate| self.steps.extend(plan.conjuncts(predicate).map(Step::Conjunct)));
             }
         }
     }
@@ -112,10 +121,11 @@ impl Collector<'_> {
 
 impl Graph {
     /// The graph of the tree at `root`, if that leaves a choice.
-    pub(super) fn of(plan: &Plan, root: NodeId) -> Option<Self> {
-        let mut collector = Collector { plan, relations: Vec::new(), conjuncts: Vec::new() };
+    pub(super) fn of(context: &Context<'_>, root: NodeId) -> Option<Self> {
+        let plan = context.plan();
+        let mut collector = Collector { plan, relations: Vec::new(), steps: Vec::new() };
         collector.collect(root);
-        let Collector { relations, conjuncts, .. } = collector;
+        let Collector { relations, steps, .. } = collector;
         if relations.len() < 3 {
             return None;
         }
@@ -134,9 +144,8 @@ impl Graph {
         if outer.chain(plan.node(root).outer_columns()).any(|column| owners.contains_key(&column)) {
             return None;
         }
-        let mut graph = Self { relations, edges: Vec::new(), owners };
-        let edge = |&conjunct: &ExprId| Edge { span: graph.span(plan, conjunct), kind: EdgeKind::Predicate(conjunct) };
-        graph.edges = conjuncts.iter().map(edge).collect();
+        let mut graph = Self { relations, edges: Vec::new(), owners, deferred: Conjuncts::new() };
+        graph.add_conjuncts(context, &steps);
         Some(graph)
     }
 
@@ -159,6 +168,9 @@ impl Graph {
             if let Some(non_inner) = &mut relation.non_inner {
                 non_inner.join.condition = map_subqueries_of(plan, non_inner.join.condition, map)?;
             }
+        }
+        for conjunct in &mut self.deferred {
+            *conjunct = map_subqueries_of(plan, *conjunct, map)?;
         }
         for edge in &mut self.edges {
             if let EdgeKind::Predicate(predicate) = &mut edge.kind {

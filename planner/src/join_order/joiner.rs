@@ -265,7 +265,10 @@ impl<'a> Joiner<'a> {
             }
             _ => None,
         });
-        applied.collect()
+        // The equality that stands for its class may be a later edge than a conjunct that it guards.
+        let mut conjuncts: Conjuncts = applied.collect();
+        conjuncts.sort_by_key(|&conjunct| self.context.plan().expr(conjunct).may_fail());
+        conjuncts
     }
 }
 

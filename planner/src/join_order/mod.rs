@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `graph.rs` | The relations of a tree of joins, and the edges that say which sets of them may be joined |
 //! | `equalities.rs` | The edges that follow from chains of `=` |
+//! | `guards.rs` | The edges of conjuncts that may fail |
 //! | `joiner.rs` | Pricing a join of two parts, and making its node |
 //! | `table.rs` | The best plan for each set of relations |
 //! | `dphyp.rs` | All pairs of connected sets (Moerkotte and Neumann, 2008) |
@@ -16,6 +17,7 @@ mod dphyp;
 mod equalities;
 mod graph;
 mod greedy;
+mod guards;
 mod joiner;
 mod linearized;
 mod relations;
@@ -27,7 +29,7 @@ use vaterite_algebra::{ColumnSet, NodeId, Project, with_stack};
 use self::graph::Graph;
 use self::joiner::Joiner;
 use self::table::Table;
-use crate::rewrite::{map_children, map_subqueries, narrowed};
+use crate::rewrite::{filtered, map_children, map_subqueries, narrowed};
 use crate::{Context, Convention, Result};
 
 pub(crate) fn order_joins(context: &Context<'_>, root: NodeId) -> Result<NodeId> {
@@ -56,7 +58,7 @@ impl Orderer<'_> {
         let (plan, node) = (self.context.plan(), self.context.plan().node(id));
         // A projection on top tells which columns the joins have to carry to the end.
         let project = node.exact_operator::<Project>();
-        let Some(graph) = Graph::of(plan, project.map_or(id, |_| node.inputs()[0])) else {
+        let Some(graph) = Graph::of(self.context, project.map_or(id, |_| node.inputs()[0])) else {
             return map_children(plan, id, &mut |child| self.visit(child));
         };
         let mut wanted = node.column_set().clone();
@@ -69,8 +71,17 @@ impl Orderer<'_> {
     }
 
     fn order(&mut self, mut graph: Graph, wanted: &ColumnSet) -> Result<NodeId> {
-        let (context, budget) = (self.context, self.context.budget);
-        graph.map_nodes(context.plan(), &mut |node| self.visit(node))?;
+        let plan = self.context.plan();
+        graph.map_nodes(plan, &mut |node| self.visit(node))?;
+        let deferred = std::mem::take(&mut graph.deferred);
+        let mut carried = wanted.clone();
+        carried.extend(deferred.iter().flat_map(|&conjunct| plan.expr(conjunct).columns()));
+        filtered(plan, self.search(graph, &carried)?, deferred)
+    }
+
+    fn search(&self, graph: Graph, wanted: &ColumnSet) -> Result<NodeId> {
+        let context = self.context;
+        let budget = context.budget;
         let joiner = Joiner::new(context, graph, wanted)?;
         let relations = joiner.parts.len();
         if relations <= Table::MOST_RELATIONS && (relations == 2 || !context.must_hurry()) {

@@ -92,6 +92,10 @@ impl Pruner<'_> {
                 .chain(ordered_by.map(|key| key.column))
                 .collect();
             self.rebuild(node, Window::new(window.partition_by.clone(), window.order_by.clone(), calls), needed)
+        } else if let Some(opaque) = node.exact_operator::<Opaque>().filter(|it| it.carried > 0 && !it.is_loop()) {
+            let opaque = carrying_only(opaque, wanted);
+            let inputs = self.listed(node, &opaque.input_columns)?;
+            Ok(plan.add(opaque, &inputs)?)
         } else if let Some(operation) = node.exact_operator::<SetOperation>() {
             // Any other operation compares whole rows.
             let is_plain = (operation.kind, operation.quantifier) == (SetKind::Union, Quantifier::All);
@@ -148,6 +152,16 @@ impl Pruner<'_> {
         }
         node.inputs().iter().map(|&input| self.exactly(input, &needed)).collect()
     }
+}
+
+fn carrying_only(opaque: &Opaque, wanted: &ColumnSet) -> Opaque {
+    let mut own = opaque.clone();
+    let carried = std::mem::take(&mut own.carried);
+    let take_carried = |columns: &mut Vec<ColumnId>| columns.split_off(columns.len().saturating_sub(carried));
+    let outputs = take_carried(&mut own.columns);
+    let kept: Vec<usize> = (0..outputs.len()).filter(|&at| wanted.contains(outputs[at])).collect();
+    let sources: Vec<_> = own.input_columns.iter_mut().map(|list| pick(&take_carried(list), &kept)).collect();
+    own.carrying(&pick(&outputs, &kept), &sources.iter().map(Vec::as_slice).collect::<Vec<_>>())
 }
 
 fn pick<T: Copy>(items: &[T], positions: &[usize]) -> Vec<T> {

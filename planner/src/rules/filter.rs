@@ -7,6 +7,7 @@ use vaterite_algebra::{
     Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, Project, Quantifier, SetKind, SetOperation, Sort, Window,
 };
 
+use super::pushdown::{Pushdown, Rows};
 use super::{Offer, pair};
 use crate::rewrite::{Conjuncts, filtered};
 use crate::{Match, Operand, Rule};
@@ -38,17 +39,18 @@ pub(crate) fn rules() -> Vec<Rule> {
 /// Moves below operand 1 each conjunct for which `below` has a spelling.
 fn push(found: &Match<'_>, below: impl Fn(ExprId) -> Option<ExprId>) -> Offer {
     let plan = found.plan();
-    let (mut moved, mut kept) = (Conjuncts::new(), Conjuncts::new());
+    let mut pushdown = Pushdown::new(found);
+    let mut moved = Conjuncts::new();
     for conjunct in plan.conjuncts(found.operator::<Filter>(0)?.predicate) {
         match below(conjunct) {
-            Some(respelled) => moved.push(respelled),
-            None => kept.push(conjunct),
+            Some(respelled) => moved.extend(pushdown.push(conjunct, respelled, Rows::Same)),
+            None => pushdown.keep(conjunct),
         }
     }
     if moved.is_empty() {
         return Ok(None);
     }
-    filtered(plan, found.over(1, &[filtered(plan, found.input(1, 0), moved)?])?, kept).map(Some)
+    filtered(plan, found.over(1, &[filtered(plan, found.input(1, 0), moved)?])?, pushdown.kept).map(Some)
 }
 
 /// Whether `conjunct` has one value for all rows that agree on `keys`.
@@ -104,18 +106,26 @@ fn through_set_operation(found: &Match<'_>) -> Offer {
         plan.substitute(conjunct, |column| operation.source(column, position).map(|source| plan.reference(source)))
     };
     let compares_rows = (operation.kind, operation.quantifier) != (SetKind::Union, Quantifier::All);
-    let can_move = |&conjunct: &ExprId| {
+    let can_move = |conjunct: ExprId| {
         !plan.expr(conjunct).is_volatile()
             && (!compares_rows || removes_whole_groups(found, conjunct, found.columns_of(found.node(1))))
             && in_branch(conjunct, 0).is_some()
     };
-    let (moved, kept): (Conjuncts, Conjuncts) =
-        plan.conjuncts(found.operator::<Filter>(0)?.predicate).partition(can_move);
+    let rows = if operation.kind == SetKind::Union { Rows::Same } else { Rows::More(found.node(1)) };
+    let mut pushdown = Pushdown::new(found);
+    let mut moved = Conjuncts::new();
+    for conjunct in plan.conjuncts(found.operator::<Filter>(0)?.predicate) {
+        if can_move(conjunct) {
+            moved.extend(pushdown.push(conjunct, conjunct, rows));
+        } else {
+            pushdown.keep(conjunct);
+        }
+    }
     if moved.is_empty() {
         return Ok(None);
     }
     let branch =
         |(position, &input)| filtered(plan, input, moved.iter().filter_map(|&conjunct| in_branch(conjunct, position)));
     let inputs = found.inputs(1).iter().enumerate().map(branch).collect::<crate::Result<Vec<_>>>()?;
-    filtered(plan, found.over(1, &inputs)?, kept).map(Some)
+    filtered(plan, found.over(1, &inputs)?, pushdown.kept).map(Some)
 }

@@ -3,6 +3,7 @@
 use vaterite_algebra::{ExprId, ExprKind, Filter, Join, JoinKind, NodeId, Project, Side, Test};
 use vaterite_metadata::NotNull;
 
+use super::pushdown::{Pushdown, Rows};
 use super::{Offer, join_removal, pair};
 use crate::rewrite::{Conjuncts, extended, filtered, is_lateral, joined, narrowed, padded};
 use crate::{Match, Operand, Result, Rule};
@@ -55,12 +56,20 @@ fn filter_into_join(found: &Match<'_>) -> Offer {
     let allows = |side| !join.kind.pads(side) && (side == Side::Left || join.kind.outputs_right());
     let reads_mark =
         |conjunct| matches!(join.kind, JoinKind::Mark(mark) if plan.expr(conjunct).columns().contains(mark));
-    let (mut below, mut within, mut above) = ([Conjuncts::new(), Conjuncts::new()], Conjuncts::new(), Conjuncts::new());
+    let mut pushdown = Pushdown::new(found);
+    let mut below = [Conjuncts::new(), Conjuncts::new()];
+    let mut within = Conjuncts::new();
     for conjunct in plan.conjuncts(found.operator::<Filter>(0)?.predicate) {
+        let expr = plan.expr(conjunct);
+        let fits_within = join.kind == JoinKind::Inner && !expr.is_volatile();
         match side_for(found, inputs, conjunct, allows).filter(|_| !reads_mark(conjunct)) {
-            Some(side) => below[side.index()].push(conjunct),
-            None if join.kind == JoinKind::Inner && !plan.expr(conjunct).is_volatile() => within.push(conjunct),
-            None => above.push(conjunct),
+            // One that may fail goes to the end of the join's condition first, as all of that guards it.
+            Some(side) if !(fits_within && expr.may_fail()) => {
+                let rows = if join.kind.preserves(side) { Rows::Same } else { Rows::More(inputs[side.index()]) };
+                below[side.index()].extend(pushdown.push(conjunct, conjunct, rows));
+            }
+            _ if fits_within => within.extend(pushdown.push(conjunct, conjunct, Rows::Same)),
+            _ => pushdown.keep(conjunct),
         }
     }
     if within.is_empty() && below.iter().all(Conjuncts::is_empty) {
@@ -71,22 +80,25 @@ fn filter_into_join(found: &Match<'_>) -> Offer {
         true => found.over(1, &inputs)?,
         false => joined(plan, join.kind, inputs, std::iter::once(join.condition).chain(within))?,
     };
-    filtered(plan, moved, above).map(Some)
+    filtered(plan, moved, pushdown.kept).map(Some)
 }
 
 fn push_condition(found: &Match<'_>) -> Offer {
     let (plan, join, inputs) = (found.plan(), found.operator::<Join>(0)?, found.sides(0));
-    let (mut below, mut kept) = ([Conjuncts::new(), Conjuncts::new()], Conjuncts::new());
+    let mut pushdown = Pushdown::new(found);
+    let mut below = [Conjuncts::new(), Conjuncts::new()];
     for conjunct in plan.conjuncts(join.condition) {
         match side_for(found, inputs, conjunct, |side| drops_unmatched(join.kind, side)) {
-            Some(side) => below[side.index()].push(conjunct),
-            None => kept.push(conjunct),
+            Some(side) => {
+                below[side.index()].extend(pushdown.push(conjunct, conjunct, Rows::More(inputs[side.index()])));
+            }
+            None => pushdown.keep(conjunct),
         }
     }
     if below.iter().all(Conjuncts::is_empty) {
         return Ok(None);
     }
-    joined(plan, join.kind, with_filters(found, inputs, below)?, kept).map(Some)
+    joined(plan, join.kind, with_filters(found, inputs, below)?, pushdown.kept).map(Some)
 }
 
 /// The outer join `node` without the padded rows on which `predicate` cannot be true, if that is a simpler kind.

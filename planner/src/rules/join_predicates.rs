@@ -32,7 +32,8 @@ pub(crate) fn from_disjunctions() -> Rule {
                 let columns = found.columns_of(table).intersection(found.columns_of(input));
                 for &disjunction in &disjunctions {
                     let reads_it = |conjunct: &ExprId| {
-                        !plan.expr(*conjunct).columns().is_empty() && plan.expr(*conjunct).columns().is_subset(&columns)
+                        let expr = plan.expr(*conjunct);
+                        !expr.columns().is_empty() && expr.columns().is_subset(&columns) && !expr.may_fail()
                     };
                     let implied = plan.or(plan
                         .expr(disjunction)

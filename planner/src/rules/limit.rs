@@ -4,14 +4,17 @@ use vaterite_algebra::{Join, JoinKind, Limit, NodeId, Project, Quantifier, SetKi
 use vaterite_metadata::{Bound, MaxRows};
 
 use super::{Offer, pair};
+use crate::effects::may_be_endless;
 use crate::{Match, Operand, Result, Rule};
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
         Rule::new("LimitRemove", Operand::of::<Limit>(), |found| Ok(Some(found.input(0, 0)))).matches(|found| {
             let limit = found.operator::<Limit>(0)?;
-            Ok(limit.offset == 0
-                && limit.fetch.map_or(Ok(true), |fetch| has_at_most(found, found.input(0, 0), fetch))?)
+            let input = found.input(0, 0);
+            // Once it has its rows, it ends an input that would go on looking for more.
+            let is_idle = |fetch| Ok(has_at_most(found, input, fetch)? && !may_be_endless(found.plan(), input));
+            if limit.offset > 0 { Ok(false) } else { limit.fetch.map_or(Ok(true), is_idle) }
         }),
         Rule::new("LimitMerge", pair::<Limit, Limit>(), |found| {
             let (outer, inner) = (found.operator::<Limit>(0)?, found.operator::<Limit>(1)?);

@@ -9,6 +9,7 @@ pub(crate) mod join_predicates;
 mod join_removal;
 pub(crate) mod limit;
 pub(crate) mod project;
+mod pushdown;
 pub(crate) mod reduce;
 pub(crate) mod set_operation;
 pub(crate) mod sort;

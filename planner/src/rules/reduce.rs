@@ -55,12 +55,8 @@ fn decided(found: &Match<'_>, input: NodeId, id: ExprId, truth: Truth) -> Result
             return Ok(plan.literal(false));
         }
     }
-    let of_operands = if matches!(expr.kind(), ExprKind::And | ExprKind::Or) { truth } else { Truth::ThreeValued };
-    let args = expr
-        .args()
-        .iter()
-        .map(|&arg| with_stack(|| decided(found, input, arg, of_operands)))
-        .collect::<Result<Vec<_>>>()?;
+    let operand = |(position, &arg)| with_stack(|| decided(found, input, arg, truth.of_operand(expr, position)));
+    let args = expr.args().iter().enumerate().map(operand).collect::<Result<Vec<_>>>()?;
     Ok(plan.with_args(id, &args))
 }
 

@@ -30,13 +30,13 @@ struct Unit {
 impl Program<'_> {
     /// Optimizes the plan with the sub-plans of the `chosen` shapes as blocks.
     pub(super) fn run_blocks(&self, root: NodeId, candidates: &Candidates, chosen: &[Shape]) -> Result<Outcome> {
-        if chosen.is_empty() {
+        if chosen.is_empty() && candidates.required.is_empty() {
             let reports = self.run(root)?;
             return Ok(Outcome { root: reports.last().map_or(root, |last| last.root), reports });
         }
         let (plan, [first, rest]) = (self.context.plan(), self.split_at(1));
         let (uncut, (root, blocks)) = (root, cut_into_blocks(self.context, root, candidates, chosen)?);
-        let mut units = match first.hand_down(root, &blocks)? {
+        let mut units = match first.hand_down(root, &blocks, chosen)? {
             Ok(units) => units,
             Err(unfit) => {
                 let others: Vec<Shape> = chosen.iter().copied().filter(|&shape| shape != unfit).collect();
@@ -64,8 +64,13 @@ impl Program<'_> {
 
     /// Runs this program's one phase on the root, and then on each block with the demands of its readers.
     ///
-    /// It gives up at a block that could fail on one reader's rows in computing a column for another.
-    fn hand_down(&self, root: NodeId, blocks: &[(Shape, NodeId)]) -> Result<Result<Vec<Unit>, Shape>> {
+    /// It gives up at an `optional` block that could fail on one reader's rows in computing a column for another.
+    fn hand_down(
+        &self,
+        root: NodeId,
+        blocks: &[(Shape, NodeId)],
+        optional: &[Shape],
+    ) -> Result<Result<Vec<Unit>, Shape>> {
         let plan = self.context.plan();
         let mut units = vec![Unit { name: root, reports: self.run(root)? }];
         let mut roots = vec![units[0].reports[0].root];
@@ -75,7 +80,7 @@ impl Program<'_> {
                 *root = prune_columns(self.context, *root)?;
             }
             if let Some(columns) = demand::columns(plan, &roots, block) {
-                if demand::computes_too_much(self.context, &roots, block)? {
+                if optional.contains(&shape) && demand::computes_too_much(self.context, &roots, block)? {
                     return Ok(Err(shape));
                 }
                 let reports = self.run(narrowed(plan, filtered(plan, block, [predicate])?, &columns)?)?;

@@ -3,28 +3,41 @@
 use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
-use vaterite_algebra::{ExprId, ExprKind, Filter, Hint, Join, Limit, NodeId, Opaque, Plan, Project, Scan, Sort};
+use vaterite_algebra::{ExprId, ExprKind, Filter, Hint, Join, Limit, Materialize, NodeId, Plan, Project, Scan, Sort};
 use vaterite_metadata::Collation;
 
 use super::Share;
 use super::shapes::{Shape, Shapes, TableIdentity};
-use crate::effects::{any_part, can_fail};
-use crate::{Context, Result};
+use crate::effects::{any_part, can_fail, is_loop};
+use crate::{Context, Error, Result};
 
-#[derive(Default)]
 pub(super) struct Candidates {
     /// Each ahead of those that it contains.
     pub(super) shapes: Vec<Shape>,
+    /// Those of [`Materialize`] nodes, which are blocks whatever it costs.
+    pub(super) required: Vec<Shape>,
     pub(super) shape_of: HashMap<NodeId, Shape>,
 }
 
 /// The inputs and subqueries of a node, unless they run once for each round of a loop.
 pub(super) fn cuttable_children(plan: &Plan, id: NodeId) -> Vec<NodeId> {
     let node = plan.node(id);
-    if node.operator::<Opaque>().is_some_and(|opaque| *opaque.name == *Opaque::RECURSIVE_QUERY) {
+    if is_loop(node) {
         return Vec::new();
     }
     node.inputs().iter().copied().chain(plan.subqueries(id)).collect()
+}
+
+fn materialized_nodes(plan: &Plan, root: NodeId) -> Vec<NodeId> {
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut pending = vec![root];
+    while let Some(id) = pending.pop() {
+        let node = plan.node(id);
+        found.extend(node.operator::<Materialize>().map(|_| id));
+        pending.extend(node.inputs().iter().copied().chain(plan.subqueries(id)).filter(|&child| seen.insert(child)));
+    }
+    found
 }
 
 /// Whether any table or node is read twice. Most plans end here.
@@ -88,10 +101,14 @@ impl Candidates {
     /// The shapes that have several readers, once the readers that are equal themselves count as one.
     pub(super) fn find(context: &Context<'_>, root: NodeId, share: Share) -> Result<Self> {
         let plan = context.plan();
-        if share == Share::Never || !repeats_anything(plan, root) {
-            return Ok(Self::default());
-        }
         let mut shapes = Shapes::new(plan);
+        let required: Vec<Shape> = materialized_nodes(plan, root).into_iter().map(|id| shapes.shape(id)).collect();
+        if !required.is_empty() && !context.strategies.materialize {
+            return Err(Error::CannotMaterialize);
+        }
+        if share == Share::Never || !repeats_anything(plan, root) {
+            return Ok(Self { shapes: Vec::new(), required, shape_of: shapes.of_node });
+        }
         let (mut reads, mut found) =
             (BTreeMap::from([(shapes.shape(root), Reads { count: 1, is_within_from: false })]), Vec::new());
         while let Some((shape, Reads { count, is_within_from })) = reads.pop_last() {
@@ -99,9 +116,12 @@ impl Candidates {
             // The conditions of a cross join are still above it. They come down only if the whole of `FROM` is cut.
             let is_unfinished = is_cross_join(plan, id) && (is_within_from || share == Share::Always);
             // Left with its readers, it is computed only for the rows that each of them keeps.
-            let is_risky =
-                node.operator::<Project>().is_some() && can_fail(plan, id) && does_work(plan, node.inputs()[0], share);
+            let is_risky = node.operator::<Project>().is_some()
+                && can_fail(plan, node)
+                && does_work(plan, node.inputs()[0], share);
+            let is_required = required.contains(&shape);
             let is_candidate = count > 1
+                && !is_required
                 && !node.is_volatile()
                 && node.outer_columns().is_empty()
                 && !is_unfinished
@@ -111,11 +131,11 @@ impl Candidates {
             found.extend(is_candidate.then_some(shape));
             for child in cuttable_children(plan, id) {
                 let below = reads.entry(shapes.shape(child)).or_default();
-                below.count = below.count.saturating_add(if is_candidate { 1 } else { count });
+                below.count = below.count.saturating_add(if is_candidate || is_required { 1 } else { count });
                 below.is_within_from |= node.operator::<Join>().is_some();
             }
         }
-        Ok(Self { shapes: found, shape_of: shapes.of_node })
+        Ok(Self { shapes: found, required, shape_of: shapes.of_node })
     }
 }
 

@@ -1,12 +1,13 @@
 //! Cuts a plan into blocks, and puts them together again.
 
 use hashbrown::HashMap;
-use vaterite_algebra::{ColumnId, ColumnSet, Cut, NodeId, Plan, Project, Ref, Sort, with_stack};
+use vaterite_algebra::{ColumnId, ColumnSet, Cut, Materialize, NodeId, Plan, Project, Ref, Sort, with_stack};
 use vaterite_metadata::Collation;
 
-use super::candidates::{Candidates, cuttable_children};
+use super::candidates::Candidates;
 use super::shapes::Shape;
-use crate::rewrite::{map_children, rewrite_top_down};
+use crate::effects::is_loop;
+use crate::rewrite::{in_order, map_children, rewrite_top_down};
 use crate::{Context, Result};
 
 /// What a cut stands for.
@@ -70,7 +71,8 @@ impl Cutter<'_> {
         if let Some(&done) = self.done.get(&id) {
             return Ok(done);
         }
-        let result = match self.candidates.shape_of.get(&id).filter(|shape| self.chosen.contains(shape)) {
+        let is_block = |shape: &&Shape| self.chosen.contains(shape) || self.candidates.required.contains(shape);
+        let result = match self.candidates.shape_of.get(&id).filter(is_block) {
             Some(&shape) => self.read(id, shape)?,
             None => self.below(id)?,
         };
@@ -80,10 +82,17 @@ impl Cutter<'_> {
 
     fn below(&mut self, id: NodeId) -> Result<NodeId> {
         let plan = self.context.plan();
-        if cuttable_children(plan, id).is_empty() {
-            return Ok(id);
+        let node = plan.node(id);
+        if node.operator::<Materialize>().is_some() {
+            return in_order(plan, with_stack(|| self.visit(node.inputs()[0]))?, node.columns());
         }
-        map_children(plan, id, &mut |child| with_stack(|| self.visit(child)))
+        let outside = self.chosen;
+        if is_loop(node) {
+            self.chosen = &[];
+        }
+        let result = map_children(plan, id, &mut |child| with_stack(|| self.visit(child)));
+        self.chosen = outside;
+        result
     }
 
     fn read(&mut self, id: NodeId, shape: Shape) -> Result<NodeId> {
@@ -113,9 +122,10 @@ pub(crate) fn count_readers(plan: &Plan, root: NodeId, is_shared: impl Fn(NodeId
     while let Some((id, own_runs)) = runs.pop_last() {
         let own_runs = own_runs.saturating_add(readers.contains_key(&id).into());
         for child in children(id) {
+            let is_repeated = is_loop(plan.node(id)) && !is_shared(id) && plan.node(id).inputs().get(1) == Some(&child);
             let unshared = runs.entry(child).or_insert(0);
             let count = if is_shared(id) { readers.entry(child).or_insert(0) } else { unshared };
-            *count = count.saturating_add(own_runs);
+            *count = count.saturating_add(own_runs).saturating_add(is_repeated.into());
         }
     }
     readers.retain(|_, count| *count > 1);

@@ -36,7 +36,7 @@ pub enum Share {
     Cost,
     /// Whenever it is more than a scan.
     Always,
-    /// Each reader computes it anew.
+    /// Each reader computes it anew, unless it is volatile and they must have the same rows.
     Never,
 }
 

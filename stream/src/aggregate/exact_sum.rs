@@ -42,14 +42,14 @@ impl Sum<f64> for ExactSum {
         }
     }
 
-    fn value(&self) -> f64 {
+    fn value(&self) -> Option<f64> {
         let total = |parts: &[f64]| parts.iter().fold(0.0, |sum, part| sum + part);
-        match self.special.map(|count| count > 0) {
+        Some(match self.special.map(|count| count > 0) {
             [false, false, false] => total(&self.ordinary) + total(&self.huge) * SCALE,
             [true, false, false] => f64::INFINITY,
             [false, true, false] => f64::NEG_INFINITY,
             _ => f64::NAN,
-        }
+        })
     }
 }
 
@@ -63,8 +63,8 @@ mod tests {
         let mut sum = ExactSum::default();
         passing.iter().for_each(|&value| sum.change(value, false));
         sum.change(1.5, false);
-        assert!(sum.value().is_nan());
+        assert!(sum.value().is_some_and(f64::is_nan));
         passing.iter().for_each(|&value| sum.change(value, true));
-        assert_eq!(sum.value(), 1.5);
+        assert_eq!(sum.value(), Some(1.5));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array, PrimitiveArray};
 use datafusion::arrow::buffer::{BooleanBuffer, NullBuffer};
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DataType, Decimal128Type, Float64Type, Int64Type, Schema, UInt64Type,
+    ArrowPrimitiveType, DataType, Decimal128Type, DecimalType, Float64Type, Int64Type, Schema, UInt64Type,
 };
 use datafusion::common::{Result, exec_datafusion_err};
 
@@ -24,10 +24,11 @@ pub(super) fn of(
     let mean = |sum: f64, count: i64| Some(sum / count as f64);
     Some(match (name, arguments.fields().first()?.data_type(), result) {
         ("count", ..) => Box::new(Count(Vec::new())),
-        ("sum", DataType::Int64, DataType::Int64) => totals::<Int64Type, i64>(result, |sum, _| Some(sum)),
-        ("sum", DataType::UInt64, DataType::UInt64) => totals::<UInt64Type, u64>(result, |sum, _| Some(sum)),
-        ("sum", DataType::Decimal128(_, from), DataType::Decimal128(_, to)) if from == to => {
-            totals::<Decimal128Type, i128>(result, |sum, _| Some(sum))
+        ("sum", DataType::Int64, DataType::Int64) => totals::<Int64Type, Wide<i64>>(result, |sum, _| Some(sum)),
+        ("sum", DataType::UInt64, DataType::UInt64) => totals::<UInt64Type, Wide<u64>>(result, |sum, _| Some(sum)),
+        ("sum", DataType::Decimal128(_, from), &DataType::Decimal128(digits, to)) if *from == to => {
+            let fits = move |sum: &i128| Decimal128Type::is_valid_decimal_precision(*sum, digits);
+            totals::<Decimal128Type, Wide<i128>>(result, move |sum, _| Some(sum).filter(fits))
         }
         ("sum", DataType::Float64, DataType::Float64) if is_exact => {
             totals::<Float64Type, ExactSum>(result, |sum, _| Some(sum))
@@ -37,7 +38,9 @@ pub(super) fn of(
         ("avg", DataType::Float64, DataType::Float64) => totals::<Float64Type, f64>(result, mean),
         ("avg", DataType::Decimal128(_, from), DataType::Decimal128(_, to)) => {
             let factor = 10i128.checked_pow(to.checked_sub(*from)?.try_into().ok()?)?;
-            totals::<Decimal128Type, i128>(result, move |sum, count| Some(sum.checked_mul(factor)? / i128::from(count)))
+            totals::<Decimal128Type, Wide<i128>>(result, move |sum, count| {
+                Some(sum.checked_mul(factor)? / i128::from(count))
+            })
         }
         _ => return None,
     })
@@ -81,27 +84,53 @@ pub(super) trait Sum<N>: Default + Send + 'static {
 
     fn change(&mut self, value: N, retracts: bool);
 
-    fn value(&self) -> N;
+    /// It is `None` beyond the range of `N`.
+    fn value(&self) -> Option<N>;
 }
 
-/// Integers wrap as in DataFusion, so a subtraction undoes even an addition that overflowed.
-macro_rules! plain_sum {
+/// A sum of integers that may leave the range of their type, and come back into it.
+#[derive(Default)]
+struct Wide<N> {
+    /// The sum, wrapped around.
+    low: N,
+    /// How often it has wrapped upwards, less how often downwards.
+    turns: i64,
+}
+
+macro_rules! wide_sum {
     ($($number:ty),*) => {$(
-        impl Sum<$number> for $number {
+        impl Sum<$number> for Wide<$number> {
             #[inline]
-            fn change(&mut self, value: Self, retracts: bool) {
-                *self = if retracts { self.sub_wrapping(value) } else { self.add_wrapping(value) };
+            fn change(&mut self, value: $number, retracts: bool) {
+                let (low, has_wrapped) =
+                    if retracts { self.low.overflowing_sub(value) } else { self.low.overflowing_add(value) };
+                if has_wrapped {
+                    self.turns += if (value > 0) != retracts { 1 } else { -1 };
+                }
+                self.low = low;
             }
 
             #[inline]
-            fn value(&self) -> Self {
-                *self
+            fn value(&self) -> Option<$number> {
+                (self.turns == 0).then_some(self.low)
             }
         }
     )*};
 }
 
-plain_sum!(i64, u64, i128, f64);
+wide_sum!(i64, u64, i128);
+
+impl Sum<f64> for f64 {
+    #[inline]
+    fn change(&mut self, value: f64, retracts: bool) {
+        *self += if retracts { -value } else { value };
+    }
+
+    #[inline]
+    fn value(&self) -> Option<f64> {
+        Some(*self)
+    }
+}
 
 /// For each slot, the sum of the values that are not NULL, and their number.
 struct Totals<T, S, F> {
@@ -142,7 +171,10 @@ impl<T: ArrowPrimitiveType, S: Sum<T::Native>, F: Fn(T::Native, i64) -> Option<T
         let (mut values, mut has_nulls, mut overflows) = (vec![T::Native::ZERO; slots.len()], false, false);
         for (value, &slot) in values.iter_mut().zip(slots) {
             match &self.totals[slot as usize] {
-                (sum, count @ 1..) => overflows |= (self.finish)(sum.value(), *count).map(|it| *value = it).is_none(),
+                (sum, count @ 1..) => match sum.value().and_then(|sum| (self.finish)(sum, *count)) {
+                    Some(total) => *value = total,
+                    None => overflows = true,
+                },
                 _ => has_nulls = true,
             }
         }
@@ -151,7 +183,7 @@ impl<T: ArrowPrimitiveType, S: Sum<T::Native>, F: Fn(T::Native, i64) -> Option<T
         let array = PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(self.result.clone());
         (!overflows)
             .then(|| Arc::new(array) as _)
-            .ok_or_else(|| exec_datafusion_err!("an average overflows {}", self.result))
+            .ok_or_else(|| exec_datafusion_err!("a sum or an average overflows {}", self.result))
     }
 
     fn clear(&mut self, slot: Slot) {

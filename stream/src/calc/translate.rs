@@ -5,10 +5,10 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::ScalarFunctionExpr;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, CaseExpr, CastExpr, Column, IsNotNullExpr, IsNullExpr, Literal, NegativeExpr, NotExpr,
 };
-use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_plan::PhysicalExpr;
 use vaterite_jit::{Scalar, ScalarOp, ScalarType};
 
@@ -89,18 +89,33 @@ impl Translator<'_> {
         } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
             not(Scalar::IsNull(Box::new(self.within(test.arg(), depth)?)))
         } else if let Some(negative) = expr.downcast_ref::<NegativeExpr>() {
-            // DataFusion wraps for a column but fails for a constant, and a CASE may yield either.
-            let (operand, data_type) = (self.within(negative.arg(), depth)?, self.type_of(negative.arg())?);
-            let is_column = !collect_columns(negative.arg()).is_empty() && !has_choice(&operand);
-            let is_same =
-                matches!(data_type, ScalarType::Float(_)) || (matches!(data_type, ScalarType::Signed(_)) && is_column);
-            is_same.then(|| Scalar::Negate(Box::new(operand)))?
+            self.negation(negative.arg(), depth)?
+        } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
+            self.checked_arithmetic(call, depth)?
         } else if let Some(cast) = expr.downcast_ref::<CastExpr>() {
             let (operand, target) = (self.within(cast.expr(), depth)?, scalar_type(cast.cast_type())?);
             always_converts(self.type_of(cast.expr())?, target).then(|| Scalar::Widen(target, Box::new(operand)))?
         } else {
             self.case(expr.downcast_ref::<CaseExpr>().filter(|case| case.expr().is_none())?, depth)?
         })
+    }
+
+    fn negation(&mut self, operand: &Arc<dyn PhysicalExpr>, depth: usize) -> Option<Scalar> {
+        let has_sign = matches!(self.type_of(operand)?, ScalarType::Float(_) | ScalarType::Signed(_));
+        has_sign.then_some(Scalar::Negate(Box::new(self.within(operand, depth)?)))
+    }
+
+    /// The functions by which Vaterite's plans compute integers that may overflow. Generated code faults there.
+    fn checked_arithmetic(&mut self, call: &ScalarFunctionExpr, depth: usize) -> Option<Scalar> {
+        let op = match (call.name(), call.args()) {
+            ("vaterite_negate", [operand]) => return self.negation(operand, depth),
+            ("vaterite_add", _) => ScalarOp::Add,
+            ("vaterite_subtract", _) => ScalarOp::Subtract,
+            ("vaterite_multiply", _) => ScalarOp::Multiply,
+            _ => return None,
+        };
+        let [left, right] = call.args() else { return None };
+        Some(Scalar::Binary(op, Box::new([self.within(left, depth)?, self.within(right, depth)?])))
     }
 
     fn case(&mut self, case: &CaseExpr, depth: usize) -> Option<Scalar> {
@@ -118,10 +133,6 @@ impl Translator<'_> {
     fn binary(&mut self, binary: &BinaryExpr, depth: usize) -> Option<Scalar> {
         let (a, b) = (self.within(binary.left(), depth)?, self.within(binary.right(), depth)?);
         let data_type = self.type_of(binary.left()).filter(|&left| self.type_of(binary.right()) == Some(left))?;
-        // This one wraps on overflow, unless it was told not to.
-        if *binary != BinaryExpr::new(binary.left().clone(), *binary.op(), binary.right().clone()) {
-            return None;
-        }
         let of = |op, a, b| Scalar::Binary(op, Box::new([a, b]));
         let not = |operand| Scalar::Not(Box::new(operand));
         Some(match binary.op() {
@@ -142,15 +153,5 @@ impl Translator<'_> {
             Operator::Or => of(ScalarOp::Or, a, b),
             _ => return None,
         })
-    }
-}
-
-/// Whether a number comes from a `CASE`.
-fn has_choice(number: &Scalar) -> bool {
-    match number {
-        Scalar::If(_) => true,
-        Scalar::Binary(_, operands) => operands.iter().any(has_choice),
-        Scalar::Negate(operand) | Scalar::Widen(_, operand) => has_choice(operand),
-        _ => false,
     }
 }

@@ -44,7 +44,6 @@ fn past_a_limit_the_error_names_it() {
         let cases = [
             (format!("SELECT {}1{}", many(50_000, "("), many(50_000, ")")), Limit::ExpressionDepth),
             (format!("SELECT * FROM {}t{}", many(50_000, "(SELECT * FROM "), many(50_000, ")")), Limit::Nesting),
-            (format!("SELECT {}a{} FROM t", many(30, "coalesce(1 + "), many(30, ", 0)")), Limit::NestedCoalesce),
             (format!("SELECT {}true", many(50_000, "NOT ")), Limit::Nesting),
             (format!("SELECT {}1{}", many(5_000, "CASE WHEN true THEN "), many(5_000, " END")), Limit::Nesting),
             (format!("SELECT 1{}", many(200_000, "+1")), Limit::ExpressionDepth),

@@ -1,4 +1,4 @@
-//! Operators that the algebra does not look into: recursive queries, `UNNEST`, and a user's extension nodes.
+//! Operators that the algebra does not look into: `UNNEST`, and a user's extension nodes.
 
 use std::sync::{Arc, OnceLock};
 
@@ -9,7 +9,6 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::projection::ProjectionExec;
-use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use vaterite_algebra::{ColumnId, NodeId, Opaque};
 
@@ -65,31 +64,22 @@ impl<'a> ForeignPlanner<'a> {
 
 impl Builder<'_> {
     pub(super) async fn opaque(&mut self, opaque: &Opaque, inputs: &[NodeId]) -> Result<Subplan> {
-        let logical = (opaque.implementation.get::<LogicalPlan>())
+        let logical = (self.exporter.opaque_operator(opaque)?)
             .filter(|logical| logical.inputs().len() == inputs.len())
             .ok_or_else(|| Error::unsupported(format!("running {}, which is not DataFusion's", opaque.name)))?;
-        let was_in_loop = self.is_in_loop;
-        self.is_in_loop |= matches!(logical, LogicalPlan::RecursiveQuery(_));
+        if let (LogicalPlan::RecursiveQuery(query), &[start, step]) = (&logical, inputs) {
+            return self.recursive_query(opaque, query, [start, step]).await;
+        }
         let mut built = Vec::with_capacity(inputs.len());
         for ((&input, columns), expected) in inputs.iter().zip(&opaque.input_columns).zip(logical.inputs()) {
             let rows = self.node(input, Request::of(columns[..].into())).await?;
             built.push(renamed(rows, columns, expected.schema().as_arrow())?);
         }
-        self.is_in_loop = was_in_loop;
 
-        let config = self.state.config_options();
-        let operator = match (logical, &built[..]) {
-            // It must see the scan of its loop variable, which a stand-in would hide.
-            (LogicalPlan::RecursiveQuery(query), [start, step]) => {
-                let [start, step] = [start, step].map(|term| enforce::in_one_partition(term.operator.clone()));
-                let schema = query.schema.inner().clone();
-                Arc::new(RecursiveQueryExec::try_new(query.name.clone(), schema, start, step, query.is_distinct)?)
-            }
-            _ => {
-                let planned = self.foreign.plan(&self.over_stand_ins(logical, &built)?).await?;
-                if built.is_empty() { enforce::cooperative(planned, config)? } else { planned }
-            }
-        };
+        let mut operator = self.foreign.plan(&self.over_stand_ins(&logical, &built)?).await?;
+        if built.is_empty() {
+            operator = enforce::cooperative(operator, self.state.config_options())?;
+        }
         let is_ordered = matches!(&built[..], [only] if only.is_ordered);
         let is_ordered = is_ordered && operator.output_partitioning().partition_count() == 1;
         Ok(Subplan { is_ordered, ..Subplan::above(operator, &opaque.columns, built) })

@@ -16,7 +16,8 @@
 //! | `join`, `aggregate`, `window`, `sort`, `limit` | those operators |
 //! | `aggregate_shortcuts` | aggregates that keep few groups, skip files, or read only metadata |
 //! | `union` | unions and `VALUES` |
-//! | `foreign` | recursive queries, `UNNEST` and extension nodes |
+//! | `recursion` | recursive queries |
+//! | `foreign` | `UNNEST` and extension nodes |
 //! | `enforce` | the exchanges and sorts that foreign operators require |
 //! | `statement` | what goes around a query: a write, `EXPLAIN`, and the user's physical rules |
 
@@ -30,6 +31,7 @@ mod join;
 mod limit;
 mod projection;
 mod pushdown;
+mod recursion;
 mod request;
 mod runtime_filter;
 mod scan;
@@ -51,11 +53,11 @@ use datafusion::logical_expr::physical_planning_context::{
 use datafusion::physical_expr::create_physical_expr;
 use datafusion::physical_plan::scalar_subquery::{ScalarSubqueryExec, ScalarSubqueryLink};
 use futures::future::BoxFuture;
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
 use vaterite_algebra::{
     Aggregate, ColumnSet, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref, Scan,
-    SetOperation, Sort, Values, Window, with_stack,
+    SetOperation, Sort, TableKind, Values, Window, with_stack,
 };
 
 pub use self::estimates::Estimates;
@@ -65,6 +67,8 @@ use self::request::Request;
 pub(crate) use self::statement::Nullability;
 use self::subplan::{PhysicalValue, Subplan};
 use crate::operators::array_table::ArrayTable;
+use crate::operators::recursion::{Replay, WorkTable};
+use crate::operators::relay::Relay;
 use crate::operators::spool::Spools;
 use crate::{Counting, Error, Exporter, Profile, Result};
 
@@ -85,8 +89,10 @@ pub struct Builder<'a> {
     subqueries: PhysicalPlanningContext,
     /// The bound that a join built now would inherit from those above it, if that is known.
     array_table: Option<ArrayTable>,
-    /// Whether the operators built now run once for each round of a recursive query.
-    is_in_loop: bool,
+    /// The recursive queries in each of whose rounds the operators built now run, the innermost last.
+    loops: Vec<Arc<WorkTable>>,
+    /// The blocks that are read within those, by their roots.
+    replays: HashMap<NodeId, Arc<Replay>>,
 }
 
 impl<'a> Builder<'a> {
@@ -110,7 +116,8 @@ impl<'a> Builder<'a> {
             ordered_blocks: HashSet::new(),
             subqueries: PhysicalPlanningContext::default(),
             array_table: Some(ArrayTable::new(None, state.config_options())),
-            is_in_loop: false,
+            loops: Vec::new(),
+            replays: HashMap::new(),
         }
     }
 
@@ -141,7 +148,9 @@ impl<'a> Builder<'a> {
                 let index = SubqueryIndex::new(position);
                 indexes.push((self.exporter.placeholder(subquery)?, index));
                 let rows = self.query(subquery, self.plan.node(subquery).column_set().clone()).await?;
-                links.push(ScalarSubqueryLink { plan: rows.gathered()?.operator, index });
+                let plan = rows.gathered()?.operator;
+                let plan = self.exporter.held_error(subquery).into_iter().fold(plan, |plan, holder| holder.over(plan));
+                links.push(ScalarSubqueryLink { plan, index });
             }
             let results = ScalarSubqueryResults::new(links.len());
             let own = PhysicalPlanningContext::new(indexes.into_iter().collect(), results.clone());
@@ -186,11 +195,15 @@ impl<'a> Builder<'a> {
         let node = self.plan.node(id);
         let input = || node.inputs()[0];
         if let Some(scan) = node.operator::<Scan>() {
-            self.scan(id, scan, None, request).await
+            match scan.table.kind {
+                TableKind::LoopVariable => self.loop_variable(scan),
+                _ => self.scan(id, scan, None, request).await,
+            }
         } else if let Some(filter) = node.operator::<Filter>() {
             self.filter(id, filter.predicate, request).await
         } else if let Some(reference) = node.operator::<Ref>() {
-            let block = self.block(input()).await?;
+            let block =
+                if self.is_in_loop() { self.replayed_block(input()).await? } else { self.block(input()).await? };
             self.projected(block, &reference.project, &request.columns, Placement::InPlace)
         } else if let Some(project) = node.operator::<Project>() {
             self.project(project, input(), request).await
@@ -244,7 +257,9 @@ impl<'a> Builder<'a> {
             None => {
                 // It runs below whichever reader comes first.
                 let outer_table = self.array_table.take();
+                let outer_loops = std::mem::take(&mut self.loops);
                 let block = self.query(root, columns.clone()).await?;
+                self.loops = outer_loops;
                 self.array_table = outer_table;
                 self.ordered_blocks.extend(block.is_ordered.then_some(root));
                 let producer = self.checked(block.operator)?;

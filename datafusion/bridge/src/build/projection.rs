@@ -8,7 +8,7 @@ use datafusion::physical_expr::expressions::cast;
 use datafusion::physical_plan::async_func::{AsyncFuncExec, AsyncMapper};
 use datafusion::physical_plan::filter::FilterExecBuilder;
 use datafusion::physical_plan::projection::ProjectionExec;
-use vaterite_algebra::{ColumnId, ColumnSet, ExprId, NodeId, Project, Scan};
+use vaterite_algebra::{ColumnId, ColumnSet, ExprId, NodeId, Project, Scan, TableKind};
 
 use super::Builder;
 use super::exchange::Work;
@@ -138,7 +138,8 @@ impl Builder<'_> {
 
     pub(super) async fn filter(&mut self, id: NodeId, predicate: ExprId, request: Request) -> Result<Subplan> {
         let input = self.plan.node(id).inputs()[0];
-        if let Some(scan) = self.plan.node(input).operator::<Scan>().filter(|_| self.pushes_down()) {
+        let takes_filter = |scan: &&Scan| self.pushes_down() && scan.table.kind != TableKind::LoopVariable;
+        if let Some(scan) = self.plan.node(input).operator::<Scan>().filter(takes_filter) {
             return self.scan(input, scan, Some((id, predicate)), request).await;
         }
         let read = request.columns.union(self.plan.expr(predicate).columns());

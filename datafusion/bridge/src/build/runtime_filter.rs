@@ -76,7 +76,7 @@ impl Builder<'_> {
         request: &mut Request,
     ) -> Result<Option<DynamicFilter>> {
         // In a loop, what one round has filled in would stay for the next.
-        if !self.pushes_down() || !self.settings().enable_dynamic_filter_pushdown || self.is_in_loop {
+        if !self.pushes_down() || !self.settings().enable_dynamic_filter_pushdown || self.is_in_loop() {
             return Ok(None);
         }
         let mut values: Vec<PhysicalValue> = Vec::with_capacity(keys.len());

@@ -15,9 +15,9 @@ use super::request::Request;
 use super::runtime_filter::RuntimeFilters;
 use super::subplan::{PhysicalValue, Subplan};
 use super::{Builder, enforce, pushdown};
-use crate::export::ScanSpec;
+use crate::Result;
+use crate::export::{ScanSpec, conjunction};
 use crate::profile::Cut;
-use crate::{Result, conjunction};
 
 /// Fewer rows than that cost little, whatever is done with them.
 const FEWEST_BATCHES_TO_FILTER: f64 = 2.5;

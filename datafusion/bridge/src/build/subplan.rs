@@ -62,8 +62,15 @@ impl Subplan {
     }
 
     pub(super) fn column(&self, column: ColumnId) -> Result<PhysicalValue> {
-        let position = self.position(column)?;
-        Ok(Arc::new(Column::new(self.operator.schema().field(position).name(), position)))
+        self.field(self.position(column)?)
+    }
+
+    /// The operator's field at `position`.
+    pub(super) fn field(&self, position: usize) -> Result<PhysicalValue> {
+        let schema = self.operator.schema();
+        let field = schema.fields().get(position);
+        let field = field.ok_or_else(|| internal_datafusion_err!("an input lacks field {position}"))?;
+        Ok(Arc::new(Column::new(field.name(), position)))
     }
 
     pub(super) fn values(&self, columns: &[ColumnId]) -> Result<Vec<PhysicalValue>> {

@@ -3,21 +3,25 @@
 //! A function that came from DataFusion has its arguments coerced already. One that is only named is looked up in
 //! the session, and coerced here.
 
+use std::sync::Arc;
+
 use datafusion::arrow::datatypes::DataType as ArrowType;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::expr::{self, AggregateFunction, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::registry::FunctionRegistry;
-use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition, lit,
+    AggregateUDF, Expr, ExprSchemable, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition, lit,
 };
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use vaterite_algebra::{
     AggregateCall, ExprId, Frame, FrameBound, FrameUnit, Function, NullTreatment, Quantifier, Window, WindowCall,
 };
 
-use super::{Exporter, convert};
+use super::{Exporter, Target, convert, hooks};
 use crate::functions::Implementation;
+use crate::guards::distinct_aggregate;
 use crate::{Error, Result, types};
 
 impl Exporter<'_> {
@@ -25,9 +29,13 @@ impl Exporter<'_> {
         let expr = self.plan.expr(id);
         let args = self.exprs(expr.args())?;
         let schema = self.schema(expr.columns().as_slice())?;
-        let context = self.context(&schema);
         let call = match implementation(function)? {
-            Some(Implementation::Template(template)) => return template.fill(&args),
+            Some(Implementation::Template(template)) => {
+                return Ok(match template.fill(&args)? {
+                    lambdas @ Expr::HigherOrderFunction(_) => hooks::runnable(lambdas, &schema, self.state)?,
+                    other => hooks::with_plain_pattern(other),
+                });
+            }
             Some(Implementation::Scalar(udf)) => Expr::ScalarFunction(ScalarFunction::new_udf(udf.clone(), args)),
             Some(Implementation::OverRows(_)) => return Err(misplaced(function)),
             None if function.name() == vaterite_planner::SINGLE_VALUE => {
@@ -35,16 +43,12 @@ impl Exporter<'_> {
             }
             None => {
                 let call = Expr::ScalarFunction(ScalarFunction::new_udf(self.state.udf(function.name())?, args));
-                self.coerce(call, &schema)?
+                coerce(call, &schema)?
             }
         };
-        // Some functions, such as `coalesce` and `now`, run only as what they simplify to.
-        let call = match &call {
-            Expr::ScalarFunction(inner) => match inner.func.simplify(inner.args.clone(), &context)? {
-                ExprSimplifyResult::Simplified(simpler) => ExprSimplifier::new(context).simplify(simpler)?,
-                ExprSimplifyResult::Original(_) => call,
-            },
-            _ => call,
+        let call = match call {
+            Expr::ScalarFunction(call) => hooks::simplified(call, &schema, self.state)?,
+            other => other,
         };
         let actual = call.get_type(&schema)?;
         Ok(convert(call, &actual, &self.type_of(id)?))
@@ -61,8 +65,24 @@ impl Exporter<'_> {
         let filter = self.call_filter(call)?;
         let distinct = call.quantifier == Quantifier::Distinct;
         let order = self.sort_keys(&call.order_by)?;
-        let expr = Expr::AggregateFunction(AggregateFunction::new_udf(udf, args, distinct, filter, order, nulls(call)));
-        if call.function.implementation().is_some() { Ok(expr) } else { self.coerce(expr, input) }
+        let mut expr =
+            Expr::AggregateFunction(AggregateFunction::new_udf(udf, args, distinct, filter, order, nulls(call)));
+        if call.function.implementation().is_none() {
+            expr = coerce(expr, input)?;
+        }
+        // That of `percentile_cont` only saves time, and gives another type.
+        if let Expr::AggregateFunction(own) = &expr
+            && let Some(simplify) = own.func.simplify().filter(|_| call.function.name() != "percentile_cont")
+        {
+            expr = simplify(own.clone(), &hooks::context(input, self.state))?;
+        }
+        let Expr::AggregateFunction(AggregateFunction { func: udf, params }) = expr else {
+            return Err(Error::unsupported(format!("`{}`, which simplifies to no aggregate", call.function.name())));
+        };
+        let parts = Parts { udf, args: params.args, order: params.order_by, is_distinct: params.distinct };
+        let Parts { udf, args, order, is_distinct } = self.with_distinct(call, parts, input)?;
+        let function = AggregateFunction::new_udf(udf, args, is_distinct, params.filter, order, params.null_treatment);
+        Ok(Expr::AggregateFunction(function))
     }
 
     pub(crate) fn window_call(&mut self, window: &Window, call: &WindowCall, input: &DFSchemaRef) -> Result<Expr> {
@@ -88,20 +108,69 @@ impl Exporter<'_> {
         params.filter = self.call_filter(call)?;
         params.distinct = call.quantifier == Quantifier::Distinct;
         params.null_treatment = nulls(call);
-        let expr = Expr::from(function);
-        if call.function.implementation().is_some() { Ok(expr) } else { self.coerce(expr, input) }
+        let mut expr = Expr::from(function);
+        if call.function.implementation().is_none() {
+            expr = coerce(expr, input)?;
+        }
+        if let Expr::WindowFunction(own) = &expr
+            && let Some(simplify) = own.simplify()
+        {
+            expr = simplify(WindowFunction::clone(own), &hooks::context(input, self.state))?;
+        }
+        if let Expr::WindowFunction(own) = &mut expr
+            && let WindowFunctionDefinition::AggregateUDF(udf) = own.fun.clone()
+        {
+            let args = std::mem::take(&mut own.params.args);
+            let parts = Parts { udf, args, order: Vec::new(), is_distinct: own.params.distinct };
+            let parts = self.with_distinct(call, parts, input)?;
+            own.fun = WindowFunctionDefinition::AggregateUDF(parts.udf);
+            own.params.args = parts.args;
+            own.params.distinct = parts.is_distinct;
+        }
+        Ok(expr)
     }
 
     fn arguments(&mut self, call: &AggregateCall) -> Result<Vec<Expr>> {
-        match (call.function.name(), &call.args[..]) {
-            // DataFusion spells `count(*)` as `count(1)`.
-            ("count", []) => self.exprs(&[self.plan.literal(1)]),
-            // DataFusion's accumulators tell -0 from 0, though its grouping does not. Adding 0 makes them one.
-            (_, &[only]) if call.quantifier == Quantifier::Distinct && self.type_of(only)?.is_floating() => {
-                Ok(vec![self.expr(only)? + lit(ScalarValue::new_zero(&self.type_of(only)?)?)])
-            }
-            (_, args) => self.exprs(args),
+        let plan = self.plan;
+        // DataFusion spells `count(*)` as `count(1)`.
+        if call.function.name() == "count" && call.args.is_empty() {
+            return self.exprs(&[plan.literal(1)]);
         }
+        let mut args = Vec::with_capacity(call.args.len());
+        for &arg in &call.args {
+            let is_constant = plan.expr(arg).columns().is_empty() && !plan.expr(arg).is_volatile();
+            // DataFusion evaluates the arguments on the rows that the filter leaves out too.
+            let guard = call.filter.filter(|_| plan.expr(arg).may_fail() && !is_constant);
+            let value = self.expr(guard.map_or(arg, |filter| plan.only_if(filter, arg)))?;
+            let is_distinct = call.quantifier == Quantifier::Distinct && !is_constant;
+            args.push(if is_distinct { with_one_zero(value, &self.type_of(arg)?)? } else { value });
+        }
+        Ok(args)
+    }
+
+    /// The `parts` of `call`, in a form in which DataFusion honours its `DISTINCT`.
+    fn with_distinct(&mut self, call: &AggregateCall, parts: Parts, input: &DFSchemaRef) -> Result<Parts> {
+        let Parts { udf, args, mut order, is_distinct } = parts;
+        let name = call.function.name();
+        if !is_distinct || distinct_aggregate::ignores_repeats(name) {
+            return Ok(Parts { udf, args, order, is_distinct: false });
+        }
+        let is_native = distinct_aggregate::is_needless(name) && args.len() == 1
+            || udf.supports_within_group_clause() && !order.is_empty();
+        let is_native_in_groups = matches!(name, "avg" | "array_agg" | "string_agg") && order.is_empty();
+        if is_native || is_native_in_groups && self.target == Target::Cluster {
+            return Ok(Parts { udf, args, order, is_distinct: true });
+        }
+        if self.target == Target::Cluster {
+            return Err(Error::unsupported(format!(
+                "`{name}` with DISTINCT on a cluster, except as the only aggregate"
+            )));
+        }
+        for key in &mut order {
+            key.expr = with_one_zero(key.expr.clone(), &key.expr.get_type(input)?)?;
+        }
+        let (udf, args) = distinct_aggregate::call(udf, args, order, call.null_treatment, input)?;
+        Ok(Parts { udf, args, order: Vec::new(), is_distinct: false })
     }
 
     fn call_filter(&mut self, call: &AggregateCall) -> Result<Option<Box<Expr>>> {
@@ -129,18 +198,23 @@ impl Exporter<'_> {
         };
         Ok(WindowFrame::new_bounds(units, bound(frame.start)?, bound(frame.end)?))
     }
+}
 
-    fn context(&self, schema: &DFSchemaRef) -> SimplifyContext {
-        SimplifyContext::builder()
-            .with_schema(schema.clone())
-            .with_config_options(self.state.config().options().clone())
-            .with_query_execution_start_time(self.state.execution_props().query_execution_start_time)
-            .build()
-    }
+/// What `DISTINCT` changes of an aggregate's call.
+struct Parts {
+    udf: Arc<AggregateUDF>,
+    args: Vec<Expr>,
+    order: Vec<SortExpr>,
+    is_distinct: bool,
+}
 
-    fn coerce(&self, call: Expr, schema: &DFSchemaRef) -> Result<Expr> {
-        Ok(ExprSimplifier::new(self.context(schema)).coerce(call, schema)?)
-    }
+/// DataFusion's accumulators tell -0 from 0, though its grouping does not. Adding 0 makes them one.
+fn with_one_zero(value: Expr, data_type: &ArrowType) -> Result<Expr> {
+    Ok(if data_type.is_floating() { value + lit(ScalarValue::new_zero(data_type)?) } else { value })
+}
+
+fn coerce(call: Expr, input: &DFSchemaRef) -> Result<Expr> {
+    Ok(call.rewrite(&mut TypeCoercionRewriter::new(input))?.data)
 }
 
 fn implementation(function: &Function) -> Result<Option<&Implementation>> {

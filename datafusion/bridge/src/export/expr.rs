@@ -6,7 +6,9 @@ use datafusion::logical_expr::{Case, Expr, Like, Operator, binary_expr, cast, li
 use vaterite_algebra::{Arithmetic, CaseSensitivity, Comparison, ExprId, ExprKind, OnFailure, Test, Value, with_stack};
 
 use super::Exporter;
+use super::conditional::balanced;
 use crate::functions::{ARITHMETIC, COMPARISONS};
+use crate::guards::wrapping_arithmetic::Checked;
 use crate::{Error, Result, types};
 
 impl Exporter<'_> {
@@ -23,8 +25,7 @@ impl Exporter<'_> {
         Ok(convert(self.expr(id)?, &self.type_of(id)?, target))
     }
 
-    /// The expression as a boolean.
-    pub fn predicate(&mut self, id: ExprId) -> Result<Expr> {
+    pub(super) fn boolean(&mut self, id: ExprId) -> Result<Expr> {
         self.expr_as(id, &ArrowType::Boolean)
     }
 
@@ -56,10 +57,14 @@ impl Exporter<'_> {
             (ExprKind::Column(column), []) => self.column(*column)?,
             (ExprKind::Literal(value), []) => lit(types::to_scalar(value, expr.data_type())?),
             (ExprKind::Compare(op), &[left, right]) => self.compare(*op, left, right)?,
-            (ExprKind::And, operands) => conjunction(self.predicates(operands)?).unwrap_or(lit(true)),
-            (ExprKind::Or, operands) => balanced(self.predicates(operands)?, Operator::Or).unwrap_or(lit(false)),
+            (ExprKind::And, _) => self.connective(id, Operator::And)?,
+            (ExprKind::Or, _) => self.connective(id, Operator::Or)?,
+            (ExprKind::Coalesce, _) => self.coalesce(id)?,
+            (ExprKind::Try, &[operand]) => self.tried(id, operand)?,
+            (ExprKind::Prefilter, &[condition]) => self.prefilter(id, condition)?,
+            (ExprKind::Recheck, &[condition]) => self.boolean(condition)?,
             // DataFusion prunes by the negated forms of IN and LIKE.
-            (ExprKind::Not, &[operand]) => match self.predicate(operand)? {
+            (ExprKind::Not, &[operand]) => match self.boolean(operand)? {
                 Expr::InList(list) => list.expr.in_list(list.list, !list.negated),
                 Expr::Like(like) => Expr::Like(Like { negated: !like.negated, ..like }),
                 other => Expr::Not(Box::new(other)),
@@ -68,9 +73,12 @@ impl Exporter<'_> {
             (ExprKind::Is(Test::NotNull), &[operand]) => self.expr(operand)?.is_not_null(),
             (ExprKind::Is(Test::True), &[operand]) => self.predicate(operand)?.is_true(),
             (ExprKind::Is(Test::NotTrue), &[operand]) => self.predicate(operand)?.is_not_true(),
-            (ExprKind::Is(Test::False), &[operand]) => self.predicate(operand)?.is_false(),
-            (ExprKind::Is(Test::NotFalse), &[operand]) => self.predicate(operand)?.is_not_false(),
-            (ExprKind::Arithmetic(op), &[left, right]) => self.arithmetic(*op, left, right, &self.type_of(id)?)?,
+            (ExprKind::Is(Test::False), &[operand]) => self.boolean(operand)?.is_false(),
+            (ExprKind::Is(Test::NotFalse), &[operand]) => self.boolean(operand)?.is_not_false(),
+            (ExprKind::Arithmetic(op), &[left, right]) => self.arithmetic(id, *op, left, right)?,
+            (ExprKind::Negate, &[operand]) if expr.may_fail_itself() => {
+                Checked::Negate.function().call(vec![self.expr_as(operand, &self.type_of(id)?)?])
+            }
             (ExprKind::Negate, &[operand]) => Expr::Negative(Box::new(self.expr_as(operand, &self.type_of(id)?)?)),
             (ExprKind::Cast(OnFailure::Error), &[operand]) => self.expr_as(operand, &self.type_of(id)?)?,
             (ExprKind::Cast(OnFailure::Null), &[operand]) => try_cast(self.expr(operand)?, self.type_of(id)?),
@@ -108,11 +116,6 @@ impl Exporter<'_> {
         })
     }
 
-    /// The expressions as booleans.
-    pub fn predicates(&mut self, ids: &[ExprId]) -> Result<Vec<Expr>> {
-        ids.iter().map(|&id| self.predicate(id)).collect()
-    }
-
     fn compare(&mut self, op: Comparison, left: ExprId, right: ExprId) -> Result<Expr> {
         let is_circular = !self.plan.expr(left).columns().is_disjoint(self.plan.expr(right).columns());
         let (left, right) = self.comparable(left, right)?;
@@ -123,14 +126,20 @@ impl Exporter<'_> {
         Ok(binary_expr(left, operator(&COMPARISONS, op)?, right))
     }
 
-    fn arithmetic(&mut self, op: Arithmetic, left: ExprId, right: ExprId, target: &ArrowType) -> Result<Expr> {
+    fn arithmetic(&mut self, id: ExprId, op: Arithmetic, left: ExprId, right: ExprId) -> Result<Expr> {
         let op = operator(&ARITHMETIC, op)?;
         let left_type = self.type_of(left)?;
         let right_type = self.type_of(right)?;
         let coercer = BinaryTypeCoercer::new(&left_type, &op, &right_type);
         let (left_input, right_input) = coercer.get_input_types()?;
-        let expr = binary_expr(self.expr_as(left, &left_input)?, op, self.expr_as(right, &right_input)?);
-        Ok(convert(expr, &coercer.get_result_type()?, target))
+        let left = self.expr_as(left, &left_input)?;
+        let right = self.expr_as(right, &right_input)?;
+        let may_wrap = self.plan.expr(id).may_fail_itself() && left_input == right_input;
+        let expr = match Checked::of(op, &left_input).filter(|_| may_wrap) {
+            Some(checked) => checked.function().call(vec![left, right]),
+            None => binary_expr(left, op, right),
+        };
+        Ok(convert(expr, &coercer.get_result_type()?, &self.type_of(id)?))
     }
 
     fn case(&mut self, id: ExprId, operand: Option<ExprId>, branches: &[ExprId], otherwise: ExprId) -> Result<Expr> {
@@ -145,9 +154,11 @@ impl Exporter<'_> {
             Some(operand) => self.common_type(branches.iter().map(|[when, _]| *when).chain([operand]))?,
             None => ArrowType::Boolean,
         };
-        let mut boxed = |id: ExprId, target: &ArrowType| self.expr_as(id, target).map(Box::new);
-        let operand = operand.map(|operand| boxed(operand, &tested)).transpose()?;
-        let branches = branches.iter().map(|&[when, then]| Ok((boxed(when, &tested)?, boxed(then, &result)?)));
+        let operand = operand.map(|operand| self.expr_as(operand, &tested).map(Box::new)).transpose()?;
+        let branches = branches.iter().map(|&[when, then]| {
+            let when = if operand.is_some() { self.expr_as(when, &tested)? } else { self.predicate(when)? };
+            Ok((Box::new(when), Box::new(self.expr_as(then, &result)?)))
+        });
         let branches = branches.collect::<Result<_>>()?;
         // DataFusion has a faster path for a CASE without ELSE.
         let otherwise = match self.plan.expr(otherwise).as_literal() {
@@ -180,22 +191,4 @@ pub fn convert(expr: Expr, from: &ArrowType, to: &ArrowType) -> Expr {
         Expr::Literal(value, None) => value.cast_to(to).map_or_else(|_| cast(expr.clone(), to.clone()), lit),
         _ => cast(expr, to.clone()),
     }
-}
-
-/// DataFusion takes a filter apart at its `AND`s, puts it together as one deep tree, and analyzes that in quadratic time.
-/// So it sees only the first few. It does neither within a `NOT`.
-pub fn conjunction(mut operands: Vec<Expr>) -> Option<Expr> {
-    const MOST_SEEN: usize = 32;
-    let rest = balanced(operands.split_off(operands.len().min(MOST_SEEN)), Operator::And);
-    operands.extend(rest.map(|rest| Expr::Not(Expr::Not(rest.into()).into())));
-    balanced(operands, Operator::And)
-}
-
-/// A tree of logarithmic depth, which keeps the order of evaluation.
-pub(crate) fn balanced(mut operands: Vec<Expr>, op: Operator) -> Option<Expr> {
-    if operands.len() <= 1 {
-        return operands.pop();
-    }
-    let right = operands.split_off(operands.len().div_ceil(2));
-    Some(binary_expr(balanced(operands, op)?, op, balanced(right, op)?))
 }

@@ -3,11 +3,11 @@
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::Expr;
 use vaterite_algebra::{
-    ColumnId, Comparison, EquiKey, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin, Node, NodeId, Shipping, Side,
-    Test,
+    ColumnId, ColumnSet, Comparison, EquiKey, ExprId, ExprKind, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin,
+    Node, NodeId, Shipping, Side, Test,
 };
 
-use super::{Exporter, conjunction};
+use super::{Exporter, Target};
 use crate::functions::has_async_call;
 use crate::{Error, Result};
 
@@ -58,7 +58,9 @@ impl Exporter<'_> {
         let not_in = not_in.filter(|_| nested.is_none() && build == Side::Left);
         let mut equalities = Vec::new();
         let mut residual = Vec::new();
-        for conjunct in plan.conjuncts(join.condition) {
+        let sides = [left.column_set(), right.column_set()];
+        let condition = if nested.is_some() { join.condition } else { self.with_guarded_keys(join.condition, sides) };
+        for conjunct in plan.conjuncts(condition) {
             match not_in.or_else(|| EquiKey::of(plan, conjunct, left.column_set(), right.column_set())) {
                 Some(key) if nested.is_none() => equalities.push(key),
                 _ => residual.push(conjunct),
@@ -96,9 +98,40 @@ impl Exporter<'_> {
             join_type: join_type(join.kind, build)?,
             inputs: [build, build.other()].map(|side| node.inputs()[side.index()]),
             keys,
-            filter: conjunction(self.predicates(&residual)?),
+            filter: (!residual.is_empty()).then(|| self.predicate(plan.and(residual))).transpose()?,
             null_equality,
         })
+    }
+
+    /// A key is evaluated on every row of its side, so one that may fail needs the conjuncts before it built in.
+    fn with_guarded_keys(&self, condition: ExprId, [left, right]: [&ColumnSet; 2]) -> ExprId {
+        let plan = self.plan;
+        let mut conjuncts = Vec::new();
+        for conjunct in plan.conjuncts(condition) {
+            let is_guarded = !conjuncts.is_empty() && plan.expr(conjunct).may_fail();
+            let Some(key) = EquiKey::of(plan, conjunct, left, right).filter(|_| is_guarded) else {
+                conjuncts.push(conjunct);
+                continue;
+            };
+            let guard = plan.and(conjuncts.iter().copied());
+            let guarded = |operand: ExprId, side| match plan.expr(operand) {
+                value if !value.may_fail() => Some(operand),
+                _ if key.comparison != Comparison::Eq => None,
+                _ if plan.expr(guard).columns().is_subset(side) && !plan.expr(guard).is_volatile() => {
+                    Some(plan.only_if(guard, operand))
+                }
+                value if self.target == Target::Local => {
+                    Some(plan.make_expr(ExprKind::Try, &[operand], value.data_type().clone()))
+                }
+                _ => None,
+            };
+            conjuncts.push(match guarded(key.left, left).zip(guarded(key.right, right)) {
+                Some((left, right)) => plan.compare(key.comparison, left, right),
+                // No longer a key, it is evaluated on the pairs.
+                None => plan.is(Test::True, conjunct),
+            });
+        }
+        plan.and(conjuncts)
     }
 }
 

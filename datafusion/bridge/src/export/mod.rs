@@ -5,6 +5,8 @@
 //! | File | Exports |
 //! |---|---|
 //! | `expr`, `call`, `subquery` | expressions; calls of functions; subqueries |
+//! | `conditional`, `lazy` | expressions whose operands guard each other; the functions that evaluate some of those |
+//! | `hooks` | calls as their functions' own `simplify` has them |
 //! | `scan`, `join`, `aggregate` | the arguments of those operators |
 //! | `rewrite` | what DataFusion lacks, in terms of what it has |
 //! | `barrier` | expressions that DataFusion cannot see through |
@@ -14,9 +16,12 @@
 pub(crate) mod aggregate;
 pub(crate) mod barrier;
 mod call;
+mod conditional;
 mod expr;
 mod fold;
+mod hooks;
 pub(crate) mod join;
+mod lazy;
 pub(crate) mod rewrite;
 mod scan;
 pub(crate) mod single_value;
@@ -27,19 +32,29 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{Field, FieldRef, Schema};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, SortExpr, Subquery};
+use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, SortExpr, Subquery, Unnest};
 use hashbrown::HashMap;
-use vaterite_algebra::{ColumnId, Direction, ExprId, NodeId, NullOrder, Plan, Project, SortKey};
+use vaterite_algebra::{ColumnId, Direction, ExprId, NodeId, NullOrder, Opaque, Plan, Project, SortKey};
 
-pub(crate) use self::expr::balanced;
-pub use self::expr::{conjunction, convert};
+pub(crate) use self::conditional::conjunction;
+pub use self::expr::convert;
 pub(crate) use self::fold::Folder;
 pub(crate) use self::scan::ScanSpec;
 pub use self::scan::provider_of;
+use crate::guards::eager_subquery::HeldError;
 use crate::{Result, types};
 
 /// Column names in DataFusion's plans are for reading, and the id makes them unique.
 const LONGEST_NAME: usize = 32;
+
+/// Where a plan is to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    /// In this process, where a function can hold anything.
+    Local,
+    /// In others, which know functions by their names.
+    Cluster,
+}
 
 /// Turns the expressions of one plan into DataFusion's.
 pub struct Exporter<'a> {
@@ -50,12 +65,30 @@ pub struct Exporter<'a> {
     rewritten: HashMap<ExprId, ExprId>,
     /// What stands for the root of each scalar subquery so far.
     placeholders: HashMap<NodeId, Subquery>,
+    /// The errors of those that may fail without any row needing their value.
+    held_errors: HashMap<NodeId, HeldError>,
+    target: Target,
+    /// How many expressions around the current one have it in them twice.
+    repetitions: u32,
 }
 
 impl<'a> Exporter<'a> {
     /// Functions that `plan` only names are looked up in `state`.
     pub fn new(plan: &'a Plan, state: &'a SessionState) -> Self {
-        Self { plan, state, fields: HashMap::new(), rewritten: HashMap::new(), placeholders: HashMap::new() }
+        Self {
+            plan,
+            state,
+            fields: HashMap::new(),
+            rewritten: HashMap::new(),
+            placeholders: HashMap::new(),
+            held_errors: HashMap::new(),
+            target: Target::Local,
+            repetitions: 0,
+        }
+    }
+
+    pub(crate) fn for_cluster(self) -> Self {
+        Self { target: Target::Cluster, ..self }
     }
 
     /// The name and the type of a column. It is always nullable: operators work out their own nullability.
@@ -93,6 +126,18 @@ impl<'a> Exporter<'a> {
             Ok(self.column(key.column)?.sort(key.direction == Direction::Ascending, key.nulls == NullOrder::First))
         };
         keys.iter().map(&mut export).collect()
+    }
+
+    /// DataFusion's operator for `opaque`, over empty inputs, if it has one.
+    pub(crate) fn opaque_operator(&mut self, opaque: &Opaque) -> Result<Option<LogicalPlan>> {
+        let Some(LogicalPlan::Unnest(unnest)) = opaque.implementation.get().filter(|_| opaque.carried > 0) else {
+            return Ok(opaque.implementation.get().cloned());
+        };
+        let own = unnest.input.schema();
+        let carried = self.schema(&opaque.input_columns[0][own.fields().len()..])?;
+        let input = EmptyRelation { produce_one_row: false, schema: Arc::new(own.join(&carried)?) };
+        let input = Arc::new(LogicalPlan::EmptyRelation(input));
+        Ok(Some(LogicalPlan::Unnest(Unnest::try_new(input, unnest.exec_columns.clone(), unnest.options.clone())?)))
     }
 
     /// The value of each column of `project`.

@@ -7,9 +7,10 @@ use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use hashbrown::HashMap;
-use vaterite_algebra::{ColumnId, ColumnSet, ExprId, Scan, Table};
+use vaterite_algebra::{ColumnId, ColumnSet, DataType, ExprId, ExprKind, Plan, Scan, Table};
 
-use super::{Exporter, convert};
+use super::conditional::runs;
+use super::{Exporter, Target, convert};
 use crate::functions::has_async_call;
 use crate::table::Source;
 use crate::{Error, Result};
@@ -29,7 +30,7 @@ pub(crate) struct ScanSpec {
     pub(crate) pushed: Vec<Expr>,
     /// Whether it applies one of those to every row.
     pub(crate) has_exact_filter: bool,
-    /// The conjuncts that must be applied to what it returns.
+    /// The conjuncts that must be applied to what it returns, in any order.
     pub(crate) remaining: Vec<Expr>,
     /// The value of each column of the scan.
     pub(crate) values: HashMap<ColumnId, Expr>,
@@ -53,30 +54,36 @@ impl Exporter<'_> {
             let expr = plan.expr(conjunct);
             !(expr.is_volatile() || expr.has_subquery() || expr.columns().is_empty() || has_async_call(plan, conjunct))
         };
-        let conjuncts = predicate.into_iter().flat_map(|predicate| plan.conjuncts(predicate));
-        let (offered, withheld): (Vec<_>, Vec<_>) = conjuncts.partition(can_offer);
-        let filters = offered.iter().chain(&withheld).map(|&conjunct| self.in_stored_names(conjunct, &values));
-        let filters = filters.collect::<Result<Vec<_>>>()?;
-        let answers = provider.supports_filters_pushdown(&filters.iter().take(offered.len()).collect::<Vec<_>>())?;
-        let mut answers = answers.into_iter().take(offered.len());
-
-        let mut read = columns.clone();
-        let mut pushed = Vec::new();
-        let mut remaining = Vec::new();
-        let mut has_exact_filter = false;
-        for (&conjunct, filter) in offered.iter().chain(&withheld).zip(filters) {
-            match answers.next() {
-                Some(TableProviderFilterPushDown::Exact) => {
-                    has_exact_filter = true;
-                    pushed.push(filter);
-                    continue;
-                }
-                Some(TableProviderFilterPushDown::Inexact) => pushed.push(filter.clone()),
-                Some(TableProviderFilterPushDown::Unsupported) | None => {}
+        let conjuncts: Vec<ExprId> = predicate.into_iter().flat_map(|predicate| plan.conjuncts(predicate)).collect();
+        // A provider evaluates its filters in any order, so one that an earlier one guards goes to it as a copy.
+        let unguarded = runs(plan, &conjuncts).first().map_or(0, |run| run.len());
+        let is_guarded = |position: usize| position >= unguarded && plan.expr(conjuncts[position]).may_fail();
+        let mut offers = Vec::new();
+        for (position, &conjunct) in conjuncts.iter().enumerate().filter(|(_, conjunct)| can_offer(conjunct)) {
+            let copy = || plan.make_expr(ExprKind::Prefilter, &[conjunct], DataType::Boolean);
+            if !is_guarded(position) {
+                offers.push((position, self.in_stored_names(conjunct, &values)?));
+            } else if self.target == Target::Local {
+                offers.push((position, self.in_stored_names(copy(), &values)?));
             }
-            remaining.push(filter);
-            read.extend(plan.expr(conjunct).columns());
         }
+        let answers =
+            provider.supports_filters_pushdown(&offers.iter().map(|(_, filter)| filter).collect::<Vec<_>>())?;
+
+        let mut pushed = Vec::new();
+        let mut is_applied = vec![false; conjuncts.len()];
+        let mut has_exact_filter = false;
+        for ((position, filter), answer) in offers.into_iter().zip(answers) {
+            has_exact_filter |= answer == TableProviderFilterPushDown::Exact;
+            is_applied[position] = answer == TableProviderFilterPushDown::Exact && !is_guarded(position);
+            pushed.extend((answer != TableProviderFilterPushDown::Unsupported).then_some(filter));
+        }
+        let unapplied = conjuncts.iter().zip(is_applied).filter(|(_, is_applied)| !is_applied);
+        let unapplied: Vec<ExprId> = unapplied.map(|(&conjunct, _)| conjunct).collect();
+        let mut read = columns.clone();
+        read.extend(unapplied.iter().flat_map(|&conjunct| plan.expr(conjunct).columns()));
+        let remaining = separable(plan, unapplied).into_iter().map(|filter| self.in_stored_names(filter, &values));
+        let remaining = remaining.collect::<Result<_>>()?;
 
         let positions = scan.columns.iter().filter(|(column, _)| read.contains(*column));
         let mut projection: Vec<usize> = positions.map(|&(_, position)| position).collect();
@@ -98,4 +105,17 @@ impl Exporter<'_> {
         };
         Ok(self.predicate(conjunct)?.transform_up(rename).data()?)
     }
+}
+
+/// Conditions that say the same as `conjuncts`, and can be evaluated in any order.
+///
+/// The guards of a conjunct that may fail stay on their own too, where they can skip files.
+fn separable(plan: &Plan, conjuncts: Vec<ExprId>) -> Vec<ExprId> {
+    if runs(plan, &conjuncts).len() <= 1 {
+        return conjuncts;
+    }
+    let is_plain = |&conjunct: &ExprId| !plan.expr(conjunct).may_fail() && !plan.expr(conjunct).is_volatile();
+    let end = conjuncts.iter().rposition(|conjunct| !is_plain(conjunct)).map_or(0, |last| last + 1);
+    let ordered = plan.and(conjuncts[..end].iter().copied());
+    conjuncts.into_iter().filter(is_plain).chain([ordered]).collect()
 }

@@ -5,10 +5,13 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::Spans;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Subquery};
+use hashbrown::HashSet;
 use indexmap::IndexSet;
-use vaterite_algebra::{ExprId, ExprKind, NodeId, SubqueryKind};
+use vaterite_algebra::{Aggregate, Exchange, ExprId, ExprKind, Grouping, Limit, NodeId, Plan, Project, SubqueryKind};
 
+use super::conditional::is_conditional;
 use super::{Exporter, convert, rewrite, schema_of};
+use crate::guards::eager_subquery::HeldError;
 use crate::{Error, Result};
 
 /// A subquery expression, as DataFusion can evaluate it.
@@ -25,7 +28,11 @@ impl Exporter<'_> {
             Form::Scalar(root) => {
                 let placeholder = self.placeholder(root)?;
                 let field = placeholder.subquery.schema().fields()[0].clone();
-                Ok(convert(Expr::ScalarSubquery(placeholder), field.data_type(), &self.type_of(id)?))
+                let mut value = Expr::ScalarSubquery(placeholder);
+                if let Some(error) = self.held_errors.get(&root) {
+                    value = error.raised_by(value);
+                }
+                Ok(convert(value, field.data_type(), &self.type_of(id)?))
             }
         }
     }
@@ -33,18 +40,31 @@ impl Exporter<'_> {
     /// Adds the root of each scalar subquery that the exported `expr` reads.
     pub(crate) fn collect_subqueries(&mut self, expr: ExprId, roots: &mut IndexSet<NodeId>) -> Result<()> {
         let plan = self.plan;
-        let mut pending = vec![expr];
-        while let Some(id) = pending.pop() {
+        let mut pending = vec![(expr, false)];
+        while let Some((id, is_guarded)) = pending.pop() {
             match plan.expr(id).parts() {
                 _ if !plan.expr(id).has_subquery() => {}
                 (ExprKind::Subquery { .. }, _) => match self.form(id)? {
-                    Form::Scalar(root) => _ = roots.insert(root),
-                    Form::Rewritten(rewritten) => pending.push(rewritten),
+                    Form::Scalar(root) => {
+                        roots.insert(root);
+                        if is_guarded && can_fail(plan, root) {
+                            self.held_errors.entry(root).or_default();
+                        }
+                    }
+                    Form::Rewritten(rewritten) => pending.push((rewritten, is_guarded)),
                 },
-                (_, args) => pending.extend(args.iter().rev()),
+                (kind, args) => {
+                    let guarded = |(position, &arg)| (arg, is_guarded || position > 0 && is_conditional(kind));
+                    pending.extend(args.iter().enumerate().rev().map(guarded));
+                }
             }
         }
         Ok(())
+    }
+
+    /// What is to hold the error of a [collected](Self::collect_subqueries) subquery, if anything.
+    pub(crate) fn held_error(&self, root: NodeId) -> Option<HeldError> {
+        self.held_errors.get(&root).cloned()
     }
 
     /// An empty relation that stands for the scalar subquery at `root`, and has the type of its column.
@@ -87,4 +107,22 @@ impl Exporter<'_> {
         self.rewritten.insert(id, rewritten);
         Ok(Form::Rewritten(rewritten))
     }
+}
+
+/// Whether the scalar subquery at `root` may have a second row, or an expression that may fail.
+fn can_fail(plan: &Plan, root: NodeId) -> bool {
+    let mut top = plan.node(root);
+    while top.operator::<Project>().is_some() || top.operator::<Exchange>().is_some() {
+        top = plan.node(top.inputs()[0]);
+    }
+    let has_one_row = top.operator::<Aggregate>().is_some_and(|aggregate| aggregate.grouping == Grouping::Global)
+        || top.operator::<Limit>().is_some_and(|limit| matches!(limit.fetch, Some(..=1)));
+    let mut found = !has_one_row;
+    let mut seen = HashSet::new();
+    let mut pending = vec![root];
+    while let Some(id) = pending.pop().filter(|_| !found) {
+        plan.node(id).for_each_expr(|expr| found |= plan.expr(expr).may_fail() || plan.expr(expr).has_subquery());
+        pending.extend(plan.node(id).inputs().iter().filter(|&&input| seen.insert(input)));
+    }
+    found
 }

@@ -1,17 +1,20 @@
 //! Expressions and their subqueries.
 
+use std::sync::Arc;
+
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::binary::BinaryTypeCoercer;
 use datafusion::logical_expr::expr::SetQuantifier;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, Subquery};
+use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, ExprSchemable, Like, Operator, Subquery};
 use vaterite_algebra::{
-    CaseSensitivity, ColumnId, Comparison, DataType, ExprId, ExprKind, NodeId, NullBehavior, OnFailure, Project,
-    SubqueryKind, Test, Value, with_stack,
+    CaseSensitivity, ColumnId, Comparison, DataType, ExprId, ExprKind, Failure, NodeId, NullBehavior, OnFailure,
+    Project, SubqueryKind, Test, Value, with_stack,
 };
 
 use super::{Importer, Scope};
 use crate::functions::{self, ARITHMETIC, COMPARISONS, Template};
+use crate::guards::volatile_between;
 use crate::{Error, Result, types};
 
 impl Importer<'_> {
@@ -33,10 +36,18 @@ impl Importer<'_> {
 
     /// `expr`, cast if it does not have this type.
     pub(super) fn converted(&self, expr: ExprId, data_type: &DataType) -> ExprId {
-        if self.plan.expr(expr).data_type() == data_type {
+        let operand = self.plan.expr(expr);
+        if operand.data_type() == data_type {
             return expr;
         }
-        self.plan.make_expr(ExprKind::Cast(OnFailure::Error), &[expr], data_type.clone())
+        // Coercion casts most literals. One that does not convert fails only if a row reaches it.
+        let constant = operand.as_literal().and_then(|value| {
+            types::to_scalar(value, operand.data_type()).ok()?.cast_to(&types::to_arrow(data_type).ok()?).ok()
+        });
+        match constant {
+            Some(constant) => self.plan.typed_literal(types::from_scalar(&constant), data_type.clone()),
+            None => self.plan.make_expr(ExprKind::Cast(OnFailure::Error), &[expr], data_type.clone()),
+        }
     }
 
     fn expr_here(&mut self, expr: &Expr, scope: &Scope) -> Result<ExprId> {
@@ -64,12 +75,7 @@ impl Importer<'_> {
                 let operand = self.expr(operand, scope)?;
                 plan.make_expr(ExprKind::Negate, &[operand], plan.expr(operand).data_type().clone())
             }
-            Expr::Between(between) => {
-                let operand = self.expr(&between.expr, scope)?;
-                let above = plan.compare(Comparison::GtEq, operand, self.expr(&between.low, scope)?);
-                let below = plan.compare(Comparison::LtEq, operand, self.expr(&between.high, scope)?);
-                negated_if(between.negated, plan.and([above, below]))
-            }
+            Expr::Between(between) => negated_if(between.negated, self.between(between, scope)?),
             Expr::Like(like) => negated_if(like.negated, self.like(like, scope)?),
             Expr::InList(list) => {
                 let args = self.exprs(std::iter::once(&*list.expr).chain(&list.list), scope)?;
@@ -84,10 +90,7 @@ impl Importer<'_> {
                 let operand = self.expr(&cast.expr, scope)?;
                 plan.make_expr(ExprKind::Cast(OnFailure::Null), &[operand], types::from_arrow(cast.field.data_type()))
             }
-            Expr::ScalarFunction(call) => {
-                let args = self.exprs(&call.args, scope)?;
-                plan.call(&functions::scalar(&call.func), &args, types::from_arrow(&expr.get_type(scope)?))
-            }
+            Expr::ScalarFunction(call) => self.call(expr, call, scope)?,
             Expr::Exists(exists) => {
                 negated_if(exists.negated, plan.exists(self.subquery(&exists.subquery.subquery, scope)?.node))
             }
@@ -136,6 +139,18 @@ impl Importer<'_> {
         let [left, right] = args.map(|arg| types::to_arrow(plan.expr(arg).data_type()));
         let result = BinaryTypeCoercer::new(&left?, &binary.op, &right?).get_result_type()?;
         Ok(plan.make_expr(ExprKind::Arithmetic(op), &args, types::from_arrow(&result)))
+    }
+
+    fn between(&mut self, between: &Between, scope: &Scope) -> Result<ExprId> {
+        let plan = self.plan;
+        let operand = self.expr(&between.expr, scope)?;
+        let low = self.expr(&between.low, scope)?;
+        let high = self.expr(&between.high, scope)?;
+        if plan.expr(operand).is_volatile() {
+            let function = functions::scalar(&Arc::new(volatile_between::function()), &[]);
+            return Ok(plan.call(&function, &[operand, low, high], DataType::Boolean));
+        }
+        Ok(plan.and([plan.compare(Comparison::GtEq, operand, low), plan.compare(Comparison::LtEq, operand, high)]))
     }
 
     fn like(&mut self, like: &Like, scope: &Scope) -> Result<ExprId> {
@@ -205,7 +220,13 @@ impl Importer<'_> {
             _ => (expr.variant_name().to_owned(), NullBehavior::Unknown),
         };
         let args = self.exprs(&operands, scope)?;
-        Ok(self.plan.call(&functions::template(&name, nulls, shape), &args, data_type))
+        let has_constant_right = args.last().is_some_and(|&right| self.plan.expr(right).as_literal().is_some());
+        let failure = match expr {
+            Expr::BinaryExpr(binary) if is_regex(binary.op) && !has_constant_right => Failure::Possible,
+            Expr::BinaryExpr(_) if nulls == NullBehavior::Propagates => Failure::Never,
+            _ => Failure::Possible,
+        };
+        Ok(self.plan.call(&functions::template(&name, nulls, shape).with_failure(failure), &args, data_type))
     }
 }
 
@@ -215,9 +236,12 @@ fn is_strict(op: Operator, result: &DataType) -> bool {
         // On arrays, `||` skips NULLs.
         O::StringConcat => matches!(result, DataType::Text(_)),
         O::BitwiseAnd | O::BitwiseOr | O::BitwiseXor | O::BitwiseShiftLeft | O::BitwiseShiftRight => true,
-        O::RegexMatch | O::RegexIMatch | O::RegexNotMatch | O::RegexNotIMatch => true,
-        _ => false,
+        _ => is_regex(op),
     }
+}
+
+fn is_regex(op: Operator) -> bool {
+    matches!(op, Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch)
 }
 
 fn comparison(op: Operator) -> Option<Comparison> {

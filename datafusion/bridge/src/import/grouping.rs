@@ -9,11 +9,11 @@ use datafusion::logical_expr::{
     WindowFunctionDefinition,
 };
 use vaterite_algebra::{
-    Aggregate, AggregateCall, ColumnId, ColumnSet, Frame, FrameBound, FrameUnit, Grouping, GroupingSets, NodeId,
-    NullTreatment, Quantifier, Sort, Window, WindowCall,
+    Aggregate, AggregateCall, ColumnId, ColumnSet, ExprId, ExprKind, Frame, FrameBound, FrameUnit, Grouping,
+    GroupingSets, NodeId, NullTreatment, Quantifier, Sort, Window, WindowCall,
 };
 
-use super::{Importer, Prelude, Scope, without_repeats};
+use super::{Importer, Prelude, Scope, sort_key, without_repeats};
 use crate::{Error, Result, functions, types};
 
 /// A cube has a set for each subset of its keys.
@@ -63,15 +63,49 @@ impl Importer<'_> {
         let params = &aggregate.params;
         let function = functions::over_rows(WindowFunctionDefinition::AggregateUDF(aggregate.func.clone()));
         let mut call = AggregateCall::new(function, self.exprs(&params.args, scope)?);
-        call.filter = params.filter.as_deref().map(|filter| self.expr(filter, scope)).transpose()?;
-        call.order_by = self.sort_keys(&params.order_by, scope, prelude)?;
+        call.filter = self.call_filter(params.filter.as_deref(), scope, prelude)?;
+        for key in &params.order_by {
+            let mut value = self.expr(&key.expr, scope)?;
+            if params.distinct && !call.args.iter().any(|&arg| self.uncast(arg) == self.uncast(value)) {
+                return Err(Error::sql("the ORDER BY of a DISTINCT aggregate must be among its arguments"));
+            }
+            // A volatile filter is a column of the same projection, which a key cannot read.
+            let is_plain = !params.filter.as_deref().is_some_and(Expr::is_volatile);
+            if let Some(filter) = call.filter.filter(|_| is_plain && self.plan.expr(value).may_fail()) {
+                value = self.plan.only_if(filter, value);
+            }
+            let key = sort_key(prelude.column(value), key);
+            if call.order_by.iter().all(|earlier| earlier.column != key.column) {
+                call.order_by.push(key);
+            }
+        }
         call.quantifier = quantifier(params.distinct);
         call.null_treatment = null_treatment(params.null_treatment);
         let read: ColumnSet = call.expressions().flat_map(|expr| self.plan.expr(expr).columns()).collect();
-        if !read.is_empty() && read.is_disjoint(self.plan.node(prelude.input).column_set()) {
+        if !read.is_empty() && read.iter().all(|column| self.outer.iter().any(|outer| outer.has(column))) {
             return Err(Error::unsupported(format!("`{expr}`, which aggregates the rows of an enclosing query")));
         }
         Ok(call)
+    }
+
+    /// A volatile filter is drawn below, since it is evaluated again where it guards an argument.
+    fn call_filter(
+        &mut self,
+        filter: Option<&Expr>,
+        scope: &Scope,
+        prelude: &mut Prelude<'_>,
+    ) -> Result<Option<ExprId>> {
+        let Some(filter) = filter else { return Ok(None) };
+        let filter = self.expr(filter, scope)?;
+        let is_volatile = self.plan.expr(filter).is_volatile();
+        Ok(Some(if is_volatile { self.plan.reference(prelude.column(filter)) } else { filter }))
+    }
+
+    fn uncast(&self, mut expr: ExprId) -> ExprId {
+        while let (ExprKind::Cast(_), &[operand]) = self.plan.expr(expr).parts() {
+            expr = operand;
+        }
+        expr
     }
 
     pub(super) fn distinct(&mut self, input: &LogicalPlan) -> Result<(NodeId, Vec<ColumnId>)> {
@@ -124,7 +158,7 @@ impl Importer<'_> {
             let partition = without_repeats(&self.key_columns(&function.params.partition_by, &scope, &mut prelude)?);
             let order = self.sort_keys(&function.params.order_by, &scope, &mut prelude)?;
             let column = self.new_column_for(&window.schema, columns.len())?;
-            let call = (column, self.window_call(function, &scope)?);
+            let call = (column, self.window_call(function, &scope, &mut prelude)?);
             columns.push(column);
             match windows.iter_mut().find(|known| known.partition_by == partition && known.order_by == order) {
                 Some(known) => known.calls.push(call),
@@ -134,10 +168,15 @@ impl Importer<'_> {
         Ok((windows.into_iter().try_fold(prelude.finish()?, |input, window| self.add(window, input))?, columns))
     }
 
-    fn window_call(&mut self, function: &WindowFunction, scope: &Scope) -> Result<WindowCall> {
+    fn window_call(
+        &mut self,
+        function: &WindowFunction,
+        scope: &Scope,
+        prelude: &mut Prelude<'_>,
+    ) -> Result<WindowCall> {
         let params = &function.params;
         let mut call = AggregateCall::new(functions::over_rows(function.fun.clone()), self.exprs(&params.args, scope)?);
-        call.filter = params.filter.as_deref().map(|filter| self.expr(filter, scope)).transpose()?;
+        call.filter = self.call_filter(params.filter.as_deref(), scope, prelude)?;
         call.quantifier = quantifier(params.distinct);
         call.null_treatment = null_treatment(params.null_treatment);
         Ok(WindowCall::new(call, self.frame(&params.window_frame)))

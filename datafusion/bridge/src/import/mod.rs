@@ -7,11 +7,15 @@
 //! |---|---|
 //! | `mod` | projections, sorts, limits, unions, hints, and operators that stay opaque |
 //! | `expr` | expressions and their subqueries |
+//! | `call` | calls of scalar functions |
+//! | `cte` | volatile common table expressions |
 //! | `grouping` | aggregates, `DISTINCT` and windows |
 //! | `join` | joins, lateral ones included |
 //! | `leaf` | scans, views and `VALUES` |
 //! | `scope` | names |
 
+mod call;
+mod cte;
 mod expr;
 mod grouping;
 mod join;
@@ -20,23 +24,24 @@ mod scope;
 
 use std::sync::Arc;
 
+use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, Partitioning, SortExpr};
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    ColumnId, ColumnSet, Direction, Distribution, Exchange, ExprId, Filter, Handle, Limit, NodeId, NullOrder, Opaque,
-    Operator, Plan, Project, Quantifier, SetKind, SetOperation, Sort, SortKey, with_stack,
+    ColumnId, ColumnSet, Direction, Distribution, Exchange, ExprId, Filter, Fold, Handle, Limit, NodeId, NullOrder,
+    Opaque, Operator, Plan, Project, Quantifier, SetKind, SetOperation, Sort, SortKey, Value, with_stack,
 };
 
+use self::cte::VolatileCtes;
 use self::scope::{Relation, Scope};
+use crate::export::Folder;
 use crate::{Error, HintNode, Result, Tables, VolatileCte, types};
 
 /// Adds `query` to `plan`. The columns of the node returned have the order and the names of the query's.
-pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables) -> Result<NodeId> {
-    let mut importer = Importer { plan, tables, outer: Vec::new() };
+pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables, state: &SessionState) -> Result<NodeId> {
+    let mut importer = Importer { plan, tables, state, outer: Vec::new(), ctes: VolatileCtes::of(query)? };
     let result = importer.relation(query)?;
     importer.name_result(&result)
 }
@@ -44,6 +49,8 @@ pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables) -> Resul
 struct Importer<'p> {
     plan: &'p Plan,
     tables: &'p Tables,
+    state: &'p SessionState,
+    ctes: VolatileCtes,
     /// What the enclosing queries offer to a correlated reference, the innermost last.
     outer: Vec<Scope>,
 }
@@ -107,22 +114,21 @@ impl<'p> Importer<'p> {
             LogicalPlan::Sort(sort) => self.sort(sort),
             LogicalPlan::Limit(limit) => {
                 let input = self.relation(&limit.input)?;
-                let offset = row_count(limit.skip.as_deref())?.unwrap_or(0);
-                Ok((self.limit(input.node, offset, row_count(limit.fetch.as_deref())?)?, input.columns()))
+                let offset = self.row_count(limit.skip.as_deref())?.unwrap_or(0);
+                let fetch = self.row_count(limit.fetch.as_deref())?;
+                Ok((self.limit(input.node, offset, fetch)?, input.columns()))
             }
             LogicalPlan::Union(union) => self.union(union),
             LogicalPlan::Repartition(repartition) => self.repartition(repartition),
             LogicalPlan::SubqueryAlias(alias) => Ok(self.relation_beside(&alias.input, siblings)?.into_parts()),
             LogicalPlan::Subquery(lateral) => Ok(self.subquery(&lateral.subquery, siblings)?.into_parts()),
-            LogicalPlan::Unnest(_) => self.opaque("Unnest", logical),
-            LogicalPlan::RecursiveQuery(_) => self.opaque(vaterite_algebra::Opaque::RECURSIVE_QUERY, logical),
+            LogicalPlan::Unnest(_) => self.opaque(Opaque::UNNEST, logical),
+            LogicalPlan::RecursiveQuery(_) => self.opaque(Opaque::RECURSIVE_QUERY, logical),
             LogicalPlan::Extension(_) if let Some(hint) = HintNode::of(logical) => {
                 let (input, columns) = self.relation(&hint.input)?.into_parts();
                 Ok((self.plan.build_on(input).hint(hint.hints)?.node(), columns))
             }
-            LogicalPlan::Extension(_) if let Some(cte) = VolatileCte::of(logical) => {
-                Ok(self.relation(&cte.input)?.into_parts())
-            }
+            LogicalPlan::Extension(_) if let Some(cte) = VolatileCte::of(logical) => self.volatile_cte(cte),
             LogicalPlan::Extension(extension) => self.opaque(extension.node.name(), logical),
             other => Err(Error::unsupported(format!("the statement `{}`", other.display()))),
         }
@@ -203,10 +209,8 @@ impl<'p> Importer<'p> {
         let mut imported = Vec::with_capacity(keys.len());
         for key in keys {
             let column = prelude.column(self.expr(&key.expr, scope)?);
-            let direction = if key.asc { Direction::Ascending } else { Direction::Descending };
-            let nulls = if key.nulls_first { NullOrder::First } else { NullOrder::Last };
             if seen.insert(column) {
-                imported.push(SortKey::new(column, direction, nulls));
+                imported.push(sort_key(column, key));
             }
         }
         Ok(imported)
@@ -286,22 +290,33 @@ impl<'p> Importer<'p> {
         };
         let operator = Handle::new(logical.clone().map_children(stand_in)?.data);
         let columns = self.new_columns(logical.schema());
-        Ok((self.plan.add(Opaque::new(name, operator, columns.clone(), lists), &inputs)?, columns))
+        let mut opaque = Opaque::new(name, operator, columns.clone(), lists);
+        if let LogicalPlan::RecursiveQuery(query) = logical {
+            opaque.loop_variable = Some(query.name.as_str().into());
+        }
+        Ok((self.plan.add(opaque, &inputs)?, columns))
+    }
+
+    /// The value of a `LIMIT` or `OFFSET`, which may be any constant expression.
+    fn row_count(&mut self, expr: Option<&Expr>) -> Result<Option<u64>> {
+        let Some(expr) = expr else { return Ok(None) };
+        let plan = self.plan;
+        let id = self.expr(expr, &Scope::default())?;
+        let count = plan.expr(id);
+        let is_constant = count.columns().is_empty() && !count.is_volatile() && !count.has_subquery();
+        let folded = is_constant.then(|| Folder(self.state).fold(plan, id)).flatten();
+        match folded.and_then(|folded| plan.expr(folded).as_literal()) {
+            Some(Value::Null) => Ok(None),
+            Some(&Value::Integer(count)) if let Ok(count) = u64::try_from(count) => Ok(Some(count)),
+            _ => Err(Error::unsupported(format!("`{expr}` as a number of rows"))),
+        }
     }
 }
 
-/// The value of a `LIMIT` or `OFFSET`, which may be any constant expression.
-fn row_count(expr: Option<&Expr>) -> Result<Option<u64>> {
-    let Some(expr) = expr else { return Ok(None) };
-    let folded = match expr {
-        Expr::Literal(..) => expr.clone(),
-        _ => ExprSimplifier::new(SimplifyContext::builder().build()).simplify(expr.clone())?,
-    };
-    match folded {
-        Expr::Literal(ScalarValue::Int64(Some(count @ 0..)), _) => Ok(Some(count.unsigned_abs())),
-        Expr::Literal(value, _) if value.is_null() => Ok(None),
-        _ => Err(Error::unsupported(format!("`{expr}` as a number of rows"))),
-    }
+fn sort_key(column: ColumnId, key: &SortExpr) -> SortKey {
+    let direction = if key.asc { Direction::Ascending } else { Direction::Descending };
+    let nulls = if key.nulls_first { NullOrder::First } else { NullOrder::Last };
+    SortKey::new(column, direction, nulls)
 }
 
 fn without_repeats(columns: &[ColumnId]) -> Vec<ColumnId> {

@@ -66,6 +66,10 @@ impl Scope {
         self.find(column).map(|(names, position)| names.columns[position])
     }
 
+    pub(super) fn has(&self, column: ColumnId) -> bool {
+        self.0.iter().any(|names| names.columns.contains(&column))
+    }
+
     fn find_exact(&self, column: &Column) -> Option<(&Names, usize)> {
         self.0.iter().find_map(|names| {
             let mut fields = names.schema.iter();

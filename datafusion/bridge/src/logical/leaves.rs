@@ -14,8 +14,8 @@ use vaterite_algebra::{ColumnId, ExprId, Scan, Values};
 
 use super::LogicalExporter;
 use super::nodes::{filtered, no_rows, one_row, projected, united};
-use crate::export::{ScanSpec, schema_of};
-use crate::{Error, Result, conjunction};
+use crate::export::{ScanSpec, conjunction, schema_of};
+use crate::{Error, Result};
 
 /// A table in memory travels inside the plan, cell by cell.
 const MOST_ROWS_SENT: usize = 10_000;

@@ -38,18 +38,22 @@ pub use self::settings::keep_sound_shortcuts;
 use crate::export::barrier::{always, opaque};
 use crate::export::rewrite;
 use crate::export::single_value::SingleValue;
+use crate::guards::volatile_between;
+use crate::guards::wrapping_arithmetic::Checked;
 use crate::{Error, Exporter, Result, convert};
 
 /// The functions that an exported plan may call, beyond DataFusion's.
 pub fn own_functions() -> Vec<ScalarUDF> {
-    vec![always(), SingleValue::new().into()]
+    let mut functions = vec![always(), SingleValue::new().into(), volatile_between::function()];
+    functions.extend(Checked::ALL.map(Checked::function));
+    functions
 }
 
 /// The plan below `root`, with the same joins in the same order. Its columns have the names of `names`.
 pub fn export(plan: &Plan, root: NodeId, names: &DFSchema, state: &SessionState) -> Result<LogicalPlan> {
     let mut exporter = LogicalExporter {
         plan,
-        exprs: Exporter::new(plan, state),
+        exprs: Exporter::new(plan, state).for_cluster(),
         done: HashMap::new(),
         expanded_terms: HashMap::new(),
         has_lone_offset: false,
@@ -221,7 +225,7 @@ impl LogicalExporter<'_> {
     }
 
     fn opaque(&mut self, opaque: &Opaque, inputs: &[NodeId]) -> Result<Arc<LogicalPlan>> {
-        let operator = match opaque.implementation.get::<LogicalPlan>() {
+        let operator = match self.exprs.opaque_operator(opaque)? {
             Some(LogicalPlan::RecursiveQuery(_)) => return Err(Error::unsupported("a recursive query on a cluster")),
             Some(LogicalPlan::Extension(_)) | None => {
                 return Err(Error::unsupported(format!("the extension node {} on a cluster", opaque.name)));
@@ -233,7 +237,7 @@ impl LogicalExporter<'_> {
             delivered.push(Arc::unwrap_or_clone(self.deliver(input, columns, stand_in.schema().clone())?));
         }
         let mut delivered = delivered.into_iter();
-        let rebuilt = operator.clone().map_children(|old| Ok(Transformed::yes(delivered.next().unwrap_or(old))))?;
+        let rebuilt = operator.map_children(|old| Ok(Transformed::yes(delivered.next().unwrap_or(old))))?;
         self.adopt(Arc::new(rebuilt.data), &opaque.columns)
     }
 }

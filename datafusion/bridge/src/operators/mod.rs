@@ -3,6 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `spool/` | runs a block once for several readers |
+//! | `recursion/` | recursive queries |
 //! | `relay` | the common part of operators that only pass batches on |
 //! | `array_table` | lets a join on one integer use a larger array |
 //! | `grow_stack` | gives a deep plan the stack to run |
@@ -10,6 +11,7 @@
 
 pub(crate) mod array_table;
 pub(crate) mod grow_stack;
+pub(crate) mod recursion;
 pub(crate) mod relay;
 pub(crate) mod spool;
 pub(crate) mod stand_in;

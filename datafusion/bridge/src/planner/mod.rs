@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `mod` | the route: describe the tables, optimize, build, or else fall back |
-//! | `optimize` | simplify, import and optimize |
+//! | `optimize` | import and optimize |
 //! | `stock` | planning by DataFusion's own rules |
 //! | `host` | what a user's session brings along |
 //! | `planned` | the result, and measuring it |
@@ -28,6 +28,8 @@ pub use self::host::StatisticsSource;
 pub use self::optimize::{Optimization, Output, Refusal};
 pub use self::planned::{Goal, Planned};
 use crate::build::{Builder, ForeignPlanner};
+use crate::export::Target;
+use crate::outer_types::with_coerced_outer_types;
 use crate::{Counting, Error, Estimates, Exporter, Extent, Operator, Optimizer, Options, Result, Tables};
 use crate::{fingerprint, literals};
 
@@ -37,6 +39,7 @@ pub struct StatementPlanner {
     state: SessionState,
     options: Options,
     host: Host,
+    target: Target,
     /// When the statement was taken up, which its time budget counts from.
     start: Instant,
 }
@@ -44,7 +47,13 @@ pub struct StatementPlanner {
 impl StatementPlanner {
     /// A planner for a statement that was taken up at `start`. `state` has DataFusion's stock rules.
     pub fn new(state: SessionState, options: Options, start: Instant) -> Self {
-        Self { state, options, host: Host::default(), start }
+        Self { state, options, host: Host::default(), target: Target::Local, start }
+    }
+
+    /// Optimizes for [`logical::export`](crate::logical::export), with nothing that only this process can run.
+    #[must_use]
+    pub fn for_cluster(&self) -> Self {
+        Self { target: Target::Cluster, ..self.clone() }
     }
 
     pub(crate) fn with_host(self, host: Host) -> Self {
@@ -75,7 +84,7 @@ impl StatementPlanner {
     pub fn analyze(&self, bound: LogicalPlan) -> Result<LogicalPlan> {
         let analyzer = self.state.analyzer();
         let config = self.state.config_options();
-        let mut plan = literals::narrow_beside_floats(bound)?;
+        let mut plan = literals::narrow_beside_floats(with_coerced_outer_types(bound, config)?)?;
         if !analyzer.function_rewrites.is_empty() {
             plan = ApplyFunctionRewrites::new(analyzer.function_rewrites.clone()).analyze(plan, config)?;
         }

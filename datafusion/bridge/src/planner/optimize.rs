@@ -10,9 +10,8 @@ use vaterite_planner::cost::with_costs;
 use vaterite_planner::{Convention, Optimized, Planner, StopReason};
 
 use super::{Goal, StatementPlanner};
-use crate::export::Folder;
+use crate::export::{Folder, Target};
 use crate::import::import;
-use crate::simplify::simplify;
 use crate::statement::is_query;
 use crate::{Error, Explanation, PhasePlan, PlanNode, Result, Tables, Trace, query_of};
 
@@ -87,8 +86,7 @@ impl StatementPlanner {
     ) -> Result<Optimization<'p>, Refusal> {
         let mut roots = Vec::with_capacity(outputs.len());
         for output in outputs {
-            let simplified = simplify(query_of(&output.statement).clone(), &self.state).map_err(Error::from)?;
-            roots.push(import(plan, &simplified, tables).map_err(Refusal::Declined)?);
+            roots.push(self.import(plan, query_of(&output.statement), tables).map_err(Refusal::Declined)?);
         }
         let written = root_above(plan, &roots, outputs).map_err(Refusal::Declined)?;
 
@@ -105,7 +103,7 @@ impl StatementPlanner {
 
     /// Adds an analyzed query to `plan` as it was written.
     pub fn import(&self, plan: &Plan, analyzed: &LogicalPlan, tables: &Tables) -> Result<NodeId> {
-        import(plan, analyzed, tables)
+        import(plan, analyzed, tables, &self.state)
     }
 
     /// A metadata query over `plan`, with the statement's providers.
@@ -125,6 +123,8 @@ impl StatementPlanner {
         strategies.repartition_joins &= settings.repartition_joins;
         strategies.repartition_aggregates &= settings.repartition_aggregations;
         strategies.repartition_windows &= settings.repartition_windows;
+        strategies.catch_errors = self.target == Target::Local;
+        strategies.materialize = self.target == Target::Local;
         let planner = self.options.planner.clone().with_budget(budget).with_strategies(strategies);
         planner.with_parallelism(partitions.unwrap_or(NonZeroU32::MIN))
     }

@@ -12,14 +12,15 @@ use datafusion::optimizer::{AnalyzerRule, ApplyOrder};
 
 use crate::literals;
 use crate::nullability::with_sound_nullability;
+use crate::outer_types::with_coerced_outer_types;
 use crate::statement::{is_query, query_within};
 
 #[derive(Debug)]
 pub(super) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        literals::narrow_beside_floats(unwrapped(plan, Ok)?)
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        literals::narrow_beside_floats(with_coerced_outer_types(unwrapped(plan, Ok)?, config)?)
     }
 
     fn name(&self) -> &str {

@@ -48,7 +48,7 @@ impl Pipeline {
             return Err(Error::NoData(table.description().name.to_string()));
         }
         let plan = Plan::new();
-        let optimization = self.planner.optimize(&plan, &outputs, &tables, Convention::BATCH)?;
+        let optimization = self.planner.for_cluster().optimize(&plan, &outputs, &tables, Convention::BATCH)?;
         let explanation = optimization.explanation()?;
         let logical = logical::export(&plan, optimization.root(), outputs[0].statement.schema(), self.state())?;
         let mut session = self.state().config().clone();

@@ -8,7 +8,7 @@ use vaterite_algebra::{
     Comparison, DataType, Distribution, ExprId, ExprKind, Join, NodeId, Side, StreamExchange, StreamIntervalJoin,
     StreamTableJoin,
 };
-use vaterite_bridge::{conjunction, types};
+use vaterite_bridge::types;
 use vaterite_metadata::{IsStream, JoinTimeBounds, Shift};
 use vaterite_stream::{IntervalSpec, JoinKey, JoinSpec, Retention, StreamExec};
 
@@ -30,7 +30,8 @@ impl StreamBuilder<'_> {
             rest.retain(|&other| other != conjunct);
         }
         let pair = self.exporter.schema(&[self.columns(left), self.columns(right)].concat())?;
-        let residual = conjunction(self.exporter.predicates(&rest)?).map(|it| self.physical(&it, &pair)).transpose()?;
+        let residual = (!rest.is_empty()).then(|| self.exporter.predicate(plan.and(rest))).transpose()?;
+        let residual = residual.map(|residual| self.physical(&residual, &pair)).transpose()?;
         let retention = if node.operator::<StreamTableJoin>().is_some() {
             Retention::Table(if self.query.get(IsStream, left)? { Side::Right } else { Side::Left })
         } else if node.operator::<StreamIntervalJoin>().is_some() {

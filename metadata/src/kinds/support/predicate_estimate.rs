@@ -217,6 +217,8 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
             (ExprKind::And, conjuncts) => with_stack(|| self.conjunction(conjuncts))?,
             (ExprKind::Or, disjuncts) => self.disjunction(disjuncts)?,
             (ExprKind::Not, &[operand]) => inner(operand)?.negated(),
+            (ExprKind::Prefilter, &[condition]) => inner(condition)?,
+            (ExprKind::Recheck, _) => Truth::two_valued(Estimate::exact(1.0)),
             (&ExprKind::Is(test), &[operand]) => {
                 let holds = match test {
                     Test::True | Test::NotTrue => inner(operand)?.holds,

@@ -1,19 +1,90 @@
 //! The distinct bindings of the outer columns, from a second reading of the left input.
 
-use vaterite_algebra::{ColumnSet, Filter, Join, JoinKind, Limit, NodeId, Project, Side, Sort, Window, with_stack};
+use std::cell::RefCell;
 
-use super::{Bound, Domain};
-use crate::rewrite::{Conjuncts, filtered};
-use crate::{Error, Result};
+use vaterite_algebra::{
+    ColumnSet, DataType, ExprId, Filter, Join, JoinKind, Limit, Materialize, Node, NodeId, Opaque, Project, Side, Sort,
+    Window, with_stack,
+};
 
-impl Domain<'_> {
+use super::{Bound, Domain, numbered};
+use crate::decorrelate::guards::Guard;
+use crate::decorrelate::twice::{can_materialize, readable_twice, varies};
+use crate::effects::{any_node, can_fail};
+use crate::rewrite::{Conjuncts, filtered, renamed};
+use crate::{Context, Convention, Error, Result};
+
+/// Which bindings the right input is computed for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Precision {
+    /// Those of the left input, and any others that make the plan cheaper.
+    Superset,
+    /// Just those, as it could fail for another.
+    Exact,
+    /// One for each left row, told apart by a row number, which is the last outer column.
+    EachRow,
+}
+
+/// Whether a correlated `right` has to be computed anew for each left row, and not just for each binding.
+pub(in crate::decorrelate) fn draws_for_each_row(context: &Context<'_>, right: NodeId) -> bool {
+    context.convention == Convention::BATCH && context.plan().node(right).is_volatile()
+}
+
+impl<'a> Domain<'a> {
+    pub(in crate::decorrelate) fn of(
+        context: &'a Context<'a>,
+        left: NodeId,
+        right: NodeId,
+        guard: Guard,
+    ) -> Result<Self> {
+        let plan = context.plan();
+        let outer = plan.try_node(right)?.outer_columns().intersection(plan.node(left).column_set());
+        let precision = Precision::Superset;
+        let mut domain = Self { context, plan, left, outer, precision, guard, shared: RefCell::default() };
+        domain.precision = domain.precision_for(right);
+        match domain.precision {
+            Precision::Superset => {}
+            Precision::Exact => domain.left = readable_twice(context, left)?,
+            Precision::EachRow => {
+                let (rows, number) = numbered(plan, left, Vec::new(), Vec::new())?;
+                domain.left = plan.add(Materialize, &[rows])?;
+                domain.outer.insert(number);
+            }
+        }
+        Ok(domain)
+    }
+
+    fn precision_for(&self, right: NodeId) -> Precision {
+        let plan = self.plan;
+        let reads_outer = |node: &Node| !node.outer_columns().is_disjoint(&self.outer);
+        // Comparing whole lists would cost more than unnesting them.
+        let may_be_list = |column| matches!(plan.column(column).data_type(), DataType::Other(_));
+        let unnests = |node: &Node| node.operator::<Opaque>().is_some_and(|it| *it.name == *Opaque::UNNEST);
+        let unnests_binding = self.outer.iter().any(may_be_list) && any_node(plan, right, reads_outer, unnests);
+        if draws_for_each_row(self.context, right) || unnests_binding && can_materialize(self.context) {
+            return Precision::EachRow;
+        }
+        let is_risky = self.guard.is_some() || any_node(plan, right, reads_outer, |node| can_fail(plan, node));
+        let is_drawn = plan.node(self.left).is_volatile() && self.repeatable(self.left, &self.outer).is_err();
+        let can_be_exact = || can_materialize(self.context) || !varies(self.context, self.left);
+        if is_drawn || is_risky && can_be_exact() { Precision::Exact } else { Precision::Superset }
+    }
+
     /// The domain itself, or a superset of it.
     pub(super) fn bindings(&self) -> Result<Bound> {
-        let (plan, copies) = (self.plan, self.new_copies());
-        let distinct =
-            plan.build_on(self.repeatable(self.left, &self.outer)?).aggregate(self.outer.as_slice(), Vec::new())?;
-        let renamed = copies.iter().copied().zip(self.outer.iter().map(|column| plan.reference(column))).collect();
-        Ok(Bound { node: distinct.apply(Project::new(copies.clone(), renamed))?.node(), copies })
+        let plan = self.plan;
+        let outer = self.outer.as_slice();
+        let rows = match self.precision {
+            Precision::Superset => self.repeatable(self.left, &self.outer)?,
+            Precision::Exact | Precision::EachRow => filtered(plan, self.left, self.guard)?,
+        };
+        let distinct = match self.precision {
+            Precision::EachRow => rows,
+            _ if outer.is_empty() => plan.build_on(rows).limit(0, Some(1))?.node(),
+            _ => plan.build_on(rows).aggregate(outer, Vec::new())?.node(),
+        };
+        let copies = self.new_copies();
+        Ok(Bound { node: renamed(plan, distinct, &[], &copies, outer)?, copies })
     }
 
     /// A plan with at least the combinations of `columns` that `id` has, on every run.
@@ -25,8 +96,9 @@ impl Domain<'_> {
         let below = |input| with_stack(|| self.repeatable(input, columns));
         let has_all = |input: NodeId| columns.is_subset(plan.node(input).column_set());
         if let Some(filter) = node.operator::<Filter>() {
-            let stable: Conjuncts =
-                plan.conjuncts(filter.predicate).filter(|&conjunct| !plan.expr(conjunct).is_volatile()).collect();
+            // One that may fail is left out too, since its guard may be.
+            let is_stable = |&conjunct: &ExprId| !plan.expr(conjunct).is_volatile() && !plan.expr(conjunct).may_fail();
+            let stable: Conjuncts = plan.conjuncts(filter.predicate).filter(is_stable).collect();
             let needed =
                 stable.iter().flat_map(|&conjunct| plan.expr(conjunct).columns()).chain(columns).collect::<ColumnSet>();
             let input = with_stack(|| self.repeatable(node.inputs()[0], &needed.intersection(node.column_set())));

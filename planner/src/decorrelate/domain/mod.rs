@@ -2,46 +2,57 @@
 //!
 //! The *domain* is the set of those bindings. [`Domain::push`] gives a plan without correlation, which has
 //! a copy of each outer column, and for each binding in the domain exactly the rows that the sub-plan has.
-//! It may have rows for other bindings too: the final join on the copies drops them.
+//! Unless it can fail, it may have rows for other bindings too: the final join on the copies drops them.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `mod` | filters, projections, joins, windows, limits and set operations |
+//! | `bindings` | the domain itself |
+//! | `aggregate` | aggregates |
+//! | `opaque` | `UNNEST`, recursive queries and materialized nodes |
 
 mod aggregate;
 mod bindings;
+mod opaque;
 
+use std::cell::RefCell;
+
+use hashbrown::HashMap;
 use vaterite_algebra::{
     Aggregate, AggregateCall, ColumnId, ColumnSet, Comparison, DataType, Exchange, ExprId, ExprKind, Filter, Frame,
-    FrameBound, FrameUnit, Function, Hint, Join, JoinKind, Limit, Node, NodeId, NullBehavior, Plan, Project,
-    Quantifier, SetKind, SetOperation, Sort, Test, Value, Values, Window, WindowCall, with_stack,
+    FrameBound, FrameUnit, Function, Hint, Join, JoinKind, Limit, Materialize, Node, NodeId, NullBehavior, Opaque,
+    Plan, Project, Quantifier, SetKind, SetOperation, Sort, SortKey, Test, Value, Values, Window, WindowCall,
+    with_stack,
 };
 use vaterite_metadata::{Collation, NotNull};
 
-use crate::rewrite::{Conjuncts, extended, filtered, joined};
+use self::bindings::Precision;
+pub(super) use self::bindings::draws_for_each_row;
+use super::guards::Guard;
+use crate::rewrite::{Conjuncts, extended, filtered, joined, new_columns_like};
 use crate::{Context, Error, Result};
 
 pub(super) struct Domain<'a> {
     context: &'a Context<'a>,
     plan: &'a Plan,
     left: NodeId,
-    /// The columns of `left` that the right input reads.
+    /// The columns of `left` that the right input reads, and the row number if there is one.
     outer: ColumnSet,
+    precision: Precision,
+    /// Only the left rows that pass it need their bindings.
+    guard: Guard,
+    /// The results for nodes whose readers must all get the same one.
+    shared: RefCell<HashMap<NodeId, Bound>>,
 }
 
 /// A sub-plan without correlation, and its copies of the outer columns, in their order.
+#[derive(Clone)]
 struct Bound {
     node: NodeId,
     copies: Vec<ColumnId>,
 }
 
-impl<'a> Domain<'a> {
-    pub(super) fn of(context: &'a Context<'a>, left: NodeId, right: NodeId) -> Result<Self> {
-        let plan = context.plan();
-        Ok(Self {
-            context,
-            plan,
-            left,
-            outer: plan.try_node(right)?.outer_columns().intersection(plan.node(left).column_set()),
-        })
-    }
-
+impl Domain<'_> {
     /// The lateral join of the left input with `right`. It has the copies on top of its columns.
     pub(super) fn join(&self, kind: JoinKind, right: NodeId, condition: ExprId) -> Result<NodeId> {
         let right = self.push(right)?;
@@ -55,11 +66,12 @@ impl<'a> Domain<'a> {
     }
 
     fn is_correlated(&self, node: NodeId) -> bool {
-        !self.plan.node(node).outer_columns().is_disjoint(&self.outer)
+        let node = self.plan.node(node);
+        !node.outer_columns().is_disjoint(&self.outer) || self.precision == Precision::EachRow && node.is_volatile()
     }
 
     fn new_copies(&self) -> Vec<ColumnId> {
-        self.outer.iter().map(|column| self.plan.new_column_like(column)).collect()
+        new_columns_like(self.plan, self.outer.as_slice())
     }
 
     /// `expr`, reading the copies in place of the outer columns.
@@ -81,6 +93,9 @@ impl<'a> Domain<'a> {
     /// NULL is a binding like any other, so it matches itself.
     fn same_binding(&self, (left, columns): (NodeId, &[ColumnId]), right: &Bound) -> Result<Conjuncts> {
         let (plan, query) = (self.plan, self.context.query());
+        if let (Precision::EachRow, Some((&a, &b))) = (self.precision, columns.last().zip(right.copies.last())) {
+            return Ok(Conjuncts::from_slice(&[plan.columns_equal(a, b)]));
+        }
         let (left_filled, right_filled) = (query.get(NotNull, left)?, query.get(NotNull, right.node)?);
         let same = |(&a, &b): (&ColumnId, &ColumnId)| {
             let op = if left_filled.contains(a) || right_filled.contains(b) {
@@ -100,10 +115,11 @@ impl<'a> Domain<'a> {
     fn push_into(&self, id: NodeId, node: &Node) -> Result<Bound> {
         let plan = self.plan;
         if !self.is_correlated(id) {
-            let bindings = self.bindings()?;
-            return Ok(Bound { node: joined(plan, JoinKind::Inner, [bindings.node, id], [])?, ..bindings });
+            return self.for_all_bindings(id);
         }
-        if let Some(filter) = node.operator::<Filter>() {
+        if node.operator::<Materialize>().is_some() || self.shared.borrow().contains_key(&id) {
+            self.shared(id)
+        } else if let Some(filter) = node.operator::<Filter>() {
             self.filter(node.inputs()[0], filter.predicate)
         } else if let Some(project) = node.operator::<Project>() {
             let Bound { node: input, copies } = self.push(node.inputs()[0])?;
@@ -151,6 +167,14 @@ impl<'a> Domain<'a> {
         {
             // Without a limit above, the order of a subquery means nothing. A hint describes one run, not all at once.
             self.push(node.inputs()[0])
+        } else if let Some(unnest) = node.operator::<Opaque>().filter(|it| *it.name == *Opaque::UNNEST) {
+            self.unnest(unnest, node.inputs()[0])
+        } else if let (Some(query), &[start, step]) =
+            (node.operator::<Opaque>().filter(|it| it.is_loop()), node.inputs())
+        {
+            self.recursive_query(query, start, step)
+        } else if node.outer_columns().is_disjoint(&self.outer) {
+            self.for_all_bindings(id)
         } else {
             Err(Error::Correlated(format!(
                 "a reference to the enclosing query below {} {}",
@@ -158,6 +182,11 @@ impl<'a> Domain<'a> {
                 node.describe(plan)
             )))
         }
+    }
+
+    fn for_all_bindings(&self, uncorrelated: NodeId) -> Result<Bound> {
+        let bindings = self.bindings()?;
+        Ok(Bound { node: joined(self.plan, JoinKind::Inner, [bindings.node, uncorrelated], [])?, ..bindings })
     }
 
     /// If each outer column is equated with a value of the input, that value can be its copy, and no domain is needed.
@@ -173,8 +202,8 @@ impl<'a> Domain<'a> {
                     .then_some((conjunct, other))
             })
         };
-        let Some(equalities) =
-            self.outer.iter().map(equated).collect::<Option<Vec<_>>>().filter(|_| !self.is_correlated(input))
+        let takes_any_binding = self.precision == Precision::Superset && !self.is_correlated(input);
+        let Some(equalities) = self.outer.iter().map(equated).collect::<Option<Vec<_>>>().filter(|_| takes_any_binding)
         else {
             let input = self.push(input)?;
             return Ok(Bound { node: filtered(plan, input.node, [self.bind(predicate, &input.copies)?])?, ..input });
@@ -237,19 +266,23 @@ impl<'a> Domain<'a> {
         }
         let order = self.context.query().get(Collation, input)?.to_vec();
         let Bound { node, copies } = self.push(input)?;
-        let unsigned = |value| plan.typed_literal(value, DataType::UInt64);
-        let frame = Frame::new(FrameUnit::Rows, FrameBound::Preceding(unsigned(Value::Null)), FrameBound::CurrentRow);
-        let call = WindowCall::new(
-            AggregateCall::new(Function::new("row_number").with_nulls(NullBehavior::Never), Vec::new()),
-            frame,
-        );
-        let number = plan.new_column("row_number", DataType::UInt64);
-        let numbered = plan.add(Window::new(copies.clone(), order, vec![(number, call)]), &[node])?;
-        let against = |op, rows: u64| plan.compare(op, plan.reference(number), unsigned(Value::Integer(rows.into())));
+        let (numbered, number) = numbered(plan, node, copies.clone(), order)?;
+        let unsigned = |rows: u64| plan.typed_literal(Value::Integer(rows.into()), DataType::UInt64);
+        let against = |op, rows| plan.compare(op, plan.reference(number), unsigned(rows));
         let first = (limit.offset > 0).then(|| against(Comparison::Gt, limit.offset));
         let last = limit.fetch.map(|fetch| against(Comparison::LtEq, fetch.saturating_add(limit.offset)));
         Ok(Bound { node: filtered(plan, numbered, first.into_iter().chain(last))?, copies })
     }
+}
+
+/// `input` with a new column that numbers the rows of each partition from 1.
+fn numbered(plan: &Plan, input: NodeId, partition: Vec<ColumnId>, order: Vec<SortKey>) -> Result<(NodeId, ColumnId)> {
+    let unbounded = FrameBound::Preceding(plan.typed_literal(Value::Null, DataType::UInt64));
+    let frame = Frame::new(FrameUnit::Rows, unbounded, FrameBound::CurrentRow);
+    let call = AggregateCall::new(Function::new("row_number").with_nulls(NullBehavior::Never), Vec::new());
+    let number = plan.new_column("row_number", DataType::UInt64);
+    let window = Window::new(partition, order, vec![(number, WindowCall::new(call, frame))]);
+    Ok((plan.add(window, &[input])?, number))
 }
 
 /// `COALESCE(value, otherwise)`.
