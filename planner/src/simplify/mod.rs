@@ -15,6 +15,8 @@ mod casts;
 mod comparison;
 mod conditional;
 mod logic;
+#[cfg(test)]
+mod tests;
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
