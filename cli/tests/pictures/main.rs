@@ -70,7 +70,7 @@ fn only_a_run_has_a_worst_miss() {
         assert!(!explained(format, &[], MISJUDGED).contains("worst miss"));
         // The limit reaches the scan, so its count says nothing of its estimate.
         let stopped = explained(format, &["--analyze"], "SELECT * FROM range(5000000) LIMIT 1");
-        assert!(stopped.contains("got 1 filtered"));
+        assert!(stopped.contains("got 8,192 filtered"));
         assert!(!stopped.contains("worst miss"));
     }
 }

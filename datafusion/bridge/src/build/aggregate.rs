@@ -41,6 +41,12 @@ pub(super) fn columns_read<'a>(plan: &'a Plan, call: &'a AggregateCall) -> impl 
     call.expressions().flat_map(|expr| plan.expr(expr).columns()).chain(call.order_by.iter().map(|key| key.column))
 }
 
+/// Whether sorted input would neither save the aggregate memory nor show in its result.
+fn is_plain_total(aggregate: &Aggregate) -> bool {
+    let ignores_order = |call: &AggregateCall| matches!(call.function.name(), "count" | "sum" | "avg" | "min" | "max");
+    aggregate.grouping == Grouping::Global && aggregate.calls.iter().all(|(_, call)| ignores_order(call))
+}
+
 impl Builder<'_> {
     pub(super) async fn aggregate(&mut self, id: NodeId, aggregate: &Aggregate, request: Request) -> Result<Subplan> {
         let plan = self.plan;
@@ -69,6 +75,7 @@ impl Builder<'_> {
                 let keys = rows.values(keys)?;
                 self.clustered(rows, keys)?
             }
+            false if is_plain_total(aggregate) => self.spread_in_any_order(rows, Work::Heavy)?,
             false => self.spread(rows, Work::Heavy)?,
         };
 

@@ -103,9 +103,11 @@ impl Builder<'_> {
 
     /// Whether `rows` leave partitions idle that would have enough to do, and have no order to keep.
     pub(super) fn can_spread(&self, rows: &Subplan, work: Work) -> bool {
+        !rows.is_ordered && rows.operator.output_ordering().is_none() && self.leaves_partitions_idle(rows, work)
+    }
+
+    fn leaves_partitions_idle(&self, rows: &Subplan, work: Work) -> bool {
         self.settings().enable_round_robin_repartition
-            && !rows.is_ordered
-            && rows.operator.output_ordering().is_none()
             && rows.partitions() < self.target_partitions()
             && self.is_worth_threads(rows.estimate, work)
     }
@@ -113,6 +115,11 @@ impl Builder<'_> {
     /// In all partitions, if they [can be](Self::can_spread). The planner takes every scan for split in this way.
     pub(super) fn spread(&self, rows: Subplan, work: Work) -> Result<Subplan> {
         if self.can_spread(&rows, work) { rows.dealt_out(self.target_partitions()) } else { Ok(rows) }
+    }
+
+    /// Likewise, for a reader that has no use for their order.
+    pub(super) fn spread_in_any_order(&self, rows: Subplan, work: Work) -> Result<Subplan> {
+        if self.leaves_partitions_idle(&rows, work) { rows.dealt_out(self.target_partitions()) } else { Ok(rows) }
     }
 
     /// In all partitions, by the hash of just these keys in this order, as the other input of a join is.
