@@ -34,6 +34,9 @@ pub(crate) fn state(settings: SessionConfig) -> Result<SessionState> {
     for function in StandardPlan::functions() {
         state.register_udf(Arc::new(function))?;
     }
+    for function in StandardPlan::aggregate_functions() {
+        state.register_udaf(Arc::new(function))?;
+    }
     Ok(state)
 }
 

@@ -39,6 +39,13 @@ const QUERIES: &[&str] = &[
     "WITH s AS (SELECT town, sum(minutes) m FROM rides GROUP BY town) \
      SELECT * FROM s a, s b WHERE a.m < b.m ORDER BY 2, 4",
     "SELECT id, unnest(make_array(id, town)) AS part FROM rides ORDER BY 1, 2",
+    // Guards.
+    "SELECT (town - 2) * 0.0 AS zero, min(minutes * 0.5), sum(id) FROM rides GROUP BY 1 ORDER BY 1",
+    "SELECT id, sum(1e30 / power(id, 50)) OVER (ORDER BY id ROWS 1 PRECEDING) FROM rides ORDER BY id",
+    "SELECT id, count(*) OVER (ORDER BY minutes RANGE 10 PRECEDING) FROM rides ORDER BY id",
+    "SELECT id, nullif({'t': town}, {'t': 1})['t'] FROM rides WHERE TRY_CAST(minutes * 3 AS TINYINT) > 0 ORDER BY id",
+    "SELECT x FROM volts ORDER BY x",
+    "SELECT count(*) FROM matching",
 ];
 
 const REFUSED: &[(&str, &str)] = &[
@@ -49,6 +56,11 @@ const REFUSED: &[(&str, &str)] = &[
     ("WITH RECURSIVE n AS (SELECT 1 i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT * FROM n", "on a cluster"),
     ("SELECT sum(id) FILTER (WHERE id < 3) OVER () FROM rides", "FILTER or IGNORE NULLS on a cluster"),
     ("SELECT lag(town) IGNORE NULLS OVER (ORDER BY id) FROM rides", "FILTER or IGNORE NULLS on a cluster"),
+    ("SELECT sum(id + 9000000000000000000) FROM rides", "overflow"),
+    (
+        "SELECT count(*) OVER (ORDER BY town RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) FROM rides",
+        "ends before its row",
+    ),
     ("EXPLAIN SELECT 1", "EXPLAIN or DESCRIBE on a cluster"),
     ("CREATE TABLE long AS SELECT * FROM range(10001); SELECT sum(value) FROM long", "over 10000 rows"),
 ];
@@ -66,6 +78,16 @@ fn queries_return_what_they_do_on_one_machine() {
         let cluster = processes.connect().await;
         cluster.environment().register_folder(data.path()).unwrap();
         assert!(cluster.run_script(TABLES).await.unwrap().is_empty());
+
+        let other = tempfile::tempdir().unwrap();
+        let folder = other.path().display();
+        let files = format!(
+            "COPY (SELECT unnest([4.0, 'NaN'::DOUBLE, 4.0]) AS x) TO '{folder}/a 1.parquet';
+             COPY (SELECT 5.0 AS x) TO '{folder}/b.parquet';
+             CREATE EXTERNAL TABLE volts STORED AS PARQUET LOCATION '{folder}/';
+             CREATE EXTERNAL TABLE matching STORED AS PARQUET LOCATION '{folder}/a*.parquet';"
+        );
+        cluster.environment().run_script(&files).await.unwrap();
 
         let mut faults = Vec::new();
         // Too deep for one message.

@@ -9,6 +9,7 @@
 //! | `logical` | a physical plan as DataFusion's logical nodes, for Ballista |
 //! | `build` | a physical plan as DataFusion's operators |
 //! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
+//! | `guards` | what keeps DataFusion's faults out of the answers |
 //! | `operators` | operators of our own |
 //! | `import`, `simplify`, `literals`, `nullability` | from a bound plan to the algebra |
 //! | `export` | the algebra's expressions as DataFusion's |
@@ -18,6 +19,7 @@ mod build;
 mod explain;
 mod export;
 mod extent;
+mod guards;
 mod import;
 mod literals;
 mod nullability;
@@ -45,6 +47,7 @@ pub use error::{Error, Place, Result};
 pub use explain::{Explanation, Override, PhasePlan, PlanNode, Role};
 pub use export::{Exporter, conjunction, convert, provider_of, schema_of};
 pub use extent::Extent;
+pub use guards::{guarded_expr, read_int96_as_microseconds};
 pub use hint::HintNode;
 pub use limit::Limit;
 pub use operators::Operator;

@@ -16,6 +16,7 @@ use vaterite_bridge::{Files, Storage};
 
 use super::csv::{CsvOptions, CsvTable, InferredSchema};
 use super::hive::{EveryFolder, lists_exactly};
+use super::int96::has_nanoseconds;
 use super::partitions::Partitions;
 use crate::{Error, Result};
 
@@ -107,7 +108,12 @@ impl FileTable {
     }
 
     async fn open_parquet(&self, files: &[PathBuf], state: &SessionState) -> Result<Arc<dyn TableProvider>> {
-        let format = ParquetFormat::new().with_options(state.default_table_options().parquet);
+        let mut settings = state.default_table_options().parquet;
+        // A file that cannot be read is reported with its schema.
+        if settings.global.coerce_int96.is_some() && has_nanoseconds(&files[0]).unwrap_or(false) {
+            settings.global.coerce_int96 = Some("ns".to_owned());
+        }
+        let format = ParquetFormat::new().with_options(settings);
         let options = ListingOptions::new(Arc::new(format)).with_file_extension("");
         let schema = merged_schema(files, &options, state).await?;
         let partitions = Partitions::of(&self.path, files);

@@ -8,12 +8,14 @@
 //! | `file_table` | a file or a folder as a table |
 //! | `pipe` | an unbounded table of CSV or JSON lines |
 //! | `csv` | the CSV reader |
+//! | `int96` | the unit of Parquet's INT96 timestamps |
 //! | `hive`, `partitions` | columns in the names of folders |
 
 mod csv;
 mod external;
 mod file_table;
 mod hive;
+mod int96;
 mod partitions;
 mod pipe;
 

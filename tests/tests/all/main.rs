@@ -11,6 +11,7 @@ mod explain;
 mod export;
 mod facts;
 mod files;
+mod guards;
 mod hints;
 mod import;
 mod jobs;

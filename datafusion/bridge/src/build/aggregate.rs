@@ -20,8 +20,8 @@ use super::runtime_filter::DynamicFilter;
 use super::subplan::{PhysicalValue, Subplan};
 use super::{Builder, enforce};
 use crate::export::aggregate::Calls;
-use crate::export::barrier::opaque_physical;
-use crate::{Error, Result};
+use crate::guards::false_constants::opaque_physical;
+use crate::{Error, Result, guarded_expr};
 
 /// What the phases of one aggregate have in common.
 struct Aggregation {
@@ -66,7 +66,7 @@ impl Builder<'_> {
         let is_in_one_phase = phases == Phases::One && !matches!(aggregate.grouping, Grouping::Sets(_));
         rows = match is_in_one_phase {
             true => {
-                let keys = rows.values(keys)?;
+                let keys = self.keys(&rows, keys)?;
                 self.clustered(rows, keys)?
             }
             false => self.spread(rows, Work::Heavy)?,
@@ -103,7 +103,7 @@ impl Builder<'_> {
     }
 
     fn named_keys(&mut self, rows: &Subplan, keys: &[ColumnId]) -> Result<Vec<(PhysicalValue, String)>> {
-        keys.iter().map(|&key| Ok((rows.column(key)?, self.exporter.field(key)?.name().clone()))).collect()
+        keys.iter().map(|&key| Ok((self.key(rows, key)?, self.exporter.field(key)?.name().clone()))).collect()
     }
 
     /// The input with a column for each key, the grouping, and the columns that this outputs.
@@ -158,7 +158,8 @@ impl Builder<'_> {
         let physical = input.operator.schema();
         let mut lowered = Vec::with_capacity(calls.len());
         for (column, call) in calls {
-            let call = self.exporter.aggregate_call(call, &schema)?.alias(self.exporter.field(*column)?.name());
+            let call = guarded_expr(self.exporter.aggregate_call(call, &schema)?, &schema)?;
+            let call = call.alias(self.exporter.field(*column)?.name());
             let properties = self.state.execution_props();
             lowered
                 .push(LoweredAggregateBuilder::new(&call, &schema, &physical, properties, &self.subqueries).build()?);

@@ -46,7 +46,10 @@ impl Builder<'_> {
             }
             _ => return None,
         };
-        let fits = columns.last() == Some(&order.column) && topk_types_supported(&key_type, &value_type);
+        // The heap orders floats by their bits.
+        let fits = columns.last() == Some(&order.column)
+            && !value_type.is_floating()
+            && topk_types_supported(&key_type, &value_type);
         fits.then(|| LimitOptions::new_with_order(limit.rows, is_descending))
     }
 

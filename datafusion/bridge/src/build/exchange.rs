@@ -86,7 +86,7 @@ impl Builder<'_> {
             // The few rows of a table that is read in one partition are together already.
             _ if rows.partitions() == 1 && !self.is_worth_threads(rows.estimate, Work::Heavy) => Ok(rows),
             Distribution::Hash(keys) | Distribution::Clustered(keys) => {
-                let keys = rows.values(keys)?;
+                let keys = self.keys(&rows, keys)?;
                 self.hashed(rows, keys)
             }
             other => Err(Error::unsupported(format!("an exchange to the distribution {other:?}"))),

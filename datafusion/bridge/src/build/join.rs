@@ -19,8 +19,11 @@ use super::exchange::Work;
 use super::request::Request;
 use super::runtime_filter::{Benefit, DynamicFilter, Lookup, RuntimeFilters};
 use super::subplan::{PhysicalValue, Subplan};
-use crate::export::barrier::without_false_constants;
 use crate::export::join::{Algorithm, JoinSpec};
+use crate::guards::false_constants::without_false_constants;
+use crate::guards::join_filter_wait::starting_together;
+use crate::guards::runtime_filter_keys::can_filter_join;
+use crate::guards::{self, nested_loop_spill, null_aware_join};
 use crate::operators::array_table::ArrayTable;
 use crate::operators::relay::Relay;
 use crate::{Operator, Result};
@@ -78,8 +81,12 @@ impl Builder<'_> {
             columns.push(mark);
         }
         let kept = narrowed(&spec, &mut columns, &request.columns);
-        let mut operator =
-            without_false_constants(self.join_operator(&spec, &sides, kept, runtime_filter)?, spec.join_type)?;
+        let is_filter_read = runtime_filter.is_some() && sides.inputs[PROBE].cuts.iter().any(|cut| cut.owner == id);
+        let operator = self.join_operator(&spec, &sides, kept, runtime_filter.filter(|_| is_filter_read))?;
+        let mut operator = without_false_constants(operator, spec.join_type)?;
+        if is_filter_read {
+            operator = starting_together(operator);
+        }
         if let Some(table) = own_table.filter(|_| own_table != outer_table) {
             operator = table.over(operator);
         }
@@ -109,7 +116,11 @@ impl Builder<'_> {
             _ => return Ok(None),
         };
         let drops_unmatched = spec.join_type.on_lr_is_preserved().1;
-        match spec.keys.iter().map(|pair| pair[PROBE].column).collect() {
+        let mut filtered = |column: ColumnId| {
+            let field = self.exporter.field(column).ok()?;
+            can_filter_join(field.data_type(), spec.null_equality).then_some(column)
+        };
+        match spec.keys.iter().map(|pair| filtered(pair[PROBE].column?)).collect() {
             Some(keys) if drops_unmatched && self.settings().enable_join_dynamic_filter_pushdown => {
                 let share = self.estimates.matched_share(id).unwrap_or(1.0);
                 self.add_runtime_filter(id, keys, Benefit { share, lookup }, probe)
@@ -136,20 +147,29 @@ impl Builder<'_> {
         let mut keys = [Vec::new(), Vec::new()];
         for side in [BUILD, PROBE] {
             let schema = self.exporter.schema(&inputs[side].columns)?;
-            keys[side] = spec.keys.iter().map(|pair| self.lower(&pair[side].expr, &schema)).collect::<Result<_>>()?;
+            keys[side] =
+                spec.keys.iter().map(|pair| self.lower_key(&pair[side].expr, &schema)).collect::<Result<_>>()?;
         }
         let [build, probe] = inputs;
-        let [build, mut probe] = match spec.algorithm {
+        let may_spill = spec.algorithm == Algorithm::NestedLoop && !is_cross(spec) && guards::may_spill(self.state);
+        let [mut build, mut probe] = match spec.algorithm {
             Algorithm::PartitionedHash => {
                 [self.hashed(build, keys[BUILD].clone())?, self.hashed(probe, keys[PROBE].clone())?]
             }
             Algorithm::Merge => [self.for_merging(build, &keys[BUILD])?, self.for_merging(probe, &keys[PROBE])?],
+            algorithm if null_aware_join::needs_one_partition(algorithm) => [build.gathered()?, probe.gathered()?],
+            _ if may_spill && nested_loop_spill::needs_one_partition(spec.join_type) => {
+                [build.gathered()?, probe.gathered()?]
+            }
             algorithm => {
                 let lookups = probe.estimate * if algorithm == Algorithm::NestedLoop { build.estimate } else { 1.0 };
                 let estimate = lookups.max(self.estimates.rows(id).unwrap_or(0.0));
                 [build.gathered()?, self.spread(Subplan { estimate, is_ordered: false, ..probe }, Work::Heavy)?]
             }
         };
+        if may_spill {
+            build.operator = nested_loop_spill::replayable(build.operator);
+        }
         let buffer_bytes = self.state.config_options().execution.hash_join_buffering_capacity;
         if buffer_bytes > 0 && !matches!(spec.algorithm, Algorithm::Merge | Algorithm::NestedLoop) {
             probe.operator = Arc::new(BufferExec::new(probe.operator, buffer_bytes));

@@ -54,8 +54,8 @@ use futures::future::BoxFuture;
 use hashbrown::HashSet;
 use indexmap::IndexSet;
 use vaterite_algebra::{
-    Aggregate, ColumnSet, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref, Scan,
-    SetOperation, Sort, Values, Window, with_stack,
+    Aggregate, ColumnId, ColumnSet, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref,
+    Scan, SetOperation, Sort, Values, Window, with_stack,
 };
 
 pub use self::estimates::Estimates;
@@ -64,9 +64,10 @@ use self::projection::Placement;
 use self::request::Request;
 pub(crate) use self::statement::Nullability;
 use self::subplan::{PhysicalValue, Subplan};
+use crate::guards::float_keys::{guard_key, holds_floats};
 use crate::operators::array_table::ArrayTable;
 use crate::operators::spool::Spools;
-use crate::{Counting, Error, Exporter, Profile, Result};
+use crate::{Counting, Error, Exporter, Profile, Result, guarded_expr};
 
 /// Builds the operators of one statement or job.
 pub struct Builder<'a> {
@@ -129,7 +130,29 @@ impl<'a> Builder<'a> {
     }
 
     fn lower(&self, expr: &Expr, input: &DFSchema) -> Result<PhysicalValue> {
-        Ok(create_physical_expr(expr, input, self.state.execution_props(), &self.subqueries)?)
+        let guarded = guarded_expr(expr.clone(), input)?;
+        Ok(create_physical_expr(&guarded, input, self.state.execution_props(), &self.subqueries)?)
+    }
+
+    /// [`lower`](Self::lower), for a value that rows are sorted, grouped or joined by.
+    fn lower_key(&self, key: &Expr, input: &DFSchema) -> Result<PhysicalValue> {
+        let mut key = key.clone();
+        guard_key(&mut key, input)?;
+        self.lower(&key, input)
+    }
+
+    /// A column of `rows`, as such a key.
+    fn key(&mut self, rows: &Subplan, column: ColumnId) -> Result<PhysicalValue> {
+        if !holds_floats(self.exporter.field(column)?.data_type()) {
+            return rows.column(column);
+        }
+        let schema = self.exporter.schema(&rows.columns)?;
+        let value = self.exporter.column(column)?;
+        self.lower_key(&value, &schema)
+    }
+
+    fn keys(&mut self, rows: &Subplan, columns: &[ColumnId]) -> Result<Vec<PhysicalValue>> {
+        columns.iter().map(|&column| self.key(rows, column)).collect()
     }
 
     /// A plan that runs on its own, after its scalar subqueries.

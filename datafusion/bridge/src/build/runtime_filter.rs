@@ -4,7 +4,6 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::DataType;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr, lit};
 use vaterite_algebra::{ColumnId, NodeId};
@@ -13,6 +12,7 @@ use super::Builder;
 use super::request::Request;
 use super::subplan::{PhysicalValue, Subplan};
 use crate::Result;
+use crate::guards::runtime_filter_keys::can_filter;
 
 /// A chain of joins would otherwise hand quadratically many to its scans.
 const MOST_FILTERS: usize = 12;
@@ -56,14 +56,6 @@ impl Benefit {
     pub(super) const PRUNING: Self = Self { share: 1.0, lookup: Lookup::Direct };
 }
 
-/// A filter would tell 0 from -0, which joins and groups take for equal.
-fn may_hold_floats(data_type: &DataType) -> bool {
-    match data_type {
-        DataType::Dictionary(_, values) => may_hold_floats(values),
-        other => other.is_floating() || other.is_nested(),
-    }
-}
-
 impl Builder<'_> {
     /// Adds a filter on `keys` to the `request` for an input of `owner`, and gives it for that operator to fill in.
     ///
@@ -83,7 +75,7 @@ impl Builder<'_> {
         for &key in &keys {
             let field = self.exporter.field(key)?;
             match request.columns.as_slice().binary_search(&key) {
-                Ok(position) if !may_hold_floats(field.data_type()) => {
+                Ok(position) if can_filter(field.data_type()) => {
                     values.push(Arc::new(Column::new(field.name(), position)));
                 }
                 _ => return Ok(None),

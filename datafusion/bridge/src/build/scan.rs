@@ -16,6 +16,9 @@ use super::runtime_filter::RuntimeFilters;
 use super::subplan::{PhysicalValue, Subplan};
 use super::{Builder, enforce, pushdown};
 use crate::export::ScanSpec;
+use crate::guards::file_functions::reads_file_column;
+use crate::guards::footers::with_guarded_scans;
+use crate::guards::parquet_bounds::implied_for_pruning;
 use crate::profile::Cut;
 use crate::{Result, conjunction};
 
@@ -60,7 +63,8 @@ impl Builder<'_> {
         let remaining = conjunction(spec.remaining);
         let lowered = remaining.as_ref().map(|all| self.lower(all, &schema)).transpose()?;
         let mut predicates = self.offer_conjuncts(nodes, lowered, &mut rows)?;
-        let filters = request.filters.below(|column| nodes.representative(column));
+        let is_stored = |&column: &ColumnId| !rows.column(column).is_ok_and(|value| reads_file_column(&value));
+        let filters = request.filters.below(|column| nodes.representative(column).filter(is_stored));
         let row_filters = self.offer_runtime_filters(nodes, &filters, &mut rows)?;
         if nodes.filter.is_some() {
             rows = self.finished(id, rows)?;
@@ -94,7 +98,8 @@ impl Builder<'_> {
             .with_projection(Some(&spec.projection))
             .with_filters(Some(&spec.pushed))
             .with_limit(limit.map(|limit| limit.rows));
-        let mut operator = spec.provider.scan_with_args(self.state, arguments).await?.into_inner();
+        let operator = spec.provider.scan_with_args(self.state, arguments).await?.into_inner();
+        let mut operator = with_guarded_scans(operator, self.state).await?;
 
         let table_rows = self.estimates.rows(nodes.scan).unwrap_or(f64::INFINITY);
         let estimate = limit.map_or(table_rows, |limit| table_rows.min(limit.rows as f64));
@@ -120,14 +125,17 @@ impl Builder<'_> {
         predicate: Option<PhysicalValue>,
         rows: &mut Subplan,
     ) -> Result<Vec<PhysicalValue>> {
-        let (asynchronous, conjuncts): (Vec<_>, Vec<_>) =
-            predicate.iter().flat_map(split_conjunction).cloned().partition(has_async_call);
+        let must_stay = |conjunct: &PhysicalValue| has_async_call(conjunct) || reads_file_column(conjunct);
+        let (withheld, conjuncts): (Vec<_>, Vec<_>) =
+            predicate.iter().flat_map(split_conjunction).cloned().partition(must_stay);
+        let implied = conjuncts.iter().filter_map(implied_for_pruning);
+        let offered: Vec<_> = conjuncts.iter().cloned().chain(implied).collect();
         let outcome =
-            pushdown::offer(rows.operator.clone(), &conjuncts, FilterPushdownPhase::Pre, self.state.config_options())?;
+            pushdown::offer(rows.operator.clone(), &offered, FilterPushdownPhase::Pre, self.state.config_options())?;
         rows.operator = outcome.scan;
         rows.cuts.extend(nodes.filter.filter(|_| outcome.is_used).map(|filter| nodes.pruned_for(filter)));
         let unapplied = conjuncts.into_iter().zip(outcome.is_applied).filter(|(_, is_applied)| !is_applied);
-        Ok(unapplied.map(|(conjunct, _)| conjunct).chain(asynchronous).collect())
+        Ok(unapplied.map(|(conjunct, _)| conjunct).chain(withheld).collect())
     }
 
     /// Offers them too, and gives those that are worth a test of each row above the scan, with their owners.

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use datafusion::physical_expr::LexOrdering;
+use datafusion::arrow::compute::SortOptions;
+use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::SortOrderPushdownResult;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
-use vaterite_algebra::{Aggregate, Distribution, Exchange, NodeId, PartitionSort, Project, Ref, Sort};
+use vaterite_algebra::{
+    Aggregate, Direction, Distribution, Exchange, NodeId, NullOrder, PartitionSort, Project, Ref, Sort, SortKey,
+};
 
 use super::Builder;
 use super::limit::stopping_after;
@@ -58,7 +61,7 @@ impl Builder<'_> {
         } else {
             self.node(input, below).await?
         };
-        let Some(order) = rows.ordering(&sort.keys)? else { return Ok(rows) };
+        let Some(order) = self.ordering(&rows, &sort.keys)? else { return Ok(rows) };
         if node.operator::<PartitionSort>().is_some() && !is_gathered && limit.is_none() {
             return rows.sorted_within_partitions(order);
         }
@@ -74,6 +77,15 @@ impl Builder<'_> {
         }
         rows.cuts.extend(limit.map(|limit| limit.applied_at(id)));
         Ok(rows.merged(order, fetch))
+    }
+
+    /// It is `None` without keys.
+    fn ordering(&mut self, rows: &Subplan, keys: &[SortKey]) -> Result<Option<LexOrdering>> {
+        let physical = |key: &SortKey| {
+            let options = SortOptions::new(key.direction == Direction::Descending, key.nulls == NullOrder::First);
+            Ok(PhysicalSortExpr::new(self.key(rows, key.column)?, options))
+        };
+        Ok(LexOrdering::new(keys.iter().map(physical).collect::<Result<Vec<_>>>()?))
     }
 
     /// Tells the input of a top-N what it can leave out, and gives the threshold if that is a runtime filter.

@@ -18,6 +18,8 @@ use vaterite_algebra::{ColumnId, NodeId, Sink};
 
 use super::foreign::renamed;
 use super::{Builder, enforce};
+use crate::guards::exchange_spill::with_exchange_per_input;
+use crate::guards::may_spill;
 use crate::nullability::{conforming, with_nullable_fields};
 use crate::operators::grow_stack::with_enough_stack;
 use crate::operators::stand_in::{RoundRobin, StandIn};
@@ -117,7 +119,11 @@ impl Builder<'_> {
         if !Arc::ptr_eq(&plan, &built) {
             plan = enforce::requirements(plan, config)?;
         }
-        Ok(with_enough_stack(SanityCheckPlan::new().optimize(plan, config)?)?)
+        plan = SanityCheckPlan::new().optimize(plan, config)?;
+        if may_spill(self.state) {
+            plan = with_exchange_per_input(plan)?;
+        }
+        Ok(with_enough_stack(plan)?)
     }
 
     /// `operator`, or what shows it if the statement is an `EXPLAIN`.

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::compute::SortOptions;
 use datafusion::common::internal_datafusion_err;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_expr::{LexOrdering, PhysicalExpr, PhysicalSortExpr};
+use datafusion::physical_expr::{LexOrdering, PhysicalExpr};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use vaterite_algebra::{ColumnId, Direction, NodeId, NullOrder, SortKey};
+use vaterite_algebra::{ColumnId, NodeId};
 
 use crate::profile::Cut;
 use crate::{Operator, Result};
@@ -68,15 +67,6 @@ impl Subplan {
 
     pub(super) fn values(&self, columns: &[ColumnId]) -> Result<Vec<PhysicalValue>> {
         columns.iter().map(|&column| self.column(column)).collect()
-    }
-
-    /// It is `None` without keys.
-    pub(super) fn ordering(&self, keys: &[SortKey]) -> Result<Option<LexOrdering>> {
-        let physical = |key: &SortKey| {
-            let options = SortOptions::new(key.direction == Direction::Descending, key.nulls == NullOrder::First);
-            Ok(PhysicalSortExpr::new(self.column(key.column)?, options))
-        };
-        Ok(LexOrdering::new(keys.iter().map(physical).collect::<Result<Vec<_>>>()?))
     }
 
     /// Whether each partition is known to be in `order`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::WindowFunctionDefinition;
 use datafusion::physical_expr::{LexOrdering, PhysicalSortExpr};
 use datafusion::physical_plan::InputOrderMode;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec, WindowExpr};
 use datafusion::physical_planner::create_window_expr;
 use vaterite_algebra::{
     ColumnId, ColumnSet, FrameBound, FrameUnit, NodeId, NullTreatment, Sort, Value, Window, WindowCall,
@@ -15,9 +15,11 @@ use super::Builder;
 use super::aggregate::columns_read;
 use super::request::{Request, RowLimit};
 use super::subplan::Subplan;
-use crate::export::barrier::opaque_physical;
 use crate::functions::Implementation;
-use crate::{Operator, Result};
+use crate::guards::false_constants::opaque_physical;
+use crate::guards::range_frames::can_stream;
+use crate::guards::window_order::{finds_partitions, without_properties};
+use crate::{Operator, Result, guarded_expr};
 
 impl Builder<'_> {
     pub(super) async fn window(&mut self, window: &Window, input: NodeId, request: Request) -> Result<Subplan> {
@@ -35,20 +37,18 @@ impl Builder<'_> {
         let schema = self.exporter.schema(&rows.columns)?;
         let mut calls = Vec::with_capacity(window.calls.len());
         for (column, call) in &window.calls {
-            let call = self.exporter.window_call(window, call, &schema)?.alias(self.exporter.field(*column)?.name());
+            let call = guarded_expr(self.exporter.window_call(window, call, &schema)?, &schema)?;
+            let call = call.alias(self.exporter.field(*column)?.name());
             calls.push(create_window_expr(&call, &schema, self.state.execution_props(), &self.subqueries)?);
         }
-        let keys = calls[0].partition_by().to_vec();
-        // Any order of the partitions would do. That of a plain `ORDER BY` may spare a later sort.
-        let ascending = keys.iter().map(|key| PhysicalSortExpr::new_default(key.clone()).nulls_last());
-        let mut rows = match LexOrdering::new(ascending.chain(calls[0].order_by().iter().cloned())) {
-            None => rows.gathered()?,
-            Some(order) if keys.is_empty() => rows.sorted_within_partitions(order.clone())?.merged(order, None),
-            Some(order) => self.clustered(rows, keys)?.sorted_within_partitions(order)?,
-        };
+        let mut rows = self.sorted_for(&*calls[0], rows)?;
+        if !finds_partitions(&rows.operator, calls[0].partition_by())? {
+            rows.operator = without_properties(rows.operator)?;
+            rows = self.sorted_for(&*calls[0], rows)?;
+        }
 
         let is_partitioned = rows.partitions() > 1;
-        let operator: Operator = if calls.iter().all(|call| call.uses_bounded_memory()) {
+        let operator: Operator = if calls.iter().all(|call| can_stream(&**call)) {
             Arc::new(BoundedWindowAggExec::try_new(calls, rows.operator, InputOrderMode::Sorted, is_partitioned)?)
         } else {
             Arc::new(WindowAggExec::try_new(calls, rows.operator, is_partitioned)?)
@@ -56,6 +56,18 @@ impl Builder<'_> {
         rows.operator = operator;
         rows.columns.extend(window.calls.iter().map(|&(column, _)| column));
         self.with_opaque_aggregates(rows, window, request.columns.as_slice())
+    }
+
+    /// `rows`, partitioned and sorted as the window of `call` needs them.
+    fn sorted_for(&self, call: &dyn WindowExpr, rows: Subplan) -> Result<Subplan> {
+        let keys = call.partition_by().to_vec();
+        // Any order of the partitions would do. That of a plain `ORDER BY` may spare a later sort.
+        let ascending = keys.iter().map(|key| PhysicalSortExpr::new_default(key.clone()).nulls_last());
+        match LexOrdering::new(ascending.chain(call.order_by().iter().cloned())) {
+            None => rows.gathered(),
+            Some(order) if keys.is_empty() => Ok(rows.sorted_within_partitions(order.clone())?.merged(order, None)),
+            Some(order) => self.clustered(rows, keys)?.sorted_within_partitions(order),
+        }
     }
 
     /// DataFusion infers orders and constants from aggregates over frames, and forgets NULLs and unions in that.

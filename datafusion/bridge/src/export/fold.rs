@@ -17,6 +17,7 @@ impl Folder<'_> {
     fn evaluate(&self, plan: &Plan, expr: ExprId) -> Result<ScalarValue> {
         let mut exporter = Exporter::new(plan, self.0);
         let logical = exporter.expr_as(expr, &types::to_arrow(plan.expr(expr).data_type())?)?;
+        let logical = crate::guarded_expr(logical, &DFSchema::empty())?;
         let physical = self.0.create_physical_expr(logical, &DFSchema::empty())?;
         let one_row = RecordBatch::try_new_with_options(
             Arc::new(Schema::empty()),

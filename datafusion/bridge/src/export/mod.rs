@@ -7,12 +7,10 @@
 //! | `expr`, `call`, `subquery` | expressions; calls of functions; subqueries |
 //! | `scan`, `join`, `aggregate` | the arguments of those operators |
 //! | `rewrite` | what DataFusion lacks, in terms of what it has |
-//! | `barrier` | expressions that DataFusion cannot see through |
 //! | `fold` | constant expressions, for the planner to have them evaluated |
 //! | `single_value` | the check on a decorrelated scalar subquery |
 
 pub(crate) mod aggregate;
-pub(crate) mod barrier;
 mod call;
 mod expr;
 mod fold;

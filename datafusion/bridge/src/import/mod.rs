@@ -32,12 +32,13 @@ use vaterite_algebra::{
 };
 
 use self::scope::{Relation, Scope};
+use crate::guards::guarded_sources;
 use crate::{Error, HintNode, Result, Tables, VolatileCte, types};
 
 /// Adds `query` to `plan`. The columns of the node returned have the order and the names of the query's.
 pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables) -> Result<NodeId> {
     let mut importer = Importer { plan, tables, outer: Vec::new() };
-    let result = importer.relation(query)?;
+    let result = importer.relation(&guarded_sources(query.clone())?)?;
     importer.name_result(&result)
 }
 

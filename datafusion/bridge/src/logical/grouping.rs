@@ -13,8 +13,10 @@ use vaterite_algebra::{Aggregate, AggregateCall, ColumnId, Grouping, GroupingSet
 use super::LogicalExporter;
 use super::nodes::{aggregated, no_rows, one_row, projected};
 use crate::export::aggregate::Calls;
-use crate::export::barrier::opaque;
 use crate::export::schema_of;
+use crate::guards::false_constants::opaque;
+use crate::guards::float_keys::guard_key;
+use crate::guards::range_frames::ends_before_its_row;
 use crate::{Error, Result, convert};
 
 impl LogicalExporter<'_> {
@@ -71,11 +73,12 @@ impl LogicalExporter<'_> {
         let mut columns = self.plan.node(node.inputs()[0]).columns().to_vec();
         let mut exprs = self.exprs.columns(&columns)?;
         for &(output, input) in &sets.keys {
-            let key = convert(
+            let mut key = convert(
                 self.exprs.column(input)?,
                 self.exprs.field(input)?.data_type(),
                 self.exprs.field(output)?.data_type(),
             );
+            guard_key(&mut key, &*self.exprs.schema(&[input])?)?;
             exprs.push(opaque(key)?);
             columns.push(output);
         }
@@ -118,6 +121,9 @@ impl LogicalExporter<'_> {
             let call = self.exprs.window_call(window, call, input.schema())?;
             if loses_a_clause(&call) {
                 return Err(Error::unsupported("a window function with FILTER or IGNORE NULLS on a cluster"));
+            }
+            if matches!(&call, Expr::WindowFunction(it) if ends_before_its_row(&it.params.window_frame)) {
+                return Err(Error::unsupported("a RANGE frame that ends before its row on a cluster"));
             }
             let (call, field) = self.named(call, *column, input.schema())?;
             calls.push(call);

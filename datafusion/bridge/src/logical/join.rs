@@ -9,8 +9,8 @@ use vaterite_algebra::{Join, JoinKind, Node};
 use super::LogicalExporter;
 use super::nodes::{filtered, projected};
 use crate::Result;
-use crate::export::barrier::opaque;
 use crate::export::join::{Algorithm, JoinSpec};
+use crate::guards::false_constants::opaque;
 
 impl LogicalExporter<'_> {
     pub(super) fn join(&mut self, node: &Node, join: &Join) -> Result<Arc<LogicalPlan>> {

@@ -10,9 +10,11 @@
 //! | `join` | joins |
 //! | `grouping` | aggregates and windows |
 //! | `subqueries` | scalar subqueries, as cross joins |
+//! | `files` | nothing: file patterns and Parquet footers that a cluster would get wrong |
 //! | `nodes` | nothing: DataFusion's nodes, built without inferring schemas |
 //! | `settings` | nothing: the shortcuts of DataFusion's physical rules that are wrong for a plan |
 
+mod files;
 mod grouping;
 mod join;
 mod leaves;
@@ -26,23 +28,29 @@ use datafusion::arrow::datatypes::Field;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, DFSchemaRef};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, ScalarUDF, lit};
+use datafusion::logical_expr::{self as logical, AggregateUDF, Expr, LogicalPlan, ScalarUDF, lit};
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Aggregate, ColumnId, Exchange, ExprId, Filter, Hint, Join, Limit, Node, NodeId, Opaque, PartitionSort, Plan,
     Project, Quantifier, Ref, Scan, SetKind, SetOperation, Sort, Values, Window, with_stack,
 };
 
+pub use self::files::with_guarded_files;
 use self::nodes::{filtered, no_rows, projected};
 pub use self::settings::keep_sound_shortcuts;
-use crate::export::barrier::{always, opaque};
 use crate::export::rewrite;
 use crate::export::single_value::SingleValue;
-use crate::{Error, Exporter, Result, convert};
+use crate::guards::false_constants::{always, opaque};
+use crate::{Error, Exporter, Result, convert, guards};
 
 /// The functions that an exported plan may call, beyond DataFusion's.
 pub fn own_functions() -> Vec<ScalarUDF> {
-    vec![always(), SingleValue::new().into()]
+    guards::scalar_functions().into_iter().chain([SingleValue::new().into()]).collect()
+}
+
+/// Likewise, the aggregate functions.
+pub fn own_aggregate_functions() -> Vec<AggregateUDF> {
+    guards::aggregate_functions()
 }
 
 /// The plan below `root`, with the same joins in the same order. Its columns have the names of `names`.
@@ -62,7 +70,7 @@ pub fn export(plan: &Plan, root: NodeId, names: &DFSchema, state: &SessionState)
         fields.push((qualifier.cloned(), Arc::new(field)));
     }
     let schema = Arc::new(DFSchema::new_with_metadata(fields, Default::default())?);
-    Ok(Arc::unwrap_or_clone(exporter.deliver(root, columns, schema)?))
+    Ok(guards::guarded_plan(Arc::unwrap_or_clone(exporter.deliver(root, columns, schema)?))?)
 }
 
 struct LogicalExporter<'a> {

@@ -6,8 +6,8 @@ use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::{Aggregate, EmptyRelation, Expr, Filter, LogicalPlan, Projection, Union, lit};
 
 use crate::Result;
-use crate::export::barrier::always;
 use crate::export::rewrite::in_narrow_unions;
+use crate::guards::false_constants::always;
 
 /// The encoding does not keep the schema of an empty relation, so this is a row of NULLs that is filtered out.
 pub(super) fn no_rows(schema: DFSchemaRef) -> Result<Arc<LogicalPlan>> {

@@ -10,6 +10,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use parking_lot::Mutex;
 
 use super::Operator;
 
@@ -30,6 +31,38 @@ pub(crate) trait Relay: Clone + Debug + Send + Sync + 'static {
 
     fn over(self, input: Operator) -> Operator {
         Arc::new(RelayExec { input, relay: self })
+    }
+}
+
+/// What the partitions of a relay share while it runs. A clone has none, as a recursive query clones for each round.
+pub(crate) struct RunState<T>(Mutex<Option<T>>);
+
+impl<T> RunState<T> {
+    /// Calls `access` with the state, which `start` makes for the first caller.
+    pub(crate) fn with<R>(&self, start: impl FnOnce() -> Result<T>, access: impl FnOnce(&mut T) -> R) -> Result<R> {
+        let mut state = self.0.lock();
+        Ok(access(match &mut *state {
+            Some(started) => started,
+            empty => empty.insert(start()?),
+        }))
+    }
+}
+
+impl<T> Default for RunState<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T> Clone for RunState<T> {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl<T> Debug for RunState<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("RunState")
     }
 }
 

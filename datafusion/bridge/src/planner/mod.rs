@@ -76,6 +76,7 @@ impl StatementPlanner {
         let analyzer = self.state.analyzer();
         let config = self.state.config_options();
         let mut plan = literals::narrow_beside_floats(bound)?;
+        plan = crate::guards::range_types::with_accepted_frames(plan)?;
         if !analyzer.function_rewrites.is_empty() {
             plan = ApplyFunctionRewrites::new(analyzer.function_rewrites.clone()).analyze(plan, config)?;
         }

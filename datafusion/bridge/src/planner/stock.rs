@@ -9,7 +9,7 @@ use vaterite_metadata::Counters;
 
 use super::{Goal, Output, Planned, StatementPlanner};
 use crate::statement::query_within;
-use crate::{Error, Explanation, HintNode, Operator, PlanNode, Profile, Result};
+use crate::{Error, Explanation, HintNode, Operator, PlanNode, Profile, Result, guards};
 
 impl StatementPlanner {
     /// Plans bound outputs as DataFusion does without Vaterite.
@@ -28,7 +28,11 @@ impl StatementPlanner {
         }
         let mut operators = Vec::with_capacity(analyzed.len());
         for output in analyzed {
-            let planned = self.by_stock_rules(output.statement).await;
+            let statement = match &reason {
+                Some(reason) => guarded(output.statement, reason)?,
+                None => output.statement,
+            };
+            let planned = self.by_stock_rules(statement).await;
             operators.push(planned.map_err(|error| with_reason(error, reason.as_deref()))?);
         }
         self.planned_by_stock(operators, reason, goal)
@@ -75,6 +79,16 @@ impl StatementPlanner {
             counters: Counters::default(),
         }
     }
+}
+
+/// A statement that Vaterite has declined for `reason`, in a form that stock planning is not known to get wrong.
+fn guarded(mut statement: LogicalPlan, reason: &str) -> Result<LogicalPlan> {
+    let query = query_within(&mut statement);
+    if let Some(fault) = guards::why_stock_is_wrong(query)? {
+        return Err(Error::sql(format!("{reason}; nor can it be left to DataFusion, as {fault}")));
+    }
+    *query = guards::guarded_plan(query.clone())?;
+    Ok(statement)
 }
 
 /// DataFusion names only the expression that it cannot run, so our reason says more.

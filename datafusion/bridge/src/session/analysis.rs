@@ -19,7 +19,8 @@ pub(super) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        literals::narrow_beside_floats(unwrapped(plan, Ok)?)
+        let plan = crate::guards::range_types::with_accepted_frames(unwrapped(plan, Ok)?)?;
+        literals::narrow_beside_floats(plan)
     }
 
     fn name(&self) -> &str {

@@ -35,6 +35,7 @@ pub fn install(mut builder: SessionStateBuilder, options: Options) -> SessionSta
         return builder.with_query_planner(SessionPlanner::shared(options, host));
     }
 
+    crate::read_int96_as_microseconds(builder.config().get_or_insert_default());
     builder.relation_planners().get_or_insert_default().push(Arc::new(HideNullableKeys));
 
     let mut analyzer = builder.analyzer().take().unwrap_or_default();

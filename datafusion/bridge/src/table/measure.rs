@@ -18,6 +18,7 @@ use hashbrown::HashMap;
 use vaterite_algebra::{ColumnStatistics, TableStatistics};
 
 use super::lines;
+use crate::guards::parquet_bounds::Gaps;
 use crate::types::{self, fixed_width};
 use crate::{Error, Result};
 
@@ -114,7 +115,13 @@ async fn read_footers(listing: &ListingTable, state: &SessionState) -> Result<Ta
             let fault = |cause| Error::file(&Path::new("/").join(object.location.as_ref()), Error::from(cause));
             let reader = DFParquetMetadata::new(&*store, &object).with_file_metadata_cache(Some(cache.clone()));
             let footer = reader.fetch_metadata().await.map_err(fault)?;
-            files.push(DFParquetMetadata::statistics_from_parquet_metadata(&footer, &schema).map_err(fault)?);
+            let mut statistics =
+                DFParquetMetadata::statistics_from_parquet_metadata(&footer, &schema).map_err(fault)?;
+            // The bounds of floats stay: they are good estimates, whether or not there is a NaN.
+            for (column, field) in statistics.column_statistics.iter_mut().zip(schema.fields()) {
+                Gaps::of(&footer, field.name()).forget(column);
+            }
+            files.push(statistics);
             add_column_bytes(&footer, &mut bytes);
         }
     }

@@ -49,6 +49,9 @@ impl TableEnvironment {
     pub fn new(options: Options) -> Self {
         let mut config = options.session_config().with_create_default_catalog_and_schema(false);
         config.options_mut().sql_parser.collect_spans = true;
+        if options.optimizer != vaterite_bridge::Optimizer::Stock {
+            vaterite_bridge::read_int96_as_microseconds(&mut config);
+        }
         let names = &config.options().catalog;
         let catalog = Arc::new(Catalog::default());
         let schemas = MemoryCatalogProvider::new();

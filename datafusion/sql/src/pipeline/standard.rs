@@ -1,6 +1,6 @@
 //! Planning for an engine in other processes, which takes DataFusion's logical plans.
 
-use datafusion::logical_expr::{LogicalPlan, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, LogicalPlan, ScalarUDF};
 use datafusion::prelude::SessionConfig;
 use vaterite_algebra::Plan;
 use vaterite_bridge::{Output, Storage, logical};
@@ -29,6 +29,11 @@ impl StandardPlan {
     pub fn functions() -> Vec<ScalarUDF> {
         logical::own_functions()
     }
+
+    /// Likewise, the aggregate functions.
+    pub fn aggregate_functions() -> Vec<AggregateUDF> {
+        logical::own_aggregate_functions()
+    }
 }
 
 impl Pipeline {
@@ -47,12 +52,16 @@ impl Pipeline {
         if let Some(table) = tables.iter().find(|table| matches!(table.storage(), Storage::Absent(_))) {
             return Err(Error::NoData(table.description().name.to_string()));
         }
-        let plan = Plan::new();
-        let optimization = self.planner.optimize(&plan, &outputs, &tables, Convention::BATCH)?;
-        let explanation = optimization.explanation()?;
-        let logical = logical::export(&plan, optimization.root(), outputs[0].statement.schema(), self.state())?;
         let mut session = self.state().config().clone();
-        logical::keep_sound_shortcuts(&mut session.options_mut().optimizer, &plan, optimization.root());
+        // A metadata query cannot be held across `await`.
+        let (logical, explanation) = {
+            let plan = Plan::new();
+            let optimization = self.planner.optimize(&plan, &outputs, &tables, Convention::BATCH)?;
+            let explanation = optimization.explanation()?;
+            logical::keep_sound_shortcuts(&mut session.options_mut().optimizer, &plan, optimization.root());
+            (logical::export(&plan, optimization.root(), outputs[0].statement.schema(), self.state())?, explanation)
+        };
+        let logical = logical::with_guarded_files(logical, self.state(), &mut session).await?;
         Ok(StandardPlan { logical, explanation, session })
     }
 }

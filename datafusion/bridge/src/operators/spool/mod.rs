@@ -35,6 +35,12 @@ pub(crate) struct Spools {
     allowance: Arc<Allowance>,
 }
 
+/// Two readers of a spool that is no block of a plan.
+pub(crate) fn two_readers(producer: Operator) -> [Operator; 2] {
+    let spool = Arc::new(Spool::new(NodeId::new(0), producer, Arc::default()));
+    std::array::from_fn(|_| Arc::new(SpoolExec::new(spool.clone())) as Operator)
+}
+
 impl Spools {
     /// Another reader, if the block is built.
     pub(crate) fn reader(&self, block: NodeId) -> Option<Operator> {

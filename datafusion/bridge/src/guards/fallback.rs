@@ -1,0 +1,90 @@
+//! Why a query cannot be left to stock planning.
+//!
+//! The guards that are functions go into such a query as they are. This is about the faults that need our operators.
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, NullEquality, Result};
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, TableScan};
+
+use super::range_frames::ends_before_its_row;
+use crate::{CatalogTable, VolatileCte};
+
+/// What stock planning is known to get wrong in an analyzed statement, if anything.
+pub(crate) fn why_stock_is_wrong(analyzed: &LogicalPlan) -> Result<Option<&'static str>> {
+    let mut reason = None;
+    analyzed.apply_with_subqueries(|node| {
+        reason = reason.or(fault_of(node, analyzed)?);
+        Ok(if reason.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+    })?;
+    Ok(reason)
+}
+
+fn fault_of(node: &LogicalPlan, statement: &LogicalPlan) -> Result<Option<&'static str>> {
+    Ok(Some(match node {
+        LogicalPlan::Join(join) if counts_copies(join) => {
+            "its `EXCEPT ALL` and `INTERSECT ALL` ignore how many copies a row has"
+        }
+        LogicalPlan::Extension(_) if VolatileCte::of(node).is_some() => {
+            "it computes a volatile common table expression once for each reader"
+        }
+        LogicalPlan::Window(window) if window.window_expr.iter().any(has_frame_before_its_row) => {
+            "a `RANGE` frame that ends before its row misses some peers of a NULL"
+        }
+        LogicalPlan::RecursiveQuery(query) if query.recursive_term.exists(|it| Ok(has_runtime_bound(it)))? => {
+            "the bound of a `min`, a `max` or a top-N stays from one round of a recursive query to the next"
+        }
+        LogicalPlan::TableScan(scan) if is_parquet(scan) && reads_floats(scan, statement)? => {
+            "it trusts the bounds of floats in Parquet files, which leave out NaN"
+        }
+        _ => return Ok(None),
+    }))
+}
+
+/// The binder writes those as a semi or anti join on whole rows, and puts a `DISTINCT` below it if there is no `ALL`.
+fn counts_copies(join: &Join) -> bool {
+    matches!(join.join_type, JoinType::LeftSemi | JoinType::LeftAnti)
+        && join.null_equality == NullEquality::NullEqualsNull
+        && join.on.len() == join.left.schema().fields().len()
+        && !matches!(&*join.left, LogicalPlan::Distinct(Distinct::All(_)))
+}
+
+fn has_frame_before_its_row(call: &Expr) -> bool {
+    let is_such =
+        |part: &Expr| matches!(part, Expr::WindowFunction(it) if ends_before_its_row(&it.params.window_frame));
+    call.exists(|part| Ok(is_such(part))).unwrap_or(true)
+}
+
+fn has_runtime_bound(node: &LogicalPlan) -> bool {
+    let is_extreme = |call: &Expr| matches!(call.clone().unalias(), Expr::AggregateFunction(it) if matches!(it.func.name(), "min" | "max"));
+    match node {
+        LogicalPlan::Aggregate(it) => it.group_expr.is_empty() && it.aggr_expr.iter().any(is_extreme),
+        LogicalPlan::Limit(limit) => matches!(&*limit.input, LogicalPlan::Sort(_)),
+        _ => false,
+    }
+}
+
+fn is_parquet(scan: &TableScan) -> bool {
+    let Ok(provider) = source_as_provider(&scan.source) else { return false };
+    let of_catalog = provider.downcast_ref::<CatalogTable>().and_then(CatalogTable::listing);
+    let listing = of_catalog.or_else(|| provider.downcast_ref::<ListingTable>());
+    listing.is_some_and(|listing| listing.options().format.is::<ParquetFormat>())
+}
+
+/// The scan has all its columns still, so this asks whether the statement names or returns one that is a float.
+fn reads_floats(scan: &TableScan, statement: &LogicalPlan) -> Result<bool> {
+    let is_float = |name: &str| {
+        let fields = scan.projected_schema.fields();
+        fields.find(name).is_some_and(|(_, field)| field.data_type().is_floating())
+    };
+    let mut is_read = statement.schema().fields().iter().any(|field| is_float(field.name()));
+    statement.apply_with_subqueries(|node| {
+        node.apply_expressions(|expr| {
+            is_read |= expr.column_refs().iter().any(|column| is_float(&column.name));
+            Ok(TreeNodeRecursion::Continue)
+        })
+    })?;
+    Ok(is_read)
+}

@@ -1,0 +1,50 @@
+//! What is left to stock planning is guarded, or else refused.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Int32Array, RecordBatch};
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use vaterite_tests::{Fixture, rows};
+
+/// The table `t` has an extension type, which the algebra cannot hold.
+fn with_declined_table() -> Fixture {
+    let db = Fixture::new("");
+    let tags = [("ARROW:extension:name".to_owned(), "example.level".to_owned())];
+    let schema = Arc::new(Schema::new(vec![Field::new("level", DataType::Int32, false).with_metadata(tags.into())]));
+    let batch = RecordBatch::try_new(schema.clone(), vec![Arc::new(Int32Array::from(vec![7, 7]))]).unwrap();
+    db.environment.register_batches("t", schema, vec![batch]).unwrap();
+    db
+}
+
+#[test]
+fn a_known_fault_is_an_error_with_both_reasons() {
+    let db = with_declined_table();
+    let folder = tempfile::tempdir().unwrap();
+    db.write_parquet(&folder.path().join("volts.parquet"), "SELECT 1 AS id, 0.5 AS x");
+    db.environment.register_folder(folder.path()).unwrap();
+    for (sql, fault) in [
+        ("SELECT level FROM t EXCEPT ALL SELECT 7", "how many copies"),
+        ("SELECT count(*) OVER (ORDER BY level RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) FROM t", "peers of a NULL"),
+        ("SELECT x FROM t, volts", "leave out NaN"),
+        (
+            "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r, (SELECT max(level) m FROM t) WHERE n < m) SELECT n FROM r",
+            "round",
+        ),
+    ] {
+        let message = db.error(sql).to_string();
+        assert!(message.contains("example.level") && message.contains(fault), "{message}");
+    }
+    for sql in ["SELECT level FROM t EXCEPT SELECT 8", "SELECT DISTINCT level FROM t, volts WHERE id = 1"] {
+        assert_eq!(rows(&db.execute(sql)[0]), ["7"]);
+    }
+}
+
+#[test]
+fn guards_that_are_functions_go_along() {
+    let db = with_declined_table();
+    assert!(db.error("SELECT sum(level * 1000000000000000000) FROM t").to_string().contains("overflow"));
+    let result = db.execute("SELECT level * 0.5, sum(level) FROM t GROUP BY level * 0.5 ORDER BY 1").remove(0);
+    assert!(result.fallback.is_some());
+    assert_eq!(rows(&result), ["3.5 14"]);
+    assert_eq!(result.schema.field(1).name(), "sum(t.level)");
+}

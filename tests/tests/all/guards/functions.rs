@@ -1,0 +1,90 @@
+//! Guards that are functions. `cases/operators.slt` has more cases of each.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::{Volatility, create_udaf};
+
+use super::{Engines, answer, context_of};
+
+#[test]
+fn float_keys() {
+    let db = Engines::new();
+    db.execute(
+        "CREATE TABLE t (id INT, x DOUBLE) AS VALUES (1, 0.0), (2, -0.0), (3, 'NaN'::DOUBLE), (4, -('NaN'::DOUBLE))",
+    );
+    db.check_fault("SELECT count(*) OVER (PARTITION BY x) FROM t WHERE id < 3", &["2", "2"]);
+    db.check_fault("SELECT id FROM t ORDER BY x, id LIMIT 1", &["1"]);
+    db.check_fault("SELECT count(*) FROM t GROUP BY x", &["2", "2"]);
+    db.check_fault("SELECT count(*) FROM t a JOIN t b ON a.x = b.x", &["8"]);
+    db.check_fault("SELECT id FROM t WHERE x IN (0, 1, 2, 3, 4)", &["1", "2"]);
+}
+
+#[test]
+fn float_extremes() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (g INT, x DOUBLE) AS VALUES (1, 'inf'::DOUBLE), (2, 1), (2, 'NaN'::DOUBLE), (2, 3)");
+    db.check_fault("SELECT min(x) FROM t WHERE g = 1 GROUP BY g + 1", &["inf"]);
+    db.check_fault("SELECT min(x), max(x) FROM t WHERE g = 2 GROUP BY g + 1", &["1.0 NaN"]);
+}
+
+#[test]
+fn sum_overflow() {
+    let db = Engines::new();
+    db.four_files("t", "value % 2 AS g, 3000000000000000000 + value AS n", 8);
+    db.check_error("SELECT sum(n) FROM t", "overflow");
+    db.check_error("SELECT sum(n) FROM t GROUP BY g", "overflow");
+    db.check_error("SELECT sum(DISTINCT n) OVER () FROM t", "overflow");
+    db.check_error("SELECT sum(n) OVER (ORDER BY n ROWS 3 PRECEDING) FROM t", "overflow");
+    db.check_error("SELECT sum(CAST(n AS DECIMAL(38, 19))) FROM t GROUP BY g", "overflow");
+    db.check_fault("SELECT CAST(avg(arrow_cast(n, 'Duration(ns)')) AS BIGINT) FROM t", &["3000000000000000003"]);
+    let by_group = "SELECT CAST(avg(arrow_cast(n, 'Duration(ns)')) AS BIGINT) FROM t GROUP BY g";
+    db.check_fault(by_group, &["3000000000000000003", "3000000000000000004"]);
+    // Each file's own sum is too large.
+    db.parquet(
+        "swing",
+        ["", "-"].map(|sign| format!("SELECT 1 AS g, {sign}9000000000000000000 + value AS n FROM range(3)")),
+    );
+    db.check("SELECT sum(n) FROM swing", &["6"]);
+    db.check("SELECT sum(n), sum(DISTINCT n) FROM swing GROUP BY g", &["6 6"]);
+}
+
+#[test]
+fn sliding_frames() {
+    let db = Engines::new();
+    db.execute(
+        "CREATE TABLE t AS SELECT value AS id, CASE value WHEN 3 THEN 1e30 ELSE value * 0.5 END AS x FROM range(90)",
+    );
+    for rows in [1, 40] {
+        for call in
+            ["sum(x)", "avg(x)", "var_pop(x)", "stddev(x)", "covar_pop(x, id)", "corr(x, id)", "regr_slope(x, id)"]
+        {
+            let anew = format!("SELECT round({call}, 6) FROM t WHERE id >= 89 - {rows}");
+            let expected = answer(&db.stock, &anew).unwrap();
+            let sliding = format!("SELECT id, {call} OVER (ORDER BY id ROWS {rows} PRECEDING) AS v FROM t");
+            db.check_fault(&format!("SELECT round(v, 6) FROM ({sliding}) WHERE id = 89"), &[&expected[0]]);
+        }
+    }
+    let xor = "SELECT bit_xor(nullif(id, 1)) OVER (ORDER BY id ROWS CURRENT ROW) FROM t WHERE id < 2";
+    db.check_fault(xor, &["0", "NULL"]);
+}
+
+#[test]
+fn null_structs() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (w INT) AS VALUES (5), (6)");
+    db.check_fault("SELECT s['w'] FROM (SELECT nullif({'w': w}, {'w': 5}) AS s FROM t)", &["6", "NULL"]);
+    db.check_fault("SELECT unnest(nullif({'w': w}, {'w': 5})) FROM t", &["6", "NULL"]);
+}
+
+#[test]
+fn a_function_of_the_user_is_left_alone() {
+    let db = Engines::new();
+    let wrapping = Arc::new(|call: datafusion::logical_expr::function::AccumulatorArgs| sum_udaf().accumulator(call));
+    let int = DataType::Int64;
+    let own =
+        create_udaf("sum", vec![int.clone()], int.clone().into(), Volatility::Immutable, wrapping, vec![int].into());
+    context_of(&db.session).register_udaf(own);
+    assert_eq!(answer(&db.session, "SELECT sum(9223372036854775807 - value) FROM range(2)").unwrap(), ["-3"]);
+}

@@ -1,0 +1,115 @@
+//! Guards of windows, joins and recursive queries.
+
+use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::prelude::SessionConfig;
+use vaterite_tests::engine::Engine;
+
+use super::{Engines, context_of, four_partitions, limited_to};
+
+#[test]
+fn range_frames() {
+    let db = Engines::with(four_partitions().with_batch_size(4), Default::default());
+    let nulls = "SELECT x, count(*) OVER (ORDER BY x RANGE BETWEEN 5 PRECEDING AND 1 PRECEDING) AS c \
+                 FROM (SELECT CASE WHEN value < 2 THEN value END AS x FROM range(22))";
+    db.check_fault(&format!("SELECT min(c), max(c) FROM ({nulls}) WHERE x IS NULL"), &["20 20"]);
+    db.execute("CREATE TABLE t (x BIGINT) AS VALUES (9223372036854775807), (NULL)");
+    db.check_fault("SELECT count(*) OVER (ORDER BY x RANGE BETWEEN CURRENT ROW AND 1 FOLLOWING) FROM t", &["1", "1"]);
+}
+
+#[test]
+fn range_types() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (at TIME) AS VALUES (TIME '00:10:00'), (TIME '00:30:00'), (TIME '23:50:00')");
+    db.check_fault("SELECT count(*) OVER (ORDER BY at) FROM t", &["1", "2", "3"]);
+    db.check_fault("SELECT count(*) OVER (ORDER BY at RANGE INTERVAL '1 hour' PRECEDING) FROM t", &["1", "1", "2"]);
+}
+
+#[test]
+fn window_order() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (a INT NOT NULL, b BIGINT)");
+    db.execute("INSERT INTO t VALUES (1, 1), (1, 2), (2, 5), (3, 1)");
+    let top = "SELECT a, sum(b) AS s FROM t GROUP BY 1 ORDER BY 1 NULLS FIRST, 2 LIMIT 2";
+    db.check_fault(&format!("SELECT a, row_number() OVER (PARTITION BY a, s) FROM ({top})"), &["1 1", "2 1"]);
+}
+
+#[test]
+fn false_constants() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (id INT) AS VALUES (1), (2), (3)");
+    let padded = "SELECT a.id, c FROM t a LEFT JOIN (SELECT id, 7 AS c FROM t WHERE id <> 2) b ON a.id = b.id";
+    db.check_fault(&format!("{padded} ORDER BY c NULLS FIRST, a.id LIMIT 1"), &["2 NULL"]);
+}
+
+#[test]
+fn runtime_filter_keys() {
+    let db = Engines::with(four_partitions().with_batch_size(64), Default::default());
+    db.four_files("many", "value % 500 AS v, NULL AS nothing, -(value * 0.0) AS zero", 2000);
+    db.parquet("few", ["SELECT value AS v, NULL AS nothing, value * 0.0 AS zero FROM range(2)"]);
+    let groups = "SELECT nothing, v, count(*) AS n FROM many GROUP BY nothing, v";
+    let condition = "(l.nothing IS NOT DISTINCT FROM s.nothing) AND l.v = s.v";
+    db.check(&format!("SELECT sum(n) FROM ({groups}) l JOIN few s ON {condition}"), &["8"]);
+    db.execute("SET datafusion.execution.parquet.pushdown_filters = true");
+    db.check_fault("SELECT count(*) FROM few s JOIN many l ON l.zero = s.zero AND l.v = s.v", &["8"]);
+    db.check_fault(&format!("SELECT count(*) FROM few s JOIN many l ON {condition}"), &["8"]);
+}
+
+#[test]
+fn a_runtime_filter_does_not_outlive_a_round_of_recursion() {
+    let db = Engines::new();
+    db.four_files("parts", "value AS id", 400);
+    let rounds = |bound: &str| {
+        format!(
+            "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r, ({bound}) x WHERE n < 5 AND x.m > n) \
+             SELECT count(*) FROM r"
+        )
+    };
+    db.check_fault(&rounds("SELECT max(id) AS m FROM parts WHERE id % 2 = 1"), &["5"]);
+    db.check(&rounds("SELECT id AS m FROM parts ORDER BY id DESC LIMIT 1"), &["5"]);
+}
+
+#[test]
+fn nested_loop_spill() {
+    let config = |partitions| {
+        let mut config = SessionConfig::new().with_target_partitions(partitions).with_batch_size(500);
+        config.options_mut().optimizer.join_reordering = false;
+        config
+    };
+    for partitions in [1, 4] {
+        let db = Engines::with(config(partitions), limited_to(60_000));
+        db.four_files("big", "value AS id", 20_000);
+        db.four_files("few", "value * 5000 AS k", 4);
+        // The estimates are far off, so the large side is loaded.
+        let loaded = "(SELECT id FROM big WHERE id % 100000 = id AND id % 100001 = id AND id % 100002 = id AND id % 100003 = id)";
+        let inner = format!("SELECT count(*) FROM {loaded} JOIN few ON id >= k");
+        let left = format!("SELECT count(*), count(k) FROM {loaded} LEFT JOIN few ON id < k");
+        db.check(&inner, &["50000"]);
+        db.check(&left, &["35000 30000"]);
+        db.check(&format!("SELECT count(*), count(k) FROM {loaded} RIGHT JOIN few ON id < k"), &["30001 30001"]);
+        if partitions == 4 {
+            db.check_fault(&left, &["35000 30000"]);
+        }
+    }
+}
+
+/// The race needs a processor that reorders writes, so this shows its precondition.
+#[test]
+fn null_aware_join() {
+    fn probing_partitions(plan: &dyn ExecutionPlan) -> Option<usize> {
+        match plan.downcast_ref::<HashJoinExec>() {
+            Some(join) if join.null_aware => Some(join.right().output_partitioning().partition_count()),
+            _ => plan.children().into_iter().find_map(|child| probing_partitions(&**child)),
+        }
+    }
+    let db = Engines::new();
+    db.four_files("t", "nullif(value, 1) AS a, nullif(value, 390) AS b", 400);
+    let sql = "SELECT a FROM t WHERE a NOT IN (SELECT b + 1000 FROM t)";
+    db.check(sql, &[]);
+    let partitions = |engine: &Engine| {
+        let plan = async { context_of(engine).sql(sql).await?.create_physical_plan().await };
+        probing_partitions(&*tokio::runtime::Runtime::new().unwrap().block_on(plan).unwrap())
+    };
+    assert_eq!(partitions(&db.session), Some(1));
+    assert_eq!(partitions(&db.stock), Some(4), "stock is right");
+}
