@@ -24,16 +24,11 @@ use vaterite_algebra::with_stack;
 use crate::Operator;
 
 /// `node`, reading columns in the place of such calls among its own expressions.
-pub(crate) fn with_file_columns(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn with_file_columns(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let mut is_changed = false;
     for function in [input_file_name(), file_row_index()] {
         let is_call = |expr: &Expr| matches!(expr, Expr::ScalarFunction(call) if call.func == function);
-        let mut has_call = false;
-        node.apply_expressions(|expr| {
-            has_call |= expr.exists(|part| Ok(is_call(part)))?;
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        if !has_call {
+        if !calls(&node, &function)? {
             continue;
         }
         let shown = node.schema().clone();
@@ -52,6 +47,18 @@ pub(crate) fn with_file_columns(mut node: LogicalPlan) -> Result<Transformed<Log
         is_changed = true;
     }
     Ok(Transformed::new_transformed(node, is_changed))
+}
+
+/// Whether [`with_file_columns`] would change `node`.
+pub(super) fn has_call(node: &LogicalPlan) -> Result<bool> {
+    Ok(calls(node, &input_file_name())? || calls(node, &file_row_index())?)
+}
+
+fn calls(node: &LogicalPlan, function: &Arc<ScalarUDF>) -> Result<bool> {
+    let is_call = |part: &Expr| Ok(matches!(part, Expr::ScalarFunction(call) if call.func == *function));
+    let search =
+        |expr: &Expr| Ok(if expr.exists(is_call)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    Ok(node.apply_expressions(search)? == TreeNodeRecursion::Stop)
 }
 
 fn column_name(function: &ScalarUDF) -> String {

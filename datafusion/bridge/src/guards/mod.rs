@@ -16,7 +16,7 @@
 //! | `sum_overflow` | `sum` and `avg` wrap around |
 //! | `sliding_frames` | a value that has left a frame still affects it |
 //! | `range_frames` | `RANGE` offsets mishandle NULLs and the ends of a type |
-//! | `range_types` | `RANGE` frames refuse some types |
+//! | `range_types` | `RANGE` frames refuse some types of key, and drop a large offset |
 //! | `window_order` | a window does not recognize the order that it asked for |
 //! | `null_structs` | the fields of a NULL struct have values |
 //! | `false_constants` | a column is taken for constant or sorted, though it may be NULL |

@@ -10,6 +10,8 @@ use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::{ExprSchemable, WindowFrame, WindowFrameBound, WindowFrameUnits, cast};
 use datafusion::physical_expr::window::WindowExpr;
 
+pub(super) const WIDEST_INTEGER: DataType = DataType::Decimal128(38, 0);
+
 pub(super) fn has_offset(frame: &WindowFrame) -> bool {
     let is_offset = |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
     frame.units == WindowFrameUnits::Range && (is_offset(&frame.start_bound) || is_offset(&frame.end_bound))
@@ -20,7 +22,7 @@ pub(super) fn widen_key(call: &mut WindowFunctionParams, schema: &DFSchema) -> R
     let frame = &call.window_frame;
     let ([key], true) = (&mut call.order_by[..], has_offset(frame)) else { return Ok(()) };
     let wide = match key.expr.get_type(schema)? {
-        DataType::Int64 | DataType::UInt64 => DataType::Decimal128(38, 0),
+        DataType::Int64 | DataType::UInt64 => WIDEST_INTEGER,
         other if other.is_integer() => DataType::Int64,
         _ => return Ok(()),
     };

@@ -1,14 +1,17 @@
 //! DataFusion's analyzer refuses a `RANGE` frame over a time, a duration, an interval, bytes or a struct. That is the
-//! frame of any window with an `ORDER BY` that names none.
+//! frame of any window with an `ORDER BY` that names none. And it makes an offset that is too large for an integer
+//! key unbounded, which takes in the NULLs.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, WindowFrame, WindowFrameUnits, cast};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits, cast,
+};
 
-use super::range_frames::has_offset;
+use super::range_frames::{WIDEST_INTEGER, has_offset};
 
 /// Before coercion: such frames in a form that DataFusion takes.
 pub(crate) fn with_accepted_frames(plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -35,7 +38,14 @@ pub(crate) fn with_accepted_frames(plan: LogicalPlan) -> Result<LogicalPlan> {
 fn rewrite(call: &mut WindowFunctionParams, schema: &DFSchema) -> bool {
     let frame = &call.window_frame;
     let (WindowFrameUnits::Range, [key, ..]) = (frame.units, &mut call.order_by[..]) else { return false };
-    let Some(key_type) = key.expr.get_type(schema).ok().filter(is_refused) else { return false };
+    let Ok(key_type) = key.expr.get_type(schema) else { return false };
+    if key_type.is_integer() && [&frame.start_bound, &frame.end_bound].iter().any(|it| is_beyond(it, &key_type)) {
+        key.expr = cast(key.expr.clone(), WIDEST_INTEGER);
+        return true;
+    }
+    if !is_refused(&key_type) {
+        return false;
+    }
     // Without offsets, both kinds of frame end at the peers of the row.
     if !has_offset(frame) {
         let groups = WindowFrameUnits::Groups;
@@ -50,6 +60,11 @@ fn rewrite(call: &mut WindowFunctionParams, schema: &DFSchema) -> bool {
     };
     key.expr = [counted, DataType::Int64, DataType::Timestamp(unit, None)].into_iter().fold(key.expr.clone(), cast);
     true
+}
+
+fn is_beyond(bound: &WindowFrameBound, key: &DataType) -> bool {
+    let (WindowFrameBound::Preceding(offset) | WindowFrameBound::Following(offset)) = bound else { return false };
+    offset.to_string().parse::<u128>().is_ok() && offset.cast_to(key).is_err()
 }
 
 fn is_refused(data_type: &DataType) -> bool {

@@ -1,8 +1,9 @@
 //! Puts the guards that are functions into coerced expressions and plans. Functions of a user's own are left alone.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -24,9 +25,17 @@ pub(crate) fn guarded_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 /// `query`, with the guards that add columns or nodes, and so must come ahead of planning.
-pub(crate) fn guarded_sources(query: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn guarded_sources(query: &LogicalPlan) -> Result<Cow<'_, LogicalPlan>> {
+    // Looking is much quicker than rebuilding, and few queries need any.
+    let search = |node: &LogicalPlan| match matches!(node, LogicalPlan::Unnest(_)) || file_functions::has_call(node)? {
+        true => Ok(TreeNodeRecursion::Stop),
+        false => Ok(TreeNodeRecursion::Continue),
+    };
+    if query.apply_with_subqueries(search)? != TreeNodeRecursion::Stop {
+        return Ok(Cow::Borrowed(query));
+    }
     let guard = |node| file_functions::with_file_columns(node)?.transform_data(null_structs::guard_unnest);
-    query.transform_up_with_subqueries(guard).data()
+    query.clone().transform_up_with_subqueries(guard).data().map(Cow::Owned)
 }
 
 fn guarded_node(node: LogicalPlan) -> Result<LogicalPlan> {

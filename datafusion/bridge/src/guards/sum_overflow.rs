@@ -23,6 +23,7 @@ use datafusion::logical_expr::utils::format_state_name;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, EmitTo, Expr, ExprSchemable, GroupsAccumulator};
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
 use hashbrown::HashMap;
+use vaterite_algebra::with_stack;
 
 use super::aggregate::Accumulators;
 
@@ -48,11 +49,8 @@ pub(super) fn guard(function: &mut Arc<AggregateUDF>, args: &[Expr], schema: &DF
         [only] if *function == avg_udaf() => (Checked::Average, only),
         _ => return Ok(()),
     };
-    let is_short = |data_type: DataType| data_type.is_integer() && data_type.primitive_width() <= Some(2);
     let may_wrap = match (checked, argument.get_type(schema)?) {
-        (Checked::Sum, DataType::Int64 | DataType::UInt64) => {
-            !matches!(argument, Expr::Cast(cast) if cast.expr.get_type(schema).is_ok_and(is_short))
-        }
+        (Checked::Sum, DataType::Int64 | DataType::UInt64) => !is_short(argument, schema),
         (Checked::Sum, DataType::Decimal128(digits, _)) => digits > SAFE_DIGITS,
         (Checked::Sum, DataType::Decimal32(..) | DataType::Decimal64(..) | DataType::Decimal256(..)) => true,
         (Checked::Average, DataType::Decimal256(digits, _)) => digits > SAFE_DIGITS_OF_AVERAGE,
@@ -62,6 +60,21 @@ pub(super) fn guard(function: &mut Arc<AggregateUDF>, args: &[Expr], schema: &DF
         *function = Arc::new(checked.replacing(function));
     }
     Ok(())
+}
+
+/// Whether an integer has at most 16 bits, so that it takes over 10^14 rows to pass 64.
+fn is_short(value: &Expr, schema: &DFSchema) -> bool {
+    match value {
+        Expr::Literal(number, _) => number.cast_to(&DataType::Int16).is_ok(),
+        Expr::Cast(cast) => {
+            cast.expr.get_type(schema).is_ok_and(|from| from.is_integer() && from.primitive_width() <= Some(2))
+        }
+        Expr::Case(case) => {
+            let mut results = case.when_then_expr.iter().map(|(_, result)| result).chain(&case.else_expr);
+            results.all(|result| with_stack(|| is_short(result, schema)))
+        }
+        _ => false,
+    }
 }
 
 impl Accumulators for Checked {

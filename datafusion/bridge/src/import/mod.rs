@@ -38,7 +38,7 @@ use crate::{Error, HintNode, Result, Tables, VolatileCte, types};
 /// Adds `query` to `plan`. The columns of the node returned have the order and the names of the query's.
 pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables) -> Result<NodeId> {
     let mut importer = Importer { plan, tables, outer: Vec::new() };
-    let result = importer.relation(&guarded_sources(query.clone())?)?;
+    let result = importer.relation(&*guarded_sources(query)?)?;
     importer.name_result(&result)
 }
 

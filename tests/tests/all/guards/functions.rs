@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::functions_aggregate::sum::sum_udaf;
+use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Volatility, create_udaf};
 
 use super::{Engines, answer, context_of};
@@ -81,7 +82,7 @@ fn null_structs() {
 #[test]
 fn a_function_of_the_user_is_left_alone() {
     let db = Engines::new();
-    let wrapping = Arc::new(|call: datafusion::logical_expr::function::AccumulatorArgs| sum_udaf().accumulator(call));
+    let wrapping = Arc::new(|call: AccumulatorArgs| sum_udaf().accumulator(call));
     let int = DataType::Int64;
     let own =
         create_udaf("sum", vec![int.clone()], int.clone().into(), Volatility::Immutable, wrapping, vec![int].into());

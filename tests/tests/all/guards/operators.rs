@@ -5,7 +5,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion::prelude::SessionConfig;
 use vaterite_tests::engine::Engine;
 
-use super::{Engines, context_of, four_partitions, limited_to};
+use super::{Engines, answer, context_of, four_partitions, limited_to};
 
 #[test]
 fn range_frames() {
@@ -52,7 +52,7 @@ fn runtime_filter_keys() {
     db.check(&format!("SELECT sum(n) FROM ({groups}) l JOIN few s ON {condition}"), &["8"]);
     db.execute("SET datafusion.execution.parquet.pushdown_filters = true");
     db.check_fault("SELECT count(*) FROM few s JOIN many l ON l.zero = s.zero AND l.v = s.v", &["8"]);
-    db.check_fault(&format!("SELECT count(*) FROM few s JOIN many l ON {condition}"), &["8"]);
+    db.check_fault("SELECT count(*) FROM few s JOIN many l ON l.nothing IS NOT DISTINCT FROM s.nothing", &["4000"]);
 }
 
 #[test]
@@ -82,13 +82,16 @@ fn nested_loop_spill() {
         db.four_files("few", "value * 5000 AS k", 4);
         // The estimates are far off, so the large side is loaded.
         let loaded = "(SELECT id FROM big WHERE id % 100000 = id AND id % 100001 = id AND id % 100002 = id AND id % 100003 = id)";
-        let inner = format!("SELECT count(*) FROM {loaded} JOIN few ON id >= k");
-        let left = format!("SELECT count(*), count(k) FROM {loaded} LEFT JOIN few ON id < k");
-        db.check(&inner, &["50000"]);
-        db.check(&left, &["35000 30000"]);
-        db.check(&format!("SELECT count(*), count(k) FROM {loaded} RIGHT JOIN few ON id < k"), &["30001 30001"]);
+        // No aggregate counts the rows, as the join may leave it no memory.
+        let rows = |engine, join| answer(engine, &format!("SELECT k FROM {loaded} {join}")).map(|rows| rows.len());
+        let left = "LEFT JOIN few ON id < k";
+        for engine in db.ours() {
+            assert_eq!(rows(engine, "JOIN few ON id >= k"), Ok(50_000));
+            assert_eq!(rows(engine, left), Ok(35_000));
+            assert_eq!(rows(engine, "RIGHT JOIN few ON id < k"), Ok(30_001));
+        }
         if partitions == 4 {
-            db.check_fault(&left, &["35000 30000"]);
+            assert_ne!(rows(&db.stock, left), Ok(35_000), "stock is right");
         }
     }
 }

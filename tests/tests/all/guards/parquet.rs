@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch};
+use datafusion::execution::SessionStateBuilder;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::data_type::{Int96, Int96Type};
 use datafusion::parquet::file::metadata::{ColumnChunkMetaDataBuilder, ParquetMetaDataWriter};
@@ -12,9 +13,10 @@ use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::statistics::Statistics;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 use datafusion::parquet::schema::parser::parse_message_type;
+use vaterite_tests::engine::Engine;
 use vaterite_tests::{Fixture, show};
 
-use super::{Engines, answer};
+use super::{Engines, answer, context_of};
 
 /// A column `x` in row groups of two. The statistics of the last are as `change` leaves them.
 fn write_with_footer(
@@ -127,14 +129,18 @@ fn casts() {
                    arrow_cast(value * 3600000000, 'Timestamp(us)') AS at";
     let rows = format!("SELECT {columns} FROM range(51, 55)");
     db.parquet("t", [&rows]);
-    db.check_fault("SELECT count(*) FROM t WHERE CAST(d AS INT) = 5", &["4"]);
-    db.check_fault("SELECT count(*) FROM t WHERE NOT CAST(n AS BOOLEAN) = true", &["1"]);
-    db.check_fault("SELECT count(*) FROM t WHERE TRY_CAST(n * 100 AS TINYINT) > 0", &["1"]);
-    db.check_fault("SELECT count(*) FROM t WHERE at >= TIMESTAMP '1970-01-03 06:00:00.000000001'", &["0"]);
+    for (cast, test, count) in [
+        ("CAST(d AS INT)", "= 5", "4"),
+        ("CAST(n AS BOOLEAN)", "< true", "1"),
+        ("TRY_CAST(n AS TINYINT UNSIGNED)", "< 1", "1"),
+        ("CAST(at AS TIMESTAMP)", ">= TIMESTAMP '1970-01-03 06:00:00.000000001'", "0"),
+    ] {
+        db.check_fault(&format!("SELECT count(*) FROM (SELECT {cast} AS x FROM t) WHERE x {test}"), &[count]);
+    }
 
     db.write("whole", [&rows]);
     db.register("whole", "(d INT)");
-    db.check_fault("SELECT count(*) FROM whole WHERE d + 0 = 5 AND d <= 5", &["4"]);
+    db.check_fault("SELECT count(*) FROM whole WHERE d <= 5", &["4"]);
 
     db.execute("CREATE TABLE calls (at TIMESTAMP) AS VALUES (TIMESTAMP '2022-05-01 22:00:00'), (TIMESTAMP '2022-05-02 03:00:00')");
     db.check_fault(
@@ -161,8 +167,7 @@ fn file_functions() {
         );
     }
     // Stock has rules that move the calls. Without those, which are not run on our plans, they fail.
-    let unmoved = datafusion::execution::SessionStateBuilder::new_from_existing(super::context_of(&db.stock).state());
-    let unmoved =
-        vaterite_tests::engine::Engine::Session(unmoved.with_physical_optimizer_rules(Vec::new()).build().into());
+    let unmoved = SessionStateBuilder::new_from_existing(context_of(&db.stock).state());
+    let unmoved = Engine::Session(unmoved.with_physical_optimizer_rules(Vec::new()).build().into());
     assert!(answer(&unmoved, "SELECT file_row_index() FROM t").is_err(), "stock is right");
 }

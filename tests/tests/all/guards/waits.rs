@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::common::Result;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::logical_expr::{Partitioning, col};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, collect};
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
@@ -53,7 +55,7 @@ fn exchange_spill() {
         let context = context_of(engine);
         let run = async {
             let rows = context.table("t").await.unwrap();
-            let by_id = datafusion::logical_expr::Partitioning::Hash(vec![datafusion::prelude::col("id")], 1);
+            let by_id = Partitioning::Hash(vec![col("id")], 1);
             let plan = rows.repartition(by_id).unwrap().create_physical_plan().await.unwrap();
             timeout(limit, collect(plan, context.task_ctx())).await
         };
@@ -62,7 +64,7 @@ fn exchange_spill() {
     };
     assert!((0..TRIES / 10).all(|_| ends(&db.session, DEFAULT_TIMEOUT)));
     // Without rules, which would drop an exchange that nothing needs.
-    let stock = datafusion::execution::SessionStateBuilder::new_from_existing(context_of(&db.stock).state());
+    let stock = SessionStateBuilder::new_from_existing(context_of(&db.stock).state());
     let stock = Engine::Session(stock.with_physical_optimizer_rules(Vec::new()).build().into());
     let has_threads = std::thread::available_parallelism().is_ok_and(|count| count.get() > 1);
     assert!(!has_threads || (0..TRIES).any(|_| !ends(&stock, STUCK_AFTER)), "stock is right");
