@@ -9,11 +9,11 @@
 //! | `logical` | a physical plan as DataFusion's logical nodes, for Ballista |
 //! | `build` | a physical plan as DataFusion's operators |
 //! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
-//! | `guards` | what keeps DataFusion's faults out of the answers |
-//! | `operators` | operators of our own |
 //! | `import`, `simplify`, `literals`, `nullability` | from a bound plan to the algebra |
 //! | `export` | the algebra's expressions as DataFusion's |
 //! | `table` | table providers as the algebra describes them |
+//! | `guards` | what keeps DataFusion's faults out of the answers |
+//! | `operators` | operators of our own |
 
 mod build;
 mod explain;

@@ -157,7 +157,9 @@ impl Builder<'_> {
                 [self.hashed(build, keys[BUILD].clone())?, self.hashed(probe, keys[PROBE].clone())?]
             }
             Algorithm::Merge => [self.for_merging(build, &keys[BUILD])?, self.for_merging(probe, &keys[PROBE])?],
-            algorithm if null_aware_join::needs_one_partition(algorithm) => [build.gathered()?, probe.gathered()?],
+            Algorithm::NullAwareHash => {
+                [build.gathered()?, Subplan { operator: null_aware_join::in_one_partition(probe.operator), ..probe }]
+            }
             _ if may_spill && nested_loop_spill::needs_one_partition(spec.join_type) => {
                 [build.gathered()?, probe.gathered()?]
             }

@@ -4,25 +4,29 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, NullEquality, Result};
-use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::ListingTable;
-use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, TableScan};
 
 use super::range_frames::ends_before_its_row;
-use crate::{CatalogTable, VolatileCte};
+use crate::VolatileCte;
 
 /// What stock planning is known to get wrong in an analyzed statement, if anything.
-pub(crate) fn why_stock_is_wrong(analyzed: &LogicalPlan) -> Result<Option<&'static str>> {
+pub(crate) fn why_stock_is_wrong(
+    analyzed: &LogicalPlan,
+    is_parquet: fn(&TableScan) -> bool,
+) -> Result<Option<&'static str>> {
     let mut reason = None;
     analyzed.apply_with_subqueries(|node| {
-        reason = reason.or(fault_of(node, analyzed)?);
+        reason = reason.or(fault_of(node, analyzed, is_parquet)?);
         Ok(if reason.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
     Ok(reason)
 }
 
-fn fault_of(node: &LogicalPlan, statement: &LogicalPlan) -> Result<Option<&'static str>> {
+fn fault_of(
+    node: &LogicalPlan,
+    statement: &LogicalPlan,
+    is_parquet: fn(&TableScan) -> bool,
+) -> Result<Option<&'static str>> {
     Ok(Some(match node {
         LogicalPlan::Join(join) if counts_copies(join) => {
             "its `EXCEPT ALL` and `INTERSECT ALL` ignore how many copies a row has"
@@ -64,13 +68,6 @@ fn has_runtime_bound(node: &LogicalPlan) -> bool {
         LogicalPlan::Limit(limit) => matches!(&*limit.input, LogicalPlan::Sort(_)),
         _ => false,
     }
-}
-
-fn is_parquet(scan: &TableScan) -> bool {
-    let Ok(provider) = source_as_provider(&scan.source) else { return false };
-    let of_catalog = provider.downcast_ref::<CatalogTable>().and_then(CatalogTable::listing);
-    let listing = of_catalog.or_else(|| provider.downcast_ref::<ListingTable>());
-    listing.is_some_and(|listing| listing.options().format.is::<ParquetFormat>())
 }
 
 /// The scan has all its columns still, so this asks whether the statement names or returns one that is a float.

@@ -2,9 +2,14 @@
 //! last to finish yields the result. Nothing orders those flags with the count of finished partitions, so the last one
 //! may miss what another has seen.
 
-use crate::export::join::Algorithm;
+use std::sync::Arc;
 
-/// Whether all rows must probe in one partition.
-pub(crate) fn needs_one_partition(algorithm: Algorithm) -> bool {
-    algorithm == Algorithm::NullAwareHash
+use datafusion::physical_plan::ExecutionPlanProperties;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+
+use crate::operators::Operator;
+
+/// The probe side of such a join, in one partition.
+pub(crate) fn in_one_partition(probe: Operator) -> Operator {
+    if probe.output_partitioning().partition_count() > 1 { Arc::new(CoalescePartitionsExec::new(probe)) } else { probe }
 }

@@ -2,14 +2,17 @@
 
 use std::fmt::Display;
 
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::{DataFusionError, Result as EngineResult};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use vaterite_metadata::Counters;
 
 use super::{Goal, Output, Planned, StatementPlanner};
 use crate::statement::query_within;
-use crate::{Error, Explanation, HintNode, Operator, PlanNode, Profile, Result, guards};
+use crate::{CatalogTable, Error, Explanation, HintNode, Operator, PlanNode, Profile, Result, guards};
 
 impl StatementPlanner {
     /// Plans bound outputs as DataFusion does without Vaterite.
@@ -84,11 +87,18 @@ impl StatementPlanner {
 /// A statement that Vaterite has declined for `reason`, in a form that stock planning is not known to get wrong.
 fn guarded(mut statement: LogicalPlan, reason: &str) -> Result<LogicalPlan> {
     let query = query_within(&mut statement);
-    if let Some(fault) = guards::why_stock_is_wrong(query)? {
+    if let Some(fault) = guards::why_stock_is_wrong(query, is_parquet)? {
         return Err(Error::sql(format!("{reason}; nor can it be left to DataFusion, as {fault}")));
     }
     *query = guards::guarded_plan(query.clone())?;
     Ok(statement)
+}
+
+fn is_parquet(scan: &TableScan) -> bool {
+    let Ok(provider) = source_as_provider(&scan.source) else { return false };
+    let of_catalog = provider.downcast_ref::<CatalogTable>().and_then(CatalogTable::listing);
+    let listing = of_catalog.or_else(|| provider.downcast_ref::<ListingTable>());
+    listing.is_some_and(|listing| listing.options().format.is::<ParquetFormat>())
 }
 
 /// DataFusion names only the expression that it cannot run, so our reason says more.
