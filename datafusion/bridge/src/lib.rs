@@ -9,10 +9,11 @@
 //! | `logical` | a physical plan as DataFusion's logical nodes, for Ballista |
 //! | `build` | a physical plan as DataFusion's operators |
 //! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
-//! | `operators` | operators of our own |
-//! | `import`, `outer_types`, `literals`, `nullability` | from a bound plan to the algebra |
+//! | `import`, `literals`, `nullability` | from a bound plan to the algebra |
 //! | `export` | the algebra's expressions as DataFusion's |
 //! | `table` | table providers as the algebra describes them |
+//! | `guards` | what keeps DataFusion's faults out of the answers |
+//! | `operators` | operators of our own |
 
 mod build;
 mod explain;
@@ -24,7 +25,6 @@ mod literals;
 mod nullability;
 mod operators;
 mod options;
-mod outer_types;
 mod planner;
 mod profile;
 mod stack;
@@ -46,6 +46,7 @@ pub use error::{Error, Place, Result};
 pub use explain::{Explanation, Override, PhasePlan, PlanNode, Role};
 pub use export::{Exporter, convert, provider_of, schema_of};
 pub use extent::Extent;
+pub use guards::{guarded_expr, read_int96_as_microseconds};
 pub use hint::HintNode;
 pub use limit::Limit;
 pub use operators::Operator;

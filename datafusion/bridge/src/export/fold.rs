@@ -14,7 +14,7 @@ use vaterite_algebra::{DataType, ExprId, ExprKind, Fold, Plan};
 
 use super::{Exporter, hooks};
 use crate::functions::{Implementation, is_built_in};
-use crate::{Result, types};
+use crate::{Result, guarded_expr, types};
 
 pub(crate) struct Folder<'a>(pub(crate) &'a SessionState);
 
@@ -24,7 +24,7 @@ impl Folder<'_> {
         let data_type = types::to_arrow(plan.expr(expr).data_type())?;
         let logical = match Exporter::new(plan, self.0).expr_as(expr, &data_type)? {
             Expr::Literal(value, None) => return Ok(Some(value)),
-            other => other,
+            other => guarded_expr(other, &DFSchema::empty())?,
         };
         let context = PhysicalPlanningContext::default();
         let physical = create_physical_expr(&logical, &DFSchema::empty(), self.0.execution_props(), &context)?;

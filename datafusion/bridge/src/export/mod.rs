@@ -9,12 +9,10 @@
 //! | `hooks` | calls as their functions' own `simplify` has them |
 //! | `scan`, `join`, `aggregate` | the arguments of those operators |
 //! | `rewrite` | what DataFusion lacks, in terms of what it has |
-//! | `barrier` | expressions that DataFusion cannot see through |
 //! | `fold` | constant expressions, for the planner to have them evaluated |
 //! | `single_value` | the check on a decorrelated scalar subquery |
 
 pub(crate) mod aggregate;
-pub(crate) mod barrier;
 mod call;
 mod conditional;
 mod expr;

@@ -37,10 +37,12 @@ use vaterite_algebra::{
 use self::cte::VolatileCtes;
 use self::scope::{Relation, Scope};
 use crate::export::Folder;
+use crate::guards::guarded_sources;
 use crate::{Error, HintNode, Result, Tables, VolatileCte, types};
 
 /// Adds `query` to `plan`. The columns of the node returned have the order and the names of the query's.
 pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables, state: &SessionState) -> Result<NodeId> {
+    let query = &*guarded_sources(query)?;
     let mut importer = Importer { plan, tables, state, outer: Vec::new(), ctes: VolatileCtes::of(query)? };
     let result = importer.relation(query)?;
     importer.name_result(&result)

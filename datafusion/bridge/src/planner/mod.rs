@@ -29,7 +29,6 @@ pub use self::optimize::{Optimization, Output, Refusal};
 pub use self::planned::{Goal, Planned};
 use crate::build::{Builder, ForeignPlanner};
 use crate::export::Target;
-use crate::outer_types::with_coerced_outer_types;
 use crate::{Counting, Error, Estimates, Exporter, Extent, Operator, Optimizer, Options, Result, Tables};
 use crate::{fingerprint, literals};
 
@@ -84,7 +83,8 @@ impl StatementPlanner {
     pub fn analyze(&self, bound: LogicalPlan) -> Result<LogicalPlan> {
         let analyzer = self.state.analyzer();
         let config = self.state.config_options();
-        let mut plan = literals::narrow_beside_floats(with_coerced_outer_types(bound, config)?)?;
+        let mut plan = literals::narrow_beside_floats(bound)?;
+        plan = crate::guards::range_types::with_accepted_frames(plan)?;
         if !analyzer.function_rewrites.is_empty() {
             plan = ApplyFunctionRewrites::new(analyzer.function_rewrites.clone()).analyze(plan, config)?;
         }

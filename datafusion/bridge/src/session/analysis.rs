@@ -12,15 +12,15 @@ use datafusion::optimizer::{AnalyzerRule, ApplyOrder};
 
 use crate::literals;
 use crate::nullability::with_sound_nullability;
-use crate::outer_types::with_coerced_outer_types;
 use crate::statement::{is_query, query_within};
 
 #[derive(Debug)]
 pub(super) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        literals::narrow_beside_floats(with_coerced_outer_types(unwrapped(plan, Ok)?, config)?)
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = crate::guards::range_types::with_accepted_frames(unwrapped(plan, Ok)?)?;
+        literals::narrow_beside_floats(plan)
     }
 
     fn name(&self) -> &str {
