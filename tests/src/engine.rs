@@ -1,4 +1,4 @@
-//! Runs SQL through either entry point, and turns a panic or a hang into a failure.
+//! Runs SQL through any entry point, and turns a panic or a hang into a failure.
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,6 +25,8 @@ pub enum EntryPoint {
     Environment,
     /// A [`SessionContext`] with [`WithVaterite`].
     Session,
+    /// The same, through [`VateriteContext::vaterite_sql`].
+    VateriteSql,
 }
 
 /// Why a statement has no rows.
@@ -71,17 +73,21 @@ pub enum Engine {
     Environment(Arc<TableEnvironment>),
     /// Any session, with Vaterite or without.
     Session(SessionContext),
+    /// See [`EntryPoint::VateriteSql`].
+    VateriteSql(SessionContext),
 }
 
 impl Engine {
     /// An engine without tables. A session also takes DataFusion's settings from `options`.
     pub fn new(entry_point: EntryPoint, options: Options) -> Self {
+        let session = |options: Options| {
+            let builder = SessionStateBuilder::new_with_default_features().with_config(options.session.clone());
+            SessionContext::new_with_state(builder.with_vaterite_options(options).build())
+        };
         match entry_point {
             EntryPoint::Environment => Self::Environment(Arc::new(TableEnvironment::new(options))),
-            EntryPoint::Session => {
-                let builder = SessionStateBuilder::new_with_default_features().with_config(options.session.clone());
-                Self::Session(SessionContext::new_with_state(builder.with_vaterite_options(options).build()))
-            }
+            EntryPoint::Session => Self::Session(session(options)),
+            EntryPoint::VateriteSql => Self::VateriteSql(session(options)),
         }
     }
 
@@ -93,7 +99,7 @@ impl Engine {
     pub fn set_planner(&mut self, options: Options) {
         match self {
             Self::Environment(shared) => Arc::get_mut(shared).expect("there is no clone").set_planner(options.planner),
-            Self::Session(context) => {
+            Self::Session(context) | Self::VateriteSql(context) => {
                 let builder = SessionStateBuilder::new_from_existing(context.state());
                 *context = SessionContext::new_with_state(builder.with_vaterite_options(options).build());
             }
@@ -117,6 +123,9 @@ impl Engine {
                 let frame = context.sql(&sql).await.map_err(|error| Failure::Binder(error.to_string()))?;
                 frame.collect().await.map_err(Failure::error)
             }
+            Self::VateriteSql(context) => {
+                context.vaterite_sql(&sql).await.map_err(Failure::error)?.collect().await.map_err(Failure::error)
+            }
         })
     }
 
@@ -129,7 +138,7 @@ impl Engine {
                     let statistics = environment.analyze(&options).await.map_err(Failure::error)?;
                     environment.load_statistics(&statistics).await.map_err(Failure::error)?;
                 }
-                Self::Session(context) => {
+                Self::Session(context) | Self::VateriteSql(context) => {
                     let statistics = context.analyze(&options).await.map_err(Failure::error)?;
                     context.load_statistics(&statistics).await.map_err(Failure::error)?;
                 }

@@ -1,6 +1,7 @@
 //! A line of JSON for each query. It is written piece by piece, so a plan of any depth needs no recursion.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::record_batch::RecordBatch;
@@ -9,6 +10,7 @@ use serde_json::{Value, json};
 use vaterite_datafusion::{ActualRows, ChangeBatch, Explanation, PlanNode, Role};
 use vaterite_planner::cost::{Costs, Factor, Ranking};
 
+use super::decimals::PlainZeros;
 use super::milliseconds;
 use super::rows::ResultSet;
 use crate::failure::Failure;
@@ -230,7 +232,7 @@ pub fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failur
 
 /// Gives `visit` the position of each row, and the row as an array.
 fn rows(batch: &RecordBatch, mut visit: impl FnMut(usize, &[u8]) -> io::Result<()>) -> Result<(), Failure> {
-    let options = EncoderOptions::default().with_explicit_nulls(true);
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(PlainZeros));
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let encoders = columns.map(|(field, array)| Ok((make_encoder(field, array, &options)?, array.logical_nulls())));
     let mut encoders = encoders.collect::<Result<Vec<_>, Failure>>()?;

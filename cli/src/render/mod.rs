@@ -1,6 +1,7 @@
 //! Plans and rows, in each output format.
 
 pub mod csv;
+mod decimals;
 mod dot;
 pub mod figures;
 mod graph;

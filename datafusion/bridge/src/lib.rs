@@ -10,7 +10,7 @@
 //! | `build` | a physical plan as DataFusion's operators |
 //! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
 //! | `operators` | operators of our own |
-//! | `import`, `simplify`, `literals`, `nullability` | from a bound plan to the algebra |
+//! | `import`, `simplify`, `repair`, `nullability` | from a bound plan to the algebra |
 //! | `export` | the algebra's expressions as DataFusion's |
 //! | `table` | table providers as the algebra describes them |
 
@@ -19,7 +19,6 @@ mod explain;
 mod export;
 mod extent;
 mod import;
-mod literals;
 mod nullability;
 mod operators;
 mod options;
@@ -37,6 +36,8 @@ mod functions;
 mod hint;
 mod limit;
 pub mod logical;
+#[doc(hidden)]
+pub mod repair;
 pub mod session;
 pub mod types;
 

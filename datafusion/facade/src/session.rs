@@ -61,7 +61,7 @@ impl WithVaterite for SessionStateBuilder {
     }
 }
 
-/// Statistics, feedback, providers and explained plans, for a session [with Vaterite](WithVaterite).
+/// SQL, statistics, feedback, providers and explained plans, for a session [with Vaterite](WithVaterite).
 ///
 /// What is loaded serves all further statements, also those of contexts that were made from this one's state.
 ///
@@ -83,6 +83,25 @@ impl WithVaterite for SessionStateBuilder {
 /// # }).unwrap();
 /// ```
 pub trait VateriteContext: sealed::Sealed {
+    /// [`SessionContext::sql`] with Vaterite's front end, which mends the faults of DataFusion's binder and reads hints.
+    ///
+    /// As there, a query is only bound, and a statement such as `CREATE TABLE` takes effect at once.
+    ///
+    /// ```
+    /// use datafusion::execution::SessionStateBuilder;
+    /// use datafusion::prelude::SessionContext;
+    /// use vaterite_datafusion::{VateriteContext, WithVaterite};
+    ///
+    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+    /// let context = SessionContext::from(SessionStateBuilder::new_with_default_features().with_vaterite().build());
+    /// let sql = "SELECT k FROM (VALUES (1)) a (k) FULL JOIN (VALUES (2)) b (k) USING (k) WHERE k = 2";
+    /// assert_eq!(context.vaterite_sql(sql).await?.count().await?, 1);
+    /// # Ok::<(), vaterite_datafusion::Error>(())
+    /// # }).unwrap();
+    /// ```
+    #[cfg(feature = "sql")]
+    fn vaterite_sql(&self, sql: &str) -> impl Future<Output = Result<DataFrame>> + Send;
+
     /// Reads every table of every catalog, and collects statistics for [`load_statistics`](Self::load_statistics) or
     /// for a file. Views and unbounded tables are left out.
     ///
@@ -114,6 +133,11 @@ pub trait VateriteContext: sealed::Sealed {
 }
 
 impl VateriteContext for SessionContext {
+    #[cfg(feature = "sql")]
+    async fn vaterite_sql(&self, sql: &str) -> Result<DataFrame> {
+        vaterite_sql::sql_in_session(self, sql).await
+    }
+
     async fn analyze(&self, options: &AnalyzeOptions) -> Result<Statistics> {
         let state = self.state();
         vaterite_statistics::collect(tables_of(&state, |_| true).await?, state, options).await

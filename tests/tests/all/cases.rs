@@ -22,7 +22,12 @@ fn check(file: &str, entry_points: &[EntryPoint]) {
 
 #[test]
 fn sql_binds_as_the_standard_says() {
-    check("binding.slt", &[EntryPoint::Environment]);
+    check("binding.slt", &[EntryPoint::Environment, EntryPoint::VateriteSql]);
+}
+
+#[test]
+fn bound_plans_are_repaired() {
+    check("bound.slt", BOUND_BY_DATAFUSION_TOO);
 }
 
 #[test]

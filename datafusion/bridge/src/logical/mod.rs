@@ -38,11 +38,12 @@ pub use self::settings::keep_sound_shortcuts;
 use crate::export::barrier::{always, opaque};
 use crate::export::rewrite;
 use crate::export::single_value::SingleValue;
+use crate::repair::similar_to_regex;
 use crate::{Error, Exporter, Result, convert};
 
 /// The functions that an exported plan may call, beyond DataFusion's.
 pub fn own_functions() -> Vec<ScalarUDF> {
-    vec![always(), SingleValue::new().into()]
+    vec![always(), SingleValue::new().into(), similar_to_regex()]
 }
 
 /// The plan below `root`, with the same joins in the same order. Its columns have the names of `names`.

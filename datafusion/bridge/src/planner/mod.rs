@@ -29,7 +29,7 @@ pub use self::optimize::{Optimization, Output, Refusal};
 pub use self::planned::{Goal, Planned};
 use crate::build::{Builder, ForeignPlanner};
 use crate::{Counting, Error, Estimates, Exporter, Extent, Operator, Optimizer, Options, Result, Tables};
-use crate::{fingerprint, literals};
+use crate::{fingerprint, repair};
 
 /// Plans one statement or job.
 #[derive(Clone, Debug)]
@@ -75,7 +75,7 @@ impl StatementPlanner {
     pub fn analyze(&self, bound: LogicalPlan) -> Result<LogicalPlan> {
         let analyzer = self.state.analyzer();
         let config = self.state.config_options();
-        let mut plan = literals::narrow_beside_floats(bound)?;
+        let mut plan = repair::before_coercion(bound)?;
         if !analyzer.function_rewrites.is_empty() {
             plan = ApplyFunctionRewrites::new(analyzer.function_rewrites.clone()).analyze(plan, config)?;
         }
@@ -86,7 +86,7 @@ impl StatementPlanner {
         if let LogicalPlan::Explain(explain) = &mut plan {
             explain.logical_optimization_succeeded = true;
         }
-        Ok(literals::exact_beside_decimals(plan)?)
+        Ok(repair::after_coercion(plan)?)
     }
 
     /// The tables that `statements` read, each with its statistics.

@@ -10,8 +10,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, Extension, InvariantLevel, LogicalPlan, UserDefinedLogicalNodeCore};
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder};
 
-use crate::literals;
 use crate::nullability::with_sound_nullability;
+use crate::repair;
 use crate::statement::{is_query, query_within};
 
 #[derive(Debug)]
@@ -19,7 +19,7 @@ pub(super) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        literals::narrow_beside_floats(unwrapped(plan, Ok)?)
+        repair::before_coercion(unwrapped(plan, Ok)?)
     }
 
     fn name(&self) -> &str {
@@ -32,7 +32,7 @@ pub(super) struct AfterCoercion;
 
 impl AnalyzerRule for AfterCoercion {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let mut plan = literals::exact_beside_decimals(plan)?;
+        let mut plan = repair::after_coercion(plan)?;
         match &mut plan {
             LogicalPlan::Analyze(analyze) if is_query(&analyze.input) => {
                 analyze.input = Arc::new(with_sound_nullability(LogicalPlan::clone(&analyze.input))?);

@@ -13,12 +13,17 @@ use vaterite_files::{Pipe, untidy_csv};
 
 use super::constraints::{Declared, Promise};
 use super::insert::with_schema;
-use super::{Interpreter, Purpose};
+use super::{Interpreter, NotNull, Purpose};
 use crate::catalog::Entry;
 use crate::{Error, Mode, Place, Result};
 
 impl Interpreter<'_> {
-    pub(super) async fn create_table(&self, create: CreateMemoryTable, declared: &[Declared]) -> Result<()> {
+    pub(super) async fn create_table(
+        &self,
+        create: CreateMemoryTable,
+        declared: &[Declared],
+        not_null: &NotNull,
+    ) -> Result<()> {
         let name = self.own_name(&create.name)?;
         let name = if self.purpose == Purpose::Declare { self.catalog.spelled(&name) } else { name };
         let is_bare = matches!(&*create.input, LogicalPlan::EmptyRelation(empty) if !empty.produce_one_row);
@@ -53,6 +58,7 @@ impl Interpreter<'_> {
         if let Some(repeated) = schema.fields().iter().find(|field| !names.insert(field.name().clone())) {
             return Err(Error::sql(format!("table `{name}` would have two columns named `{}`", repeated.name())));
         }
+        let schema = not_null.enforce(&name, &schema, &batches)?;
         let batches = batches.iter().map(|batch| with_schema(batch, &schema)).collect::<Result<_>>()?;
         let defaults = create.column_defaults.into_iter().collect();
         let memory = MemTable::try_new(schema, vec![batches])?.with_column_defaults(defaults);

@@ -2,23 +2,23 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `aliases` | names for subqueries in a select list |
 //! | `constraints` | constraints as SQL declares them |
 //! | `define` | `CREATE TABLE` and `ALTER TABLE` |
 //! | `insert` | `INSERT` |
 //! | `job/` | `COPY` and statement sets |
 //! | `nested_values` | keeping the types of a table from the `VALUES` within the query that fills it |
+//! | `not_null` | `NOT NULL` in `CREATE TABLE ... AS` |
 //! | `spelling` | unquoted names for columns with capitals |
 //! | `time` | watermarks and processing time |
 //! | `check` | whether rows keep the constraints |
 
-mod aliases;
 mod check;
 mod constraints;
 mod define;
 mod insert;
 mod job;
 mod nested_values;
+mod not_null;
 mod spelling;
 mod time;
 
@@ -35,12 +35,15 @@ use datafusion::sql::sqlparser::ast;
 use hashbrown::HashMap;
 use vaterite_bridge::{CatalogTable, Extent, StackSize};
 
+pub(crate) use self::insert::with_schema;
 pub use self::job::FileFormat;
 pub(crate) use self::job::Sink;
+pub(crate) use self::nested_values::{numbered, take_rows};
+pub(crate) use self::not_null::NotNull;
 use crate::catalog::{Catalog, Entry};
 use crate::pipeline::Pipeline;
 use crate::syntax::{Marks, check_expansion};
-use crate::{Error, Result, Statement};
+use crate::{Error, Result, Statement, binder};
 
 /// Why a statement is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,10 +107,11 @@ impl Interpreter<'_> {
             return self.alter_table(alter).await.map(|()| None);
         }
         let declared = constraints::take(&mut parsed)?;
+        let not_null = NotNull::take(&mut parsed);
         match self.bind(statement, parsed).await? {
             LogicalPlan::Ddl(definition) => {
                 let _alone = self.changing.lock().await;
-                self.define(definition, &declared).await?;
+                self.define(definition, &declared, &not_null).await?;
             }
             LogicalPlan::Dml(change) => self.insert(change).await?,
             // Whether a file can take the changes of a stream is part of the plan.
@@ -142,7 +146,7 @@ impl Interpreter<'_> {
         let bound = if self.pipeline.is_stock() {
             self.bind_rows_apart(parsed).await?
         } else {
-            aliases::name_subqueries(&mut parsed);
+            binder::name_subqueries(&mut parsed);
             Marks::put(statement, &mut parsed)?.resolve(self.bind_rows_apart(parsed).await?)?
         };
         Ok(match (bound, computed) {
@@ -189,9 +193,14 @@ impl Interpreter<'_> {
         !matches!(&**inner, ast::Statement::CreateTable(create) if self.name_of(&create.name).is_ok_and(|it| it == name))
     }
 
-    async fn define(&self, definition: DdlStatement, declared: &[constraints::Declared]) -> Result<()> {
+    async fn define(
+        &self,
+        definition: DdlStatement,
+        declared: &[constraints::Declared],
+        not_null: &NotNull,
+    ) -> Result<()> {
         let definition = match definition {
-            DdlStatement::CreateMemoryTable(create) => return self.create_table(create, declared).await,
+            DdlStatement::CreateMemoryTable(create) => return self.create_table(create, declared, not_null).await,
             DdlStatement::CreateExternalTable(create) => return self.create_external_table(create, declared).await,
             DdlStatement::CreateView(mut view) => {
                 view.input = Arc::new(self.pipeline.analyze(Arc::unwrap_or_clone(view.input))?);

@@ -21,22 +21,29 @@ static VIEWS_MADE: AtomicU64 = AtomicU64::new(0);
 impl Interpreter<'_> {
     /// Binds `parsed`. A query that fills a table, and has `VALUES` within it, is bound first, and read as a view.
     pub(super) async fn bind_rows_apart(&self, mut parsed: parser::Statement) -> Result<LogicalPlan> {
-        let Some(query) = rows_of(&mut parsed).filter(|query| has_nested_values(query)) else {
-            return self.bind_names(parsed).await;
-        };
         let name = format!("#rows {}", VIEWS_MADE.fetch_add(1, Ordering::Relaxed));
-        let stand_in = Parser::new(&GenericDialect).try_with_sql(&format!("SELECT * FROM \"{name}\""));
-        let stand_in = stand_in.and_then(|mut parser| parser.parse_query()).map_err(|it| Error::sql(it.to_string()))?;
-        let alone = ast::Statement::Query(std::mem::replace(query, stand_in));
-        let rows = self.bind_names(parser::Statement::Statement(alone.into())).await?;
-
-        let numbered = rows.schema().iter().enumerate().map(|(at, column)| Expr::from(column).alias(format!("c{at}")));
-        let columns: Vec<Expr> = numbered.collect();
-        let view = ViewTable::new(LogicalPlanBuilder::from(rows).project(columns)?.build()?, None);
+        let Some(query) = take_rows(&mut parsed, &name)? else { return self.bind_names(parsed).await };
+        let view = ViewTable::new(numbered(self.bind_names(query).await?)?, None);
         self.catalog.insert(&name, Entry::View(Arc::new(view)))?;
         let bound = self.bind_names(parsed).await;
         self.catalog.remove(&name).and(bound)
     }
+}
+
+/// Takes out such a query, and leaves the table `name` in its place.
+pub(crate) fn take_rows(parsed: &mut parser::Statement, name: &str) -> Result<Option<parser::Statement>> {
+    let Some(query) = rows_of(parsed).filter(|query| has_nested_values(query)) else { return Ok(None) };
+    let stand_in = Parser::new(&GenericDialect).try_with_sql(&format!("SELECT * FROM \"{name}\""));
+    let stand_in = stand_in.and_then(|mut parser| parser.parse_query()).map_err(|it| Error::sql(it.to_string()))?;
+    let alone = ast::Statement::Query(std::mem::replace(query, stand_in));
+    Ok(Some(parser::Statement::Statement(alone.into())))
+}
+
+/// `rows`, under names that cannot clash.
+pub(crate) fn numbered(rows: LogicalPlan) -> Result<LogicalPlan> {
+    let numbered = rows.schema().iter().enumerate().map(|(at, column)| Expr::from(column).alias(format!("c{at}")));
+    let columns: Vec<Expr> = numbered.collect();
+    Ok(LogicalPlanBuilder::from(rows).project(columns)?.build()?)
 }
 
 fn rows_of(parsed: &mut parser::Statement) -> Option<&mut Box<Query>> {

@@ -11,20 +11,28 @@ use datafusion::sql::sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator,
 use vaterite_files::normalized_name;
 
 use super::Interpreter;
+use crate::binder;
 use crate::catalog::quoted;
 
 /// Each name costs an attempt at binding. Past so many, the error shows the quoted spelling.
 const MOST_RESPELLINGS: usize = 256;
 
 impl Interpreter<'_> {
+    async fn bind_as_spelled(&self, parsed: parser::Statement) -> Result<LogicalPlan> {
+        match self.pipeline.is_stock() {
+            true => self.state().statement_to_plan(parsed).await,
+            false => binder::bind(self.state(), parsed, None).await,
+        }
+    }
+
     /// Binds `parsed`, respelling each name that the binder misses if just one column in its scope differs by case alone.
     pub(super) async fn bind_in_any_case(&self, mut parsed: parser::Statement) -> Result<LogicalPlan> {
         if !self.catalog.has_unusual_column_names() {
-            return self.state().statement_to_plan(parsed).await;
+            return self.bind_as_spelled(parsed).await;
         }
         let mut respellings = 0;
         loop {
-            let error = match self.state().statement_to_plan(parsed.clone()).await {
+            let error = match self.bind_as_spelled(parsed.clone()).await {
                 Ok(bound) => return Ok(bound),
                 Err(error) => error,
             };

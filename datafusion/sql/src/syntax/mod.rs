@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `check` | parsing without a catalog |
 //! | `hints/` | hints in comments |
+//! | `materialized` | `AS [NOT] MATERIALIZED` |
 //! | `script` | splitting a script, and parsing a statement |
 //! | `size`, `precedence` | the limits on a syntax tree; operators that the parser groups wrongly |
 //! | `streams/` | `WATERMARK`, `PROCTIME()`, `TUMBLE` and `HOP`, rewritten for DataFusion's parser |
@@ -11,13 +12,14 @@
 
 mod check;
 mod hints;
+mod materialized;
 mod precedence;
 mod script;
 mod size;
 mod streams;
 mod words;
 
-pub(crate) use self::hints::Marks;
+pub(crate) use self::hints::{Marks, parenthesized};
 pub use self::script::Statement;
-pub(crate) use self::size::check_expansion;
+pub(crate) use self::size::{check_expansion, visit};
 pub(crate) use self::streams::TimeClause;

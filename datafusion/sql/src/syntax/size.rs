@@ -14,7 +14,7 @@ use vaterite_bridge::Extent;
 use super::precedence::fix_precedence;
 use crate::{Error, Limit, Result};
 
-fn visit(parsed: &mut parser::Statement, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
+pub(crate) fn visit(parsed: &mut parser::Statement, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
     let outcome = match parsed {
         parser::Statement::Statement(inner) => inner.visit(visitor),
         parser::Statement::CopyTo(parser::CopyToStatement { source: CopyToSource::Query(query), .. }) => {
@@ -115,7 +115,7 @@ struct UnionAll;
 
 impl Associative for UnionAll {
     type Tree = SetExpr;
-    /// Grouping does matter to a column of whole numbers, fractions and text: it decides between `1` and `1.0`.
+    /// Grouping does matter to the types, so `binder::unions` restores them in the bound plan.
     const SHORTEST_BALANCED: usize = 1_000;
 
     fn operands<'a>(&self, tree: &'a mut SetExpr) -> Option<[&'a mut SetExpr; 2]> {

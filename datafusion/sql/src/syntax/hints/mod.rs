@@ -143,7 +143,7 @@ impl Block {
     }
 }
 
-fn parenthesized(body: SetExpr) -> ast::Query {
+pub(crate) fn parenthesized(body: SetExpr) -> ast::Query {
     ast::Query {
         with: None,
         body: Box::new(body),
