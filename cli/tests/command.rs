@@ -369,3 +369,9 @@ fn skipping_what_could_be_a_row_of_nulls_is_said() {
     );
     assert_eq!(printed(&[&arguments[..], &["--csv", "keep_empty_rows=true"]].concat(), ""), "n\n2\n");
 }
+
+#[test]
+fn a_decimal_zero_of_negative_scale_is_json() {
+    let sql = "SELECT d, [d] FROM (SELECT CAST(v AS DECIMAL(6, -2)) AS d FROM (VALUES (0), (-300), (NULL)) t (v))";
+    assert_eq!(json_lines(&["run"], sql)[0]["rows"], json!([[0, [0]], [-300, [-300]], [null, [null]]]));
+}

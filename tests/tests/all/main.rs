@@ -1,6 +1,7 @@
 //! Tests that cross crates, as one binary so that DataFusion is linked once.
 
 mod actual_rows;
+mod binding;
 mod builder;
 mod cases;
 mod catalog;

@@ -2,7 +2,7 @@
 
 use datafusion::arrow::datatypes::{DataType, i256};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, Operator};
+use datafusion::logical_expr::{Expr, Operator, cast, lit};
 use vaterite_algebra::{Value, with_stack};
 
 /// Every decimal number of so many digits survives the way through a double.
@@ -18,12 +18,22 @@ pub(super) struct Exact {
     pub(super) double: f64,
 }
 
-/// The text of a literal that a double cannot hold. Our front end binds it as a cast, under the double's name.
+/// A literal that a double cannot hold, as a double of this `name` that keeps its `digits`.
+///
+/// No SQL literal has the type of its text, so it is not mistaken for a cast that was written.
+pub fn long_double(digits: &str, name: String) -> Expr {
+    cast(lit(ScalarValue::LargeUtf8(Some(digits.to_owned()))), DataType::Float64).alias(name)
+}
+
+/// The digits of a [`long_double`].
 pub(super) fn long_literal(expr: &Expr) -> Option<&str> {
-    let Expr::Alias(alias) = expr else { return None };
-    match &*alias.expr {
-        Expr::Cast(cast) if alias.name.starts_with("Float64(") => cast.expr.as_literal()?.try_as_str()?,
-        other => long_literal(other),
+    match expr {
+        Expr::Alias(alias) => long_literal(&alias.expr),
+        Expr::Cast(cast) if *cast.field.data_type() == DataType::Float64 => match &*cast.expr {
+            Expr::Literal(ScalarValue::LargeUtf8(digits), _) => digits.as_deref(),
+            _ => None,
+        },
+        _ => None,
     }
 }
 

@@ -22,6 +22,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+pub use self::exact::long_double;
 pub use self::order_by::outer_columns;
 pub use self::outer_types::coerced_schema;
 pub(crate) use self::similar::similar_to_regex;

@@ -6,14 +6,13 @@ use datafusion::common::{DFSchema, Result, internal_err};
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::logical_expr::{LogicalPlan, Volatility};
 use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, OrderByExpr, Query, Select, SelectItem, SetExpr, Spanned, VisitMut,
-};
+use datafusion::sql::sqlparser::ast::{Distinct, Expr, OrderByExpr, Query, Select, SetExpr, Spanned, VisitMut};
 
 use super::hook::{Binder, Hook};
 use super::marks::{self, Mark};
 use super::prepare::Feature;
 use super::scope::{Meaning, Scope};
+use super::select_list::SetAside;
 use super::tree::{self, EachQuery};
 use super::{Repair, grouping, joins, keys};
 use crate::syntax::visit;
@@ -54,11 +53,16 @@ impl Hook {
             let order_by = tree::sort_keys(block.order_by.as_mut().map(|order| &mut order.kind));
             let schema = from.as_ref().map_or_else(|| Arc::new(DFSchema::empty()), |from| from.schema().clone());
             self.rewrite_block(select, order_by, &scope, &schema, binder)?;
+            let set_aside =
+                match self.repairs.contains(&Repair::Names) && !matches!(select.distinct, Some(Distinct::On(_))) {
+                    true => SetAside::aliases(&mut select.projection, order_by, binder),
+                    false => SetAside::default(),
+                };
             if let Some(from) = from {
                 let from = keys::apply(select, order_by, from, binder)?;
                 select.from = vec![tree::alone(self.stand_in(from))];
             }
-            binder.plan(tree::derived(block, None))
+            set_aside.restore(binder.plan(tree::derived(block, None))?)
         })
     }
 
@@ -79,13 +83,11 @@ impl Hook {
                 }
             }
         }
-        let names = self.rewrite_items(&mut items, schema, binder)?;
+        let outputs = self.rewrite_items(&mut items, schema, binder)?;
 
         let scopes = self.scopes();
-        let is_alias = |(item, _): &(&SelectItem, &String)| matches!(item, SelectItem::ExprWithAlias { .. });
-        let aliases = items.iter().zip(&names).filter(is_alias).map(|(_, name)| name.clone());
-        // An input of this block hides an alias, and that hides the columns of enclosing blocks.
-        let aliases: Vec<String> = aliases.filter(|alias| scope.named(alias).is_empty()).collect();
+        let aliases = outputs.iter().flatten().filter(|output| output.relation.is_none());
+        let mut aliases: Vec<String> = aliases.map(|output| output.name.clone()).collect();
         let mut filter = select.selection.take();
         scopes.resolve(&mut filter, Meaning::Value, &[], binder)?;
 
@@ -97,7 +99,9 @@ impl Hook {
             // Here a bare name is an output column before it is an input.
             if let Expr::Identifier(name) = key {
                 let name = binder.normalize_ident(name.clone());
-                if let Some(position) = names.iter().position(|output| *output == name) {
+                if let Some(position) =
+                    outputs.iter().position(|output| output.as_ref().is_some_and(|it| it.name == name))
+                {
                     if !matches!(scopes.merged(&name), Ok(None)) {
                         *key = tree::number(position + 1);
                     }
@@ -113,6 +117,8 @@ impl Hook {
             }
         }
 
+        // In the other clauses an input of this block hides an alias, which hides only the columns of enclosing blocks.
+        aliases.retain(|alias| scope.named(alias).is_empty());
         scopes.resolve(select, Meaning::Value, &aliases, binder)?;
         self.tag(select, binder.context_provider());
         for key in grouping::keys_in_sets(&mut select.group_by) {

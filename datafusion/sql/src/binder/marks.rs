@@ -1,6 +1,6 @@
 //! Marks that pass through the binder.
 //!
-//! An expression is named by an operator of our own. A query is marked by a text in its `LIMIT`, which also keeps the
+//! An expression is marked by an operator of our own. A query is marked by a text in its `LIMIT`, which also keeps the
 //! binder from dropping the sort of a derived table.
 
 use std::sync::Arc;
@@ -10,22 +10,29 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, LimitClause, Query, SetExpr};
+use vaterite_bridge::repair::long_double;
 
 use super::{tree, unions};
 
 const NAMED: &str = "#named";
 const TAGGED: &str = "#tagged";
+const DIGITS: &str = "#digits";
 
 /// `expr`, which the binder is to know by `name`.
 pub(super) fn named(expr: ast::Expr, name: String) -> ast::Expr {
     tree::binary(expr, BinaryOperator::Custom(NAMED.to_owned()), tree::text(name))
 }
 
-/// What `expr` names, if it is [`named`].
-pub(super) fn unnamed(expr: &ast::Expr) -> Option<&ast::Expr> {
+/// The double `literal`, which keeps its `digits`.
+pub(super) fn with_digits(literal: ast::Expr, digits: String) -> ast::Expr {
+    tree::binary(literal, BinaryOperator::Custom(DIGITS.to_owned()), tree::text(digits))
+}
+
+/// The literal of [`with_digits`], or else `expr` itself.
+pub(super) fn without_digits(expr: &ast::Expr) -> &ast::Expr {
     match expr {
-        ast::Expr::BinaryOp { left, op: BinaryOperator::Custom(op), .. } if op == NAMED => Some(left),
-        _ => None,
+        ast::Expr::BinaryOp { left, op: BinaryOperator::Custom(op), .. } if op == DIGITS => left,
+        _ => expr,
     }
 }
 
@@ -34,7 +41,7 @@ pub(super) fn tagged(expr: ast::Expr, tag: String) -> ast::Expr {
     tree::binary(expr, BinaryOperator::Custom(TAGGED.to_owned()), tree::text(tag))
 }
 
-/// Binds [`named`] and [`tagged`] expressions.
+/// Binds our operators.
 #[derive(Debug)]
 pub(super) struct Namer;
 
@@ -43,6 +50,9 @@ impl ExprPlanner for Namer {
         let name = match (&raw.op, raw.right.as_literal().and_then(|text| text.try_as_str()?)) {
             (BinaryOperator::Custom(op), Some(name)) if op == NAMED => name.to_owned(),
             (BinaryOperator::Custom(op), Some(tag)) if op == TAGGED => format!("{}{tag}", raw.left),
+            (BinaryOperator::Custom(op), Some(digits)) if op == DIGITS => {
+                return Ok(PlannerResult::Planned(long_double(digits, raw.left.schema_name().to_string())));
+            }
             _ => return Ok(PlannerResult::Original(raw)),
         };
         Ok(PlannerResult::Planned(raw.left.alias(name)))

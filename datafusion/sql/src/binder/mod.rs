@@ -126,7 +126,7 @@ async fn attempt(
     if features.contains(&Feature::Row) {
         bound = rows::expand(bound)?;
     }
-    if is_query { select_list::with_repeated_names(bound, &hook.renamed.lock()) } else { Ok(bound) }
+    if is_query { select_list::with_written_names(bound, &hook.renamed.lock()) } else { Ok(bound) }
 }
 
 fn repairs_for(bound: &LogicalPlan, features: &[Feature]) -> Result<Vec<Repair>> {

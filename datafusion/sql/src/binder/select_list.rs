@@ -6,13 +6,13 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchema, Result, TableReference, plan_err};
 use datafusion::logical_expr::{Expr as Bound, LogicalPlan, Projection};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Ident, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr, Ident, OrderByExpr, SelectItem, SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::hook::{Binder, Hook};
 use super::scope::{Meaning, Scope};
-use super::{Repair, tree};
+use super::{Repair, rows, tree};
 
 impl Hook {
     /// `items`, with the columns that each `*` stands for. One that the binder will refuse stays.
@@ -49,18 +49,18 @@ impl Hook {
         Ok(expanded)
     }
 
-    /// Resolves and tags `items` under the names that they had, each made unique. Returns the names as written.
+    /// Resolves and tags `items` under the names that they had, each made unique. Returns their columns as written.
     pub(super) fn rewrite_items(
         &self,
         items: &mut [SelectItem],
         schema: &DFSchema,
         binder: &mut Binder<'_>,
-    ) -> Result<Vec<String>> {
-        let mut names = Vec::with_capacity(items.len());
+    ) -> Result<Vec<Option<Column>>> {
+        let mut outputs = Vec::with_capacity(items.len());
         let mut taken = Taken::default();
         for item in items {
             let Some(output) = self.rewrite_item(item, schema, binder)? else {
-                names.push(String::new());
+                outputs.push(None);
                 continue;
             };
             if let Some(unique) = taken.insert(&output)
@@ -69,9 +69,9 @@ impl Hook {
                 *item = SelectItem::ExprWithAlias { expr, alias: tree::quoted(&unique) };
                 self.renamed.lock().insert(unique, output.name.clone());
             }
-            names.push(output.name);
+            outputs.push(Some(output));
         }
-        Ok(names)
+        Ok(outputs)
     }
 
     /// Returns the column that `item` makes, unless it would take binding a subquery to know.
@@ -119,22 +119,77 @@ impl Hook {
     }
 }
 
-/// The qualifiers under which each name is in use.
+/// The names that are in use.
 #[derive(Default)]
-struct Taken(HashMap<String, Vec<Option<TableReference>>>);
+struct Taken {
+    /// With their qualifiers, if they have one. The name of a cast of `t.x` is `t.x` too.
+    whole: HashSet<String>,
+    /// Without their qualifiers.
+    bare: HashSet<String>,
+}
 
 impl Taken {
     /// Another name for `column` if a schema cannot hold it beside the others. It is one that the binder would give.
     fn insert(&mut self, column: &Column) -> Option<String> {
-        let tables = self.0.entry_ref(column.name.as_str()).or_default();
-        if tables.iter().all(|table| table.is_some() && column.relation.is_some() && *table != column.relation) {
-            tables.push(column.relation.clone());
+        let rivals = if column.relation.is_some() { &self.whole } else { &self.bare };
+        if !rivals.contains(&column.name) && self.whole.insert(column.flat_name()) {
+            self.bare.insert(column.name.clone());
             return None;
         }
-        let unique =
-            (1..=self.0.len()).map(|it| format!("{}:{it}", column.name)).find(|it| !self.0.contains_key(it))?;
-        self.0.insert(unique.clone(), vec![None]);
+        let mut names = (1..=self.bare.len() + 1).map(|count| format!("{}:{count}", column.name));
+        let unique = names.find(|name| !self.bare.contains(name))?;
+        self.whole.insert(unique.clone());
+        self.bare.insert(unique.clone());
         Some(unique)
+    }
+}
+
+/// The aliases that are set aside while a block is bound, by the names that stand in for them.
+#[derive(Default)]
+pub(super) struct SetAside(HashMap<String, String>);
+
+impl SetAside {
+    /// In `SELECT -x AS x ... ORDER BY t.x`, the sort needs both columns, and no schema can hold them by these names.
+    pub(super) fn aliases(items: &mut [SelectItem], order_by: &mut [OrderByExpr], binder: &Binder<'_>) -> Self {
+        let mut qualified = HashSet::new();
+        for key in &mut *order_by {
+            tree::each_own_expr(key, |expr| {
+                if let Expr::CompoundIdentifier(parts) = expr {
+                    qualified.extend(parts.last().map(|name| binder.normalize_ident(name.clone())));
+                }
+            });
+        }
+        let mut set_aside = Self::default();
+        for item in items {
+            let SelectItem::ExprWithAlias { alias, .. } = item else { continue };
+            let name = binder.normalize_ident(alias.clone());
+            if !qualified.contains(&name) {
+                continue;
+            }
+            *alias = tree::quoted(format!("#{name}"));
+            for key in &mut *order_by {
+                if matches!(&key.expr, Expr::Identifier(own) if binder.normalize_ident(own.clone()) == name) {
+                    key.expr = Expr::Identifier(alias.clone());
+                }
+            }
+            set_aside.0.insert(alias.value.clone(), name);
+        }
+        set_aside
+    }
+
+    /// Gives them back to the columns of `block`, below its mark.
+    pub(super) fn restore(&self, mut block: LogicalPlan) -> Result<LogicalPlan> {
+        if let LogicalPlan::Limit(mark) = &mut block
+            && !self.0.is_empty()
+        {
+            let restore = |column: Column| match self.0.get(&column.name) {
+                Some(name) => Bound::Column(column).alias(name),
+                None => Bound::Column(column),
+            };
+            let columns = mark.input.schema().columns().into_iter().map(restore).collect();
+            mark.input = Arc::new(LogicalPlan::Projection(Projection::try_new(columns, mark.input.clone())?));
+        }
+        Ok(block)
     }
 }
 
@@ -180,19 +235,20 @@ fn with_options(
 }
 
 /// Gives the columns of a result the names that were written. Qualifiers, which no batch shows, tell them apart.
-pub(super) fn with_repeated_names(query: LogicalPlan, renamed: &HashMap<String, String>) -> Result<LogicalPlan> {
-    let schema = query.schema();
-    let repeated: Vec<&String> = schema.fields().iter().filter_map(|field| renamed.get(field.name())).collect();
-    if repeated.is_empty() || matches!(query, LogicalPlan::Ddl(_)) {
+pub(super) fn with_written_names(query: LogicalPlan, renamed: &HashMap<String, String>) -> Result<LogicalPlan> {
+    let written = |name: &String| rows::unmarked_name(renamed.get(name).unwrap_or(name));
+    let names = query.schema().fields().iter().map(|field| field.name());
+    let restored: Vec<String> = names.filter(|&name| written(name) != *name).map(written).collect();
+    if restored.is_empty() || matches!(query, LogicalPlan::Ddl(_)) {
         return Ok(query);
     }
     let restore = |(position, column): (usize, Column)| {
-        let name = renamed.get(&column.name).unwrap_or(&column.name).clone();
-        match repeated.contains(&&name) {
+        let name = written(&column.name);
+        match restored.contains(&name) {
             true => Bound::Column(column).alias_qualified(Some(TableReference::bare(format!("#{position}"))), name),
             false => Bound::Column(column),
         }
     };
-    let columns = schema.columns().into_iter().enumerate().map(restore).collect();
+    let columns = query.schema().columns().into_iter().enumerate().map(restore).collect();
     Projection::try_new(columns, Arc::new(query)).map(LogicalPlan::Projection)
 }

@@ -4,7 +4,7 @@
 //! |---|---|
 //! | `check` | parsing without a catalog |
 //! | `hints/` | hints in comments |
-//! | `materialized` | `AS [NOT] MATERIALIZED` |
+//! | `materialized`, `nested_sets` | `AS [NOT] MATERIALIZED`; `GROUPING SETS` within each other |
 //! | `script` | splitting a script, and parsing a statement |
 //! | `size`, `precedence` | the limits on a syntax tree; operators that the parser groups wrongly |
 //! | `streams/` | `WATERMARK`, `PROCTIME()`, `TUMBLE` and `HOP`, rewritten for DataFusion's parser |
@@ -13,6 +13,7 @@
 mod check;
 mod hints;
 mod materialized;
+mod nested_sets;
 mod precedence;
 mod script;
 mod size;

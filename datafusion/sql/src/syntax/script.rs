@@ -10,7 +10,7 @@ use vaterite_bridge::StackSize;
 use vaterite_planner::Cancellation;
 
 use super::words::{is_blank, is_word};
-use super::{materialized, size, streams};
+use super::{materialized, nested_sets, size, streams};
 use crate::{Error, Limit, Place, Result};
 
 /// The parser counts a subquery twice, and a few levels around any statement.
@@ -161,7 +161,7 @@ impl Statement {
             .tokens
             .clone()
             .map_err(|(place, cause)| Error::Sql { place: Some(place), message: format!("syntax error: {cause}") })?;
-        let tokens = streams::rewrite(materialized::remove(tokens))?;
+        let tokens = streams::rewrite(nested_sets::flatten(materialized::remove(tokens)))?;
         let mut parser =
             DFParserBuilder::new(tokens).with_dialect(&*dialect).with_recursion_limit(DEEPEST_RECURSION).build()?;
         let mut parsed = parser.parse_statements()?.pop_front().ok_or_else(|| Error::sql("the statement is empty"))?;

@@ -72,6 +72,7 @@ fn reads_ungrouped_column(node: &LogicalPlan) -> Result<bool> {
     let mut below = match node {
         LogicalPlan::Projection(projection) => &projection.input,
         LogicalPlan::Filter(filter) => &filter.input,
+        LogicalPlan::Sort(sort) if let LogicalPlan::Projection(projection) = &*sort.input => &projection.input,
         _ => return Ok(false),
     };
     let aggregate = loop {
@@ -128,7 +129,13 @@ fn add_determined_columns(
         GroupByExpr::Expressions(keys, _) => keys,
         GroupByExpr::All(_) => return,
     };
-    let grouped: Vec<usize> = keys.iter().filter_map(|key| input_of(key, select, schema, binder)).collect();
+    let in_every_set = keys.iter().flat_map(|key| match key {
+        Expr::GroupingSets(sets) => {
+            sets.iter().flatten().filter(|it| sets.iter().all(|set| set.contains(it))).collect()
+        }
+        key => vec![key],
+    });
+    let grouped: Vec<usize> = in_every_set.filter_map(|key| input_of(key, select, schema, binder)).collect();
 
     let mut mentions = Mentions { binder, names: HashSet::new(), open_aggregates: 0 };
     let ControlFlow::Continue(()) = mentions.collect(select, order_by);

@@ -179,15 +179,15 @@ fn in_list(row: &Expr, list: &[Expr], wanted: Wanted) -> Result<Expr> {
 
 /// The row that a marked subquery selects, and the plan that it is selected from.
 fn opened(query: &Subquery) -> Result<(&Expr, Arc<LogicalPlan>)> {
-    match &*query.subquery {
-        LogicalPlan::Projection(select)
-            if let [row] = &select.expr[..]
-                && is_row(row) =>
-        {
-            Ok((row, select.input.clone()))
+    if let LogicalPlan::Projection(select) = &*query.subquery
+        && let [item] = &select.expr[..]
+    {
+        let row = if let Expr::Alias(alias) = item { &*alias.expr } else { item };
+        if is_row(row) {
+            return Ok((row, select.input.clone()));
         }
-        _ => plan_err!("a row cannot be compared with a subquery of one column"),
     }
+    plan_err!("a row cannot be compared with a subquery of one column")
 }
 
 /// `row` as a subquery sees it.

@@ -31,6 +31,13 @@ pub(super) fn functions() -> [ScalarUDF; 2] {
     [LIST, ROW].map(|name| RowFunction { name, signature: Signature::variadic_any(Volatility::Immutable) }.into())
 }
 
+/// `name` without our marks. The name of an aggregate spells out its `FILTER`, and the functions in that.
+pub(super) fn unmarked_name(name: &str) -> String {
+    [LIST, ROW]
+        .iter()
+        .fold(name.to_owned(), |name, mark| name.replace(&format!("{mark}("), &format!("{}(", &mark[1..])))
+}
+
 impl ScalarUDFImpl for RowFunction {
     fn name(&self) -> &str {
         self.name
