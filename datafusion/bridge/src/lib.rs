@@ -9,7 +9,7 @@
 //! | `logical` | a physical plan as DataFusion's logical nodes, for Ballista |
 //! | `build` | a physical plan as DataFusion's operators |
 //! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
-//! | `import`, `literals`, `nullability` | from a bound plan to the algebra |
+//! | `import`, `repair`, `nullability` | from a bound plan to the algebra |
 //! | `export` | the algebra's expressions as DataFusion's |
 //! | `table` | table providers as the algebra describes them |
 //! | `guards` | what keeps DataFusion's faults out of the answers |
@@ -21,7 +21,6 @@ mod export;
 mod extent;
 mod guards;
 mod import;
-mod literals;
 mod nullability;
 mod operators;
 mod options;
@@ -38,6 +37,8 @@ mod functions;
 mod hint;
 mod limit;
 pub mod logical;
+#[doc(hidden)]
+pub mod repair;
 pub mod session;
 pub mod types;
 

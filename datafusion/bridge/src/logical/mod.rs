@@ -41,11 +41,12 @@ pub use self::settings::keep_sound_shortcuts;
 use crate::export::rewrite;
 use crate::export::single_value::SingleValue;
 use crate::guards::false_constants::{always, opaque};
+use crate::repair::similar_to_regex;
 use crate::{Error, Exporter, Result, convert, guards};
 
 /// The functions that an exported plan may call, beyond DataFusion's.
 pub fn own_functions() -> Vec<ScalarUDF> {
-    guards::scalar_functions().into_iter().chain([SingleValue::new().into()]).collect()
+    guards::scalar_functions().into_iter().chain([SingleValue::new().into(), similar_to_regex()]).collect()
 }
 
 /// Likewise, the aggregate functions.
