@@ -354,7 +354,8 @@ impl Emitter<'_> {
         Ok(self.builder.ins().icmp(condition, a, b))
     }
 
-    /// An integer with the value's order. That of a float is its magnitude with its sign, so both zeros give 0.
+    /// An integer with the value's order. That of a float is its magnitude with its sign, so both zeros give 0. Any NaN
+    /// gives the greatest.
     fn ordered(&mut self, cell: Cell) -> Result<Value, Error> {
         let ScalarType::Float(bytes) = cell.data_type else { return Ok(cell.value) };
         let integer = machine_type(ScalarType::Signed(bytes))?;
@@ -363,6 +364,8 @@ impl Emitter<'_> {
         let magnitude = self.builder.ins().band(bits, all_but_sign);
         let is_positive = self.builder.ins().icmp(IntCC::Equal, bits, magnitude);
         let negated = self.builder.ins().ineg(magnitude);
-        Ok(self.builder.ins().select(is_positive, magnitude, negated))
+        let number = self.builder.ins().select(is_positive, magnitude, negated);
+        let is_nan = self.builder.ins().fcmp(FloatCC::Unordered, cell.value, cell.value);
+        Ok(self.builder.ins().select(is_nan, all_but_sign, number))
     }
 }

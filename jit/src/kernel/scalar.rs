@@ -48,7 +48,7 @@ pub enum Scalar {
 
 /// What a [`Scalar::Binary`] does. Unless it says otherwise, a NULL operand makes the result NULL.
 ///
-/// Floats compare in their total order, but with the two zeros equal. An operation *faults* where engines differ: at
+/// The two zeros are equal, and all NaNs are one value above every number. An operation *faults* where engines differ: at
 /// an integer division by zero, at an integer past its type's range, and when floats give NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -31,7 +31,7 @@ impl Accumulator for AllValues {
     }
 
     fn update(&mut self, update: Update<'_>) -> Result<()> {
-        let values = self.codec.rows(update.arguments)?;
+        let values = self.codec.keys(update.arguments)?;
         update.rows().for_each(|(at, slot, retracts)| _ = self.values.change(slot, values.row(at).into(), retracts));
         Ok(())
     }
@@ -70,7 +70,7 @@ impl Accumulator for BestValue {
     }
 
     fn update(&mut self, update: Update<'_>) -> Result<()> {
-        let values = self.codec.rows(update.arguments)?;
+        let values = self.codec.keys(update.arguments)?;
         for (position, slot, retracts) in update.rows() {
             if !retracts && self.best[slot].as_deref().is_none_or(|best| values.row(position) < best) {
                 self.set(slot, Some(values.row(position).into()));

@@ -51,6 +51,14 @@ fn always_converts(from: ScalarType, to: ScalarType) -> bool {
     }
 }
 
+/// Vaterite's plans give the floats that they compare one zero and one NaN. Generated code compares so anyway.
+fn without_float_key(operand: &Arc<dyn PhysicalExpr>) -> &Arc<dyn PhysicalExpr> {
+    match operand.downcast_ref::<ScalarFunctionExpr>().map(|call| (call.name(), call.args())) {
+        Some(("float_key", [value])) => value,
+        _ => operand,
+    }
+}
+
 pub(super) struct Translator<'a> {
     pub(super) schema: &'a Schema,
     /// The position and the type of each column that the kernel reads.
@@ -131,7 +139,8 @@ impl Translator<'_> {
     }
 
     fn binary(&mut self, binary: &BinaryExpr, depth: usize) -> Option<Scalar> {
-        let (a, b) = (self.within(binary.left(), depth)?, self.within(binary.right(), depth)?);
+        let a = self.within(without_float_key(binary.left()), depth)?;
+        let b = self.within(without_float_key(binary.right()), depth)?;
         let data_type = self.type_of(binary.left()).filter(|&left| self.type_of(binary.right()) == Some(left))?;
         let of = |op, a, b| Scalar::Binary(op, Box::new([a, b]));
         let not = |operand| Scalar::Not(Box::new(operand));

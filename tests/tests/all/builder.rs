@@ -101,7 +101,7 @@ fn what_several_aggregates_have_in_common_is_computed_once() {
     let (_folder, db) = shop();
     let sql = "SELECT shop, sum(id * shop), sum(id * shop + 1), max(id * shop) FROM sales WHERE id < 15 AND shop < 2 GROUP BY shop";
     let plan = show(db.prepare(sql).physical_plan());
-    assert_eq!(plan.matches("@0 * ").count(), 1, "{plan}");
+    assert_eq!(plan.matches("vaterite_multiply(").count(), 1, "{plan}");
     db.check(sql, &["0 0 2 0", "1 15 17 14"]);
     // A guarded division stays behind its guard.
     let guarded = "SELECT sum(CASE WHEN shop > 0 THEN id / shop END), max(CASE WHEN shop > 1 THEN id / shop END),

@@ -86,7 +86,7 @@ fn computed_keys_are_projected_first() {
 fn well_known_functions_say_when_they_are_null() {
     let (db, plan) = (Fixture::new(PETS), Plan::new());
     let root =
-        db.import(&plan, "SELECT upper(town), coalesce(town, name), concat(town, name), town || name FROM owners");
+        db.import(&plan, "SELECT upper(town), greatest(town, name), concat(town, name), town || name FROM owners");
     let computed = plan.node(root).operator::<Project>().unwrap().computed().iter();
     let nulls = computed.map(|&(_, expr)| match plan.expr(expr).kind() {
         ExprKind::Call { function, .. } => function.nulls(),

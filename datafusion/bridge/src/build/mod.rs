@@ -56,8 +56,8 @@ use futures::future::BoxFuture;
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
 use vaterite_algebra::{
-    Aggregate, ColumnId, ColumnSet, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref, Scan,
-    SetOperation, Sort, TableKind, Values, Window, with_stack,
+    Aggregate, ColumnId, ColumnSet, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref,
+    Scan, SetOperation, Sort, TableKind, Values, Window, with_stack,
 };
 
 pub use self::estimates::Estimates;

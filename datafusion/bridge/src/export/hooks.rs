@@ -8,12 +8,12 @@ use datafusion::common::{DFSchemaRef, Result, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Like, Operator, ident, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, Like, Operator, ident, lit};
 use vaterite_algebra::with_stack;
 
 use super::lazy::{self, Evaluation};
 use crate::functions::is_built_in;
-use crate::guards::wrapping_arithmetic::Checked;
+use crate::guards::wrapping_arithmetic::checked;
 
 pub(super) fn context(schema: &DFSchemaRef, state: &SessionState) -> SimplifyContext {
     SimplifyContext::builder()
@@ -79,14 +79,7 @@ fn copies(part: &Expr, whole: &Expr) -> usize {
 pub(super) fn runnable(expr: Expr, input: &DFSchemaRef, state: &SessionState) -> Result<Expr> {
     let rewrite = |part: Expr| match part {
         Expr::ScalarFunction(call) => simplified(call, input, state).map(Transformed::yes),
-        Expr::BinaryExpr(BinaryExpr { left, op, right })
-            if let Ok(data_type) = left.get_type(&**input)
-                && right.get_type(&**input).is_ok_and(|other| other == data_type)
-                && let Some(checked) = Checked::of(op, &data_type) =>
-        {
-            Ok(Transformed::yes(checked.function().call(vec![*left, *right])))
-        }
-        other => Ok(Transformed::no(other)),
+        other => Ok(checked(other, input)),
     };
     expr.transform_up(rewrite).data()
 }

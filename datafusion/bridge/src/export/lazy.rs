@@ -22,6 +22,8 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use indexmap::IndexSet;
 
+use crate::guarded_expr;
+
 /// A prefilter keeps so many rows around one that fails, rather than search on.
 const FEWEST_PREFILTERED_ROWS: usize = 64;
 
@@ -78,8 +80,10 @@ pub(super) fn call_with(
     let parameters = parameters(&arguments, input)?;
     let volatility = if operands.iter().any(Expr::is_volatile) { Volatility::Volatile } else { Volatility::Immutable };
     let context = PhysicalPlanningContext::default();
-    let lower = |operand| create_physical_expr(operand, &parameters, state.execution_props(), &context);
-    let operands = operands.iter().map(lower).collect::<Result<Vec<_>>>()?;
+    let lower = |operand| {
+        create_physical_expr(&guarded_expr(operand, &parameters)?, &parameters, state.execution_props(), &context)
+    };
+    let operands = operands.into_iter().map(lower).collect::<Result<Vec<_>>>()?;
     let data_type = operands.first().map_or(Ok(DataType::Null), |first| first.data_type(parameters.as_arrow()))?;
     let signature = Signature::one_of(vec![TypeSignature::Nullary, TypeSignature::VariadicAny], volatility);
     Ok(ScalarUDF::from(Lazy { evaluation, operands, data_type, signature }).call(arguments))

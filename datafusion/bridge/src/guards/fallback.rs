@@ -4,10 +4,13 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, NullEquality, Result};
-use datafusion::logical_expr::{Distinct, Expr, Join, LogicalPlan, TableScan};
+use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Operator, TableScan};
 
 use super::range_frames::ends_before_its_row;
 use crate::VolatileCte;
+
+const REGEX_MATCHES: [Operator; 4] =
+    [Operator::RegexMatch, Operator::RegexIMatch, Operator::RegexNotMatch, Operator::RegexNotIMatch];
 
 /// What stock planning is known to get wrong in an analyzed statement, if anything.
 pub(crate) fn why_stock_is_wrong(
@@ -17,6 +20,12 @@ pub(crate) fn why_stock_is_wrong(
     let mut reason = None;
     analyzed.apply_with_subqueries(|node| {
         reason = reason.or(fault_of(node, analyzed, is_parquet)?);
+        node.apply_expressions(|expr| {
+            expr.apply(|part| {
+                reason = reason.or_else(|| fault_in_expression(part));
+                Ok(TreeNodeRecursion::Continue)
+            })
+        })?;
         Ok(if reason.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
     Ok(reason)
@@ -45,6 +54,37 @@ fn fault_of(
         }
         _ => return Ok(None),
     }))
+}
+
+fn fault_in_expression(expr: &Expr) -> Option<&'static str> {
+    let repeats_operands = match expr {
+        Expr::InList(_) | Expr::Between(_) => true,
+        Expr::ScalarFunction(call) => matches!(call.name(), "coalesce" | "nvl" | "nvl2"),
+        _ => false,
+    };
+    let is_misread = |pattern: &Expr| {
+        let text = pattern.as_literal().and_then(|value| value.try_as_str().flatten());
+        text.is_some_and(|text| text == ".*" || text.contains("\\\\"))
+    };
+    Some(match expr {
+        _ if repeats_operands && expr.is_volatile() => "it draws a volatile operand more than once",
+        Expr::AggregateFunction(call) if call.params.distinct && ignores_distinct(call.func.name()) => {
+            "this aggregate ignores `DISTINCT` there"
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::BitwiseXor, right }) if left == right => {
+            "it takes `x ^ x` for 0, even if `x` is NULL"
+        }
+        Expr::BinaryExpr(BinaryExpr { op, right, .. }) if REGEX_MATCHES.contains(op) && is_misread(right) => {
+            "it rewrites this regular expression wrongly"
+        }
+        _ => return None,
+    })
+}
+
+fn ignores_distinct(name: &str) -> bool {
+    name.starts_with("regr_")
+        || name.starts_with("approx_percentile")
+        || matches!(name, "corr" | "covar_pop" | "covar_samp" | "nth_value")
 }
 
 /// The binder writes those as a semi or anti join on whole rows, and puts a `DISTINCT` below it if there is no `ALL`.

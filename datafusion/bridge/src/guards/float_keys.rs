@@ -16,6 +16,7 @@ use datafusion::functions_nested::array_has::array_has_udf;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
 use super::unary::Unary;
+use super::volatile_between;
 use crate::functions::COMPARISONS;
 
 /// For a value that is only compared.
@@ -69,7 +70,9 @@ pub(super) fn guard_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             }
             None => return Ok(()),
         },
-        Expr::ScalarFunction(call) if call.func == array_has_udf() => call.args.iter_mut().collect(),
+        Expr::ScalarFunction(call) if call.func == array_has_udf() || call.name() == volatile_between::NAME => {
+            call.args.iter_mut().collect()
+        }
         Expr::ScalarFunction(call) if call.func == nullif() => {
             if call.args.last().is_some_and(is_nonzero_literal) {
                 guard = POSITIVE_NAN;

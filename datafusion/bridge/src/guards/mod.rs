@@ -67,7 +67,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 pub(crate) use self::fallback::why_stock_is_wrong;
 pub use self::int96::read_int96_as_microseconds;
 pub use self::rewrite::guarded_expr;
-pub(crate) use self::rewrite::{guarded_plan, guarded_sources};
+pub(crate) use self::rewrite::{guarded_plan, guarded_sources, with_checked_arithmetic};
 use self::wrapping_arithmetic::Checked;
 
 /// The scalar functions that guards put into a logical plan.

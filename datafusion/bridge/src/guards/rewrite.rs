@@ -10,9 +10,11 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, WindowFunctionDefinition};
 
 use super::float_keys::guard_key;
+use super::wrapping_arithmetic::checked;
 use super::{
     casts, file_functions, float_extremes, float_keys, null_structs, range_frames, sliding_frames, sum_overflow,
 };
+use crate::repair::rewrite_exprs;
 
 /// `expr`, in a form that DataFusion evaluates rightly over rows of `schema`. It keeps its type.
 pub fn guarded_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -36,6 +38,13 @@ pub(crate) fn guarded_sources(query: &LogicalPlan) -> Result<Cow<'_, LogicalPlan
     }
     let guard = |node| file_functions::with_file_columns(node)?.transform_data(null_structs::guard_unnest);
     query.clone().transform_up_with_subqueries(guard).data().map(Cow::Owned)
+}
+
+/// `plan`, whose expressions Vaterite has not planned, with all its arithmetic on integers checked.
+pub(crate) fn with_checked_arithmetic(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let is_binary = |part: &Expr| matches!(part, Expr::BinaryExpr(_));
+    let check = |expr: Expr, schema: &DFSchema| expr.transform_up(|part| Ok(checked(part, schema)));
+    plan.transform_up_with_subqueries(|node| rewrite_exprs(node, is_binary, check)).data()
 }
 
 fn guarded_node(node: LogicalPlan) -> Result<LogicalPlan> {

@@ -10,6 +10,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr_common::datum::apply_cmp;
 
+pub(super) const NAME: &str = "vaterite_between";
+
 /// `BETWEEN` as a function of the operand and the two bounds, which are of one type.
 pub(crate) fn function() -> ScalarUDF {
     Between(Signature::any(3, Volatility::Immutable)).into()
@@ -20,7 +22,7 @@ struct Between(Signature);
 
 impl ScalarUDFImpl for Between {
     fn name(&self) -> &str {
-        "vaterite_between"
+        NAME
     }
 
     fn signature(&self) -> &Signature {

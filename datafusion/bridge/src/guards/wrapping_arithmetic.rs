@@ -4,9 +4,11 @@
 
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
-use datafusion::common::{Result, internal_datafusion_err, internal_err};
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result, internal_datafusion_err, internal_err};
 use datafusion::logical_expr::{
-    ColumnarValue, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_expr_common::datum::apply;
 
@@ -36,6 +38,20 @@ impl Checked {
     pub(crate) fn function(self) -> ScalarUDF {
         let operands = if self == Self::Negate { 1 } else { 2 };
         CheckedFunction { operation: self, signature: Signature::any(operands, Volatility::Immutable) }.into()
+    }
+}
+
+/// The root of `expr`, checked if it is arithmetic on integers. The planner knows better where that is needless.
+pub(crate) fn checked(expr: Expr, schema: &DFSchema) -> Transformed<Expr> {
+    match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op, right })
+            if let Ok(data_type) = left.get_type(schema)
+                && right.get_type(schema).is_ok_and(|other| other == data_type)
+                && let Some(operation) = Checked::of(op, &data_type) =>
+        {
+            Transformed::yes(operation.function().call(vec![*left, *right]))
+        }
+        other => Transformed::no(other),
     }
 }
 

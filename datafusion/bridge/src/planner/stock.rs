@@ -90,7 +90,7 @@ fn guarded(mut statement: LogicalPlan, reason: &str) -> Result<LogicalPlan> {
     if let Some(fault) = guards::why_stock_is_wrong(query, is_parquet)? {
         return Err(Error::sql(format!("{reason}; nor can it be left to DataFusion, as {fault}")));
     }
-    *query = guards::guarded_plan(query.clone())?;
+    *query = guards::guarded_plan(guards::with_checked_arithmetic(query.clone())?)?;
     Ok(statement)
 }
 

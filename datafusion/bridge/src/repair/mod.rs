@@ -8,6 +8,7 @@
 //! | `order_by` | what a subquery in `ORDER BY` reads from outside |
 //! | `outer_types` | the type of an outer reference to a union |
 //! | `similar` | `SIMILAR TO` |
+//! | `zones` | a timestamp without a zone beside one with a zone |
 
 mod dates;
 mod exact;
@@ -15,9 +16,11 @@ mod literals;
 mod order_by;
 mod outer_types;
 mod similar;
+mod zones;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
+use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
@@ -29,11 +32,12 @@ pub(crate) use self::similar::similar_to_regex;
 use crate::functions::COMPARISONS;
 use crate::guards::range_types;
 
-pub(crate) fn before_coercion(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn before_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
     let repair = |node| {
         order_by::supply_outer_columns(node)?
             .transform_data(outer_types::retype)?
             .transform_data(similar::translate)?
+            .transform_data(|node| zones::compare(node, config))?
             .transform_data(literals::before_coercion)
     };
     range_types::with_accepted_frames(plan.transform_up_with_subqueries(repair).data()?)

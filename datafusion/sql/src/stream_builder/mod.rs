@@ -159,7 +159,8 @@ impl<'a> StreamBuilder<'a> {
 
     fn physical(&self, expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
         let properties = self.state.execution_props();
-        Ok(create_physical_expr(expr, schema, properties, &PhysicalPlanningContext::default())?)
+        let guarded = vaterite_bridge::guarded_expr(expr.clone(), schema)?;
+        Ok(create_physical_expr(&guarded, schema, properties, &PhysicalPlanningContext::default())?)
     }
 
     /// `sources` of the node `id`, with the types of `targets`.

@@ -26,6 +26,10 @@ fn a_known_fault_is_an_error_with_both_reasons() {
         ("SELECT level FROM t EXCEPT ALL SELECT 7", "how many copies"),
         ("SELECT count(*) OVER (ORDER BY level RANGE BETWEEN 2 PRECEDING AND 1 PRECEDING) FROM t", "peers of a NULL"),
         ("SELECT x FROM t, volts", "leave out NaN"),
+        ("SELECT level FROM t WHERE floor(random() * 2) IN (0, 1)", "more than once"),
+        ("SELECT regr_count(DISTINCT level, level) FROM t", "ignores `DISTINCT`"),
+        ("SELECT level ^ level FROM t", "even if"),
+        ("SELECT CAST(level AS VARCHAR) ~ '.*' FROM t", "regular expression"),
         (
             "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r, (SELECT max(level) m FROM t) WHERE n < m) SELECT n FROM r",
             "round",
@@ -43,6 +47,7 @@ fn a_known_fault_is_an_error_with_both_reasons() {
 fn guards_that_are_functions_go_along() {
     let db = with_declined_table();
     assert!(db.error("SELECT sum(level * 1000000000000000000) FROM t").to_string().contains("overflow"));
+    assert!(db.error("SELECT level * 2000000000000000000 FROM t").to_string().contains("overflow"));
     let result = db.execute("SELECT level * 0.5, sum(level) FROM t GROUP BY level * 0.5 ORDER BY 1").remove(0);
     assert!(result.fallback.is_some());
     assert_eq!(rows(&result), ["3.5 14"]);

@@ -89,3 +89,33 @@ fn a_function_of_the_user_is_left_alone() {
     context_of(&db.session).register_udaf(own);
     assert_eq!(answer(&db.session, "SELECT sum(9223372036854775807 - value) FROM range(2)").unwrap(), ["-3"]);
 }
+
+#[test]
+fn wrapping_arithmetic() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (n INT) AS VALUES (2147483647)");
+    for sql in ["SELECT n + n FROM t", "SELECT -n - n FROM t", "SELECT n * n FROM t"] {
+        db.check_error(sql, "overflow");
+    }
+}
+
+#[test]
+fn distinct_aggregate() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (x INT, y INT) AS VALUES (1, 1), (1, 1), (2, 3)");
+    db.check_fault("SELECT regr_count(DISTINCT x, y), count(*) FROM t", &["2 3"]);
+    db.check_fault("SELECT var_pop(DISTINCT x), count(*) FROM t", &["0.25 3"]);
+}
+
+#[test]
+fn volatile_between() {
+    let db = Engines::new();
+    db.check_fault("SELECT count(*) FROM range(400) WHERE random() BETWEEN 0.5 AND 0.5", &["0"]);
+}
+
+#[test]
+fn eager_subquery() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (n INT) AS VALUES (1), (2)");
+    db.check_fault("SELECT CASE WHEN n > 2 THEN (SELECT n FROM t) ELSE n END FROM t", &["1", "2"]);
+}

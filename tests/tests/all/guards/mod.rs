@@ -7,6 +7,7 @@ mod fallback;
 mod functions;
 mod operators;
 mod parquet;
+mod stock_rules;
 mod waits;
 
 use std::sync::Arc;
@@ -48,7 +49,7 @@ fn answer(engine: &Engine, sql: &str) -> Result<Vec<String>, Failure> {
 
 fn context_of(engine: &Engine) -> &SessionContext {
     match engine {
-        Engine::Session(context) => context,
+        Engine::Session(context) | Engine::VateriteSql(context) => context,
         Engine::Environment(_) => panic!("an environment has no session"),
     }
 }
