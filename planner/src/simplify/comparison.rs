@@ -1,16 +1,18 @@
 //! Comparisons and `IN` lists.
 
+use std::cmp::Ordering;
+
 use hashbrown::{HashMap, HashSet};
 use vaterite_algebra::{Comparison, DataType, ExprId, ExprKind, Plan, Test, Value};
 
-use super::{casts, is_null};
+use super::{Truth, casts, is_null};
 use crate::Context;
 
 /// A column's list up to this length is written as comparisons, and a longer one as `IN`.
 const LONGEST_SHORT_LIST: usize = 3;
 
 impl Context<'_> {
-    pub(super) fn compared(&self, op: Comparison, left: ExprId, right: ExprId) -> Option<ExprId> {
+    pub(super) fn compared(&self, op: Comparison, left: ExprId, right: ExprId, truth: Truth) -> Option<ExprId> {
         let plan = self.plan();
         match (plan.expr(left).as_literal(), plan.expr(right).as_literal()) {
             (_, Some(Value::Null)) => against_null(plan, op, left),
@@ -18,6 +20,7 @@ impl Context<'_> {
             (Some(a), Some(b)) => Some(plan.literal(op.holds(a.compare(b)?))),
             (None, Some(_)) => self.against_constant(op, left, right),
             (Some(_), None) => self.against_constant(op.swapped(), right, left),
+            (None, None) if left == right => against_itself(plan, op, left, truth),
             (None, None) => None,
         }
     }
@@ -52,6 +55,18 @@ impl Context<'_> {
             Comparison::GtEq => from(start),
             _ => return None,
         })
+    }
+}
+
+/// Engines disagree on whether NaN equals itself.
+fn against_itself(plan: &Plan, op: Comparison, operand: ExprId, truth: Truth) -> Option<ExprId> {
+    if plan.expr(operand).is_volatile() || plan.expr(operand).data_type().has_distinct_equals() {
+        return None;
+    }
+    match (op.holds(Ordering::Equal), op.propagates_null(), truth) {
+        (true, true, Truth::OnlyTrue) => Some(plan.is(Test::NotNull, operand)),
+        (holds, false, _) | (holds, _, Truth::OnlyTrue) => Some(plan.literal(holds)),
+        _ => None,
     }
 }
 

@@ -96,7 +96,7 @@ impl Context<'_> {
             (ExprKind::And, conjuncts) => comparison::merged_lists(plan, conjuncts, Comparison::NotEq),
             (ExprKind::Or, disjuncts) => comparison::merged_lists(plan, disjuncts, Comparison::Eq)
                 .or_else(|| logic::factored(plan, disjuncts).filter(|_| !expr.is_volatile())),
-            (&ExprKind::Compare(op), &[left, right]) => self.compared(op, left, right),
+            (&ExprKind::Compare(op), &[left, right]) => self.compared(op, left, right, truth),
             (ExprKind::InList, [operand, candidates @ ..]) => comparison::listed(plan, *operand, candidates),
             (ExprKind::Case, _) => conditional::case(plan, expr, truth),
             (ExprKind::Coalesce, _) => conditional::coalesce(plan, expr),

@@ -25,7 +25,7 @@ fn each_setting_changes_the_operators_and_no_row() {
     check("join_reordering", "SELECT count(*) FROM big LEFT JOIN small ON big.k = small.k", "join_type=Right");
     check("repartition_aggregations", "SELECT k, count(*) FROM big GROUP BY k", "partitioning=Hash");
     check("repartition_windows", "SELECT rank() OVER (PARTITION BY k ORDER BY id) FROM big", "partitioning=Hash");
-    check("enable_round_robin_repartition", "SELECT sum(sqrt(value)) FROM range(20000)", "RoundRobin");
+    check("enable_round_robin_repartition", "SELECT sum(floor(sqrt(value))) FROM range(20000)", "RoundRobin");
 }
 
 #[test]

@@ -87,10 +87,17 @@ impl Builder<'_> {
         if is_filter_read {
             operator = starting_together(operator);
         }
+        if self.is_loop_that_may_spill(&spec) {
+            operator = nested_loop_spill::granting_last_batch(operator);
+        }
         if let Some(table) = own_table.filter(|_| own_table != outer_table) {
             operator = table.over(operator);
         }
         Ok(Subplan::above(operator, &columns, sides.inputs))
+    }
+
+    fn is_loop_that_may_spill(&self, spec: &JoinSpec) -> bool {
+        spec.algorithm == Algorithm::NestedLoop && !is_cross(spec) && guards::may_spill(self.state)
     }
 
     /// Those of `filters` that the input at `side` can apply, on a column of its own or on a key that is equal to one.
@@ -151,7 +158,7 @@ impl Builder<'_> {
                 spec.keys.iter().map(|pair| self.lower_key(&pair[side].expr, &schema)).collect::<Result<_>>()?;
         }
         let [build, probe] = inputs;
-        let may_spill = spec.algorithm == Algorithm::NestedLoop && !is_cross(spec) && guards::may_spill(self.state);
+        let may_spill = self.is_loop_that_may_spill(spec);
         let [mut build, mut probe] = match spec.algorithm {
             Algorithm::PartitionedHash => {
                 [self.hashed(build, keys[BUILD].clone())?, self.hashed(probe, keys[PROBE].clone())?]

@@ -63,7 +63,8 @@ fn fault_in_expression(expr: &Expr) -> Option<&'static str> {
         _ => false,
     };
     let is_misread = |pattern: &Expr| {
-        let text = pattern.as_literal().and_then(|value| value.try_as_str().flatten());
+        let uncast = if let Expr::Cast(cast) = pattern { &*cast.expr } else { pattern };
+        let text = uncast.as_literal().and_then(|value| value.try_as_str().flatten());
         text.is_some_and(|text| text == ".*" || text.contains("\\\\"))
     };
     Some(match expr {

@@ -104,13 +104,13 @@ fn distinct_aggregate() {
     let db = Engines::new();
     db.execute("CREATE TABLE t (x INT, y INT) AS VALUES (1, 1), (1, 1), (2, 3)");
     db.check_fault("SELECT regr_count(DISTINCT x, y), count(*) FROM t", &["2 3"]);
-    db.check_fault("SELECT var_pop(DISTINCT x), count(*) FROM t", &["0.25 3"]);
+    db.check_fault("SELECT stddev_pop(DISTINCT x), count(*) FROM t", &["0.5 3"]);
 }
 
 #[test]
 fn volatile_between() {
     let db = Engines::new();
-    db.check_fault("SELECT count(*) FROM range(400) WHERE random() BETWEEN 0.5 AND 0.5", &["0"]);
+    db.check_fault("SELECT count(*) FROM range(400) WHERE random() BETWEEN 0.5 AND 0.5 + 1e-15", &["0"]);
 }
 
 #[test]

@@ -94,6 +94,12 @@ fn nested_loop_spill() {
             assert_ne!(rows(&db.stock, left), Ok(35_000), "stock is right");
         }
     }
+    // With some of these sizes, the last batch is the one that fills the memory.
+    for batches in 8..20 {
+        let db = Engines::with(config(1), limited_to(20_000));
+        let rows = batches * 500;
+        db.check(&format!("SELECT k FROM range({rows}) RIGHT JOIN (VALUES (0), (1)) b (k) ON value < k"), &["0", "1"]);
+    }
 }
 
 /// The race needs a processor that reorders writes, so this shows its precondition.

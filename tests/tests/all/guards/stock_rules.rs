@@ -17,7 +17,7 @@ const LOGICAL: &[(&str, &str)] = &[
     ("eliminate_join", "SELECT t.id FROM t JOIN u ON false"),
     (
         "decorrelate_predicate_subquery",
-        "SELECT id FROM t WHERE n NOT IN (SELECT n FROM u) OR EXISTS (SELECT 1 FROM u WHERE u.id = t.id)",
+        "SELECT id FROM t WHERE n IN (SELECT n FROM u) OR EXISTS (SELECT 1 FROM u WHERE u.id = t.id)",
     ),
     ("scalar_subquery_to_join", "SELECT (SELECT count(*) FROM u WHERE u.n = t.n) FROM t"),
     ("decorrelate_lateral_join", "SELECT t.id, l.n FROM t, LATERAL (SELECT n FROM u WHERE u.id = t.id) l"),

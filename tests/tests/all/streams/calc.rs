@@ -84,8 +84,10 @@ fn generated_code_equals_the_kernels() {
         let outputs: Vec<Expr> =
             (0..2).map(|_| (pick(rng, &TYPES), rng.fork())).map(|(of, mut rng)| expr(&mut rng, &of, 3)).collect();
         let (schema, properties) = (DFSchema::try_from(rows.schema()).unwrap(), ExecutionProps::new());
-        let physical =
-            |expr| create_physical_expr(expr, &schema, &properties, &PhysicalPlanningContext::default()).unwrap();
+        let physical = |expr: &Expr| {
+            let guarded = vaterite_bridge::guarded_expr(expr.clone(), &schema).unwrap();
+            create_physical_expr(&guarded, &schema, &properties, &PhysicalPlanningContext::default()).unwrap()
+        };
         let calc = Calc::new(
             Arc::clone(schema.inner()),
             predicate.as_ref().map(physical),
