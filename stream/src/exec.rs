@@ -244,7 +244,19 @@ impl fmt::Debug for StreamExec {
 
 impl DisplayAs for StreamExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+        self.write_tree(f, 0)
+    }
+}
+
+impl StreamExec {
+    /// Its inputs are no children to DataFusion, which could not run them.
+    fn write_tree(&self, f: &mut fmt::Formatter<'_>, depth: usize) -> fmt::Result {
+        fmt::Debug::fmt(self, f)?;
+        for input in &self.inputs {
+            write!(f, "\n{}", "  ".repeat(depth + 1))?;
+            input.write_tree(f, depth + 1)?;
+        }
+        Ok(())
     }
 }
 

@@ -48,7 +48,7 @@ pub enum ExprKind {
     /// `[left, right]`.
     Compare(Comparison),
     /// Two or more operands, none of them an `And`. An operand raises no error where an earlier one is false or, in a
-    /// condition, NULL.
+    /// condition or under `IS [NOT] TRUE`, NULL.
     And,
     /// Two or more operands, none of them an `Or`. An operand raises no error where an earlier one is true.
     Or,

@@ -38,7 +38,8 @@ pub struct ExecutorOptions {
 
 impl Default for ExecutorOptions {
     fn default() -> Self {
-        let (ip, work_folder) = (Ipv4Addr::LOCALHOST.into(), std::env::temp_dir());
+        let ip = Ipv4Addr::LOCALHOST.into();
+        let work_folder = std::env::temp_dir();
         Self { ip, advertise: None, data_port: 0, task_port: 0, cores: None, work_folder }
     }
 }

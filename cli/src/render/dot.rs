@@ -19,7 +19,8 @@ pub(super) fn explanation(place: &str, explanation: &Explanation, out: &mut impl
     writeln!(out, r#"  node [shape=box, style="rounded,filled", fillcolor=white, fontname=Helvetica, fontsize=11];"#)?;
     writeln!(out, r##"  edge [dir=none, color="#8b98a9"];"##)?;
     for (position, vertex) in graph.vertices.iter().enumerate() {
-        let (node, miss) = (vertex.node, graph.worst_miss_at(position));
+        let node = vertex.node;
+        let miss = graph.worst_miss_at(position);
         let priced = explanation.ranking.zip(node.cost).map(|(ranking, it)| format!("cost {}", cost(ranking, &it)));
         let figures = [Some(rows(node)), node.source.map(|source| source.to_string()), node.bytes.map(size), priced];
         let texts = [
@@ -34,7 +35,8 @@ pub(super) fn explanation(place: &str, explanation: &Explanation, out: &mut impl
         writeln!(out, "  n{} [label={}{mark}];", node.id, label(texts.into_iter().flatten()))?;
     }
     for block in graph.blocks() {
-        let (caption, colour) = (label([graph.caption(block)]), block.colour());
+        let caption = label([graph.caption(block)]);
+        let colour = block.colour();
         write!(out, r#"  subgraph cluster_{} {{ label={caption}; labeljust=l; bgcolor="{colour}";"#, block.number)?;
         for member in graph.vertices.iter().filter(|vertex| vertex.block == Some(block)) {
             write!(out, " n{};", member.node.id)?;

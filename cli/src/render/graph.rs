@@ -78,7 +78,8 @@ impl<'a> Graph<'a> {
     fn without(explanation: &'a Explanation, is_left_out: impl Fn(&PlanNode) -> bool) -> Self {
         let numbers: HashMap<u32, usize> = explanation.blocks.iter().copied().zip(1..).collect();
         let (mut vertices, mut edges) = (Vec::<Vertex<'a>>::new(), Vec::new());
-        let (mut positions, mut path) = (HashMap::new(), Vec::<usize>::new());
+        let mut positions = HashMap::new();
+        let mut path = Vec::<usize>::new();
         let mut is_outline = false;
         for (depth, node) in explanation.plan.walk() {
             path.truncate(depth);
@@ -147,7 +148,8 @@ impl Vertex<'_> {
     /// There is none if the estimate was right, or if the node did not run to its end.
     pub(super) fn miss(&self) -> Option<Miss> {
         let actual = self.node.actual.and_then(ActualRows::complete)? as f64;
-        let (estimate, actual) = (self.node.rows?.round().max(1.0), actual.max(1.0));
+        let estimate = self.node.rows?.round().max(1.0);
+        let actual = actual.max(1.0);
         (estimate != actual).then_some(Miss(estimate / actual))
     }
 }

@@ -17,7 +17,8 @@ pub(super) fn one_line(text: &str) -> String {
 
 /// Lines of at most `columns`, broken after spaces where there are any. If they are too many, the last ends with `…`.
 pub(super) fn wrapped(text: &str, columns: usize, most_lines: usize) -> Vec<String> {
-    let (mut lines, mut line) = (Vec::new(), String::new());
+    let mut lines = Vec::new();
+    let mut line = String::new();
     for character in one_line(text).chars() {
         let fits = |line: &str| line.chars().chain([character]).map(width).sum::<usize>() <= columns;
         if !fits(&line) {

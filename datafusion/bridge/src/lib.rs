@@ -26,6 +26,7 @@ mod operators;
 mod options;
 mod planner;
 mod profile;
+mod rewrite;
 mod stack;
 mod statement;
 mod table;

@@ -83,7 +83,7 @@ impl WithVaterite for SessionStateBuilder {
 /// # }).unwrap();
 /// ```
 pub trait VateriteContext: sealed::Sealed {
-    /// [`SessionContext::sql`] with Vaterite's front end, which mends the faults of DataFusion's binder and reads hints.
+    /// [`SessionContext::sql`] with Vaterite's front end, which repairs the faults of DataFusion's binder and reads hints.
     ///
     /// As there, a query is only bound, and a statement such as `CREATE TABLE` takes effect at once.
     ///

@@ -7,7 +7,7 @@
 //! | `environment` | `TableEnvironment` and the Table API |
 //! | `session` | our front end for a user's own session |
 //! | `statements` | binding statements, and carrying out those that are not queries |
-//! | `binder` | what is mended before and around DataFusion's binder |
+//! | `binder` | what is repaired before and around DataFusion's binder |
 //! | `pipeline` | bound queries to the bridge, as batch jobs or as streams |
 //! | `stream_builder` | a plan for streams as the operators of `vaterite-stream` |
 //! | `catalog` | the tables |

@@ -20,7 +20,8 @@ mod tests;
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    Arithmetic, CaseSensitivity, Comparison, Expr, ExprId, ExprKind, Filter, Join, NodeId, Plan, Value, with_stack,
+    Arithmetic, CaseSensitivity, Comparison, Expr, ExprId, ExprKind, Filter, Join, NodeId, Plan, Test, Value,
+    with_stack,
 };
 
 use crate::rewrite::rewrite_top_down;
@@ -40,7 +41,7 @@ impl Truth {
     pub(crate) fn of_operand(self, expr: &Expr, position: usize) -> Self {
         match expr.kind() {
             ExprKind::And | ExprKind::Or | ExprKind::Recheck => self,
-            ExprKind::Prefilter => Self::OnlyTrue,
+            ExprKind::Prefilter | ExprKind::Is(Test::True | Test::NotTrue) => Self::OnlyTrue,
             ExprKind::Case if position.is_multiple_of(2) && position + 1 < expr.args().len() => Self::OnlyTrue,
             _ => Self::ThreeValued,
         }

@@ -95,3 +95,14 @@ fn explain_runs_no_query_and_writes_no_file() {
     assert!(copied.plan.rows > Some(0.0));
     assert_eq!(db.explain("INSERT INTO owners VALUES (4, 'Di', NULL); SELECT * FROM owners").plan.rows, Some(4.0));
 }
+
+#[test]
+fn sql_explains_the_query_that_fills_a_table() {
+    let db = Fixture::new("CREATE TABLE t (a BIGINT)");
+    for statement in ["INSERT INTO t", "CREATE TABLE u AS"] {
+        let result = db.execute(&format!("EXPLAIN {statement} SELECT value FROM range(5) WHERE value > 2")).remove(0);
+        assert_eq!(result.fallback, None);
+        assert!(vaterite_tests::rows(&result).concat().contains("Filter value > 2"));
+    }
+    db.check("SELECT count(*) FROM t", &["0"]);
+}

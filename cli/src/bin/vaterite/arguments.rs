@@ -43,7 +43,7 @@ pub(crate) enum Command {
         /// Run each query, and show each node's actual rows, time and memory; no sink is written
         #[arg(long)]
         analyze: bool,
-        /// With --analyze: push no filter or limit below its node, so that every count compares with its estimate
+        /// With --analyze: push no filter or limit below its node, so that no node's rows are filtered
         #[arg(long, requires = "analyze")]
         exact_rows: bool,
         /// Also show the plan after each phase, and the rules that fired

@@ -38,7 +38,8 @@ pub(super) fn write(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl
 
 fn legend(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let is_counted = explanation.plan.actual.is_some();
-    let (nodes, rows) = (graph.vertices.len(), if is_counted { "actual" } else { "estimated" });
+    let nodes = graph.vertices.len();
+    let rows = if is_counted { "actual" } else { "estimated" };
     writeln!(out, r#"<section class="legend"><h2>{nodes} node{}</h2>"#, if nodes == 1 { "" } else { "s" })?;
     if graph.is_outline {
         writeln!(out, "<p>Projections and exchanges that only pass rows on are left out.</p>")?;
@@ -137,7 +138,8 @@ fn links(
     for (position, role) in targets {
         let node = graph.vertices[position].node;
         let role = if role == Role::Subquery { format!("subquery {}, ", node.id) } else { String::new() };
-        let (op, rows) = (Escaped(&node.op), Escaped(rows(node)));
+        let op = Escaped(&node.op);
+        let rows = Escaped(rows(node));
         write!(out, r#"<li><button data-goto="{position}">{op}</button> {role}{rows}</li>"#)?;
     }
     write!(out, "</ol>")

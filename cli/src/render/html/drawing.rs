@@ -26,7 +26,8 @@ pub(super) fn write(graph: &Graph<'_>, out: &mut impl Write) -> io::Result<()> {
     let layout = Layout::of(graph);
     let span = |coordinate: fn(&Point) -> f64, size: f64| {
         let all = || layout.centres.iter().chain(layout.passages.iter().flatten()).map(coordinate);
-        let (least, most) = (all().fold(f64::MAX, f64::min), all().fold(f64::MIN, f64::max));
+        let least = all().fold(f64::MAX, f64::min);
+        let most = all().fold(f64::MIN, f64::max);
         (least - size / 2.0 - MARGIN, most - least + size + 2.0 * MARGIN)
     };
     let ((left, width), (top, height)) = (span(|it| it.x, NODE_WIDTH), span(|it| it.y, NODE_HEIGHT));
@@ -43,40 +44,50 @@ fn edges(graph: &Graph<'_>, layout: &Layout, reader: usize, out: &mut impl Write
     leaving.sort_by(|&(one, _), &(other, _)| heading(one).total_cmp(&heading(other)));
     let is_in_order = leaving.is_sorted();
     for (port, &(position, number)) in leaving.iter().enumerate() {
-        let (edge, from) = (&graph.edges[position], &layout.centres[reader]);
-        let (input, half) = (edge.input, NODE_HEIGHT / 2.0);
+        let edge = &graph.edges[position];
+        let from = &layout.centres[reader];
+        let input = edge.input;
+        let half = NODE_HEIGHT / 2.0;
         let offset = NODE_WIDTH * ((port as f64 + 0.5) / leaving.len() as f64 - 0.5);
-        let (mut x, mut y) = (from.x + offset, from.y + half);
+        let mut x = from.x + offset;
+        let mut y = from.y + half;
         if !is_in_order {
             // Towards the middle of the reader, since the edge mostly bends away from it.
-            let (x, y) = (x - offset.signum() * (graph.width(edge) / 2.0 + 10.0), y + 13.0);
+            let x = x - offset.signum() * (graph.width(edge) / 2.0 + 10.0);
+            let y = y + 13.0;
             write!(out, r#"<text class="port" x="{x:.0}" y="{y:.0}">{number}</text>"#)?;
         }
         let class = if edge.role == Role::Subquery { "edge subquery" } else { "edge" };
         write!(out, r#"<path class="{class}" data-reader="{reader}" data-input="{input}" d="M{x:.0} {y:.0}"#)?;
         let passages = layout.passages[position].iter().map(|point| (point, point.y + half));
         for (point, bottom) in passages.chain([(&layout.centres[input], layout.centres[input].y)]) {
-            let (next, top) = (point.x, point.y - half);
+            let next = point.x;
+            let top = point.y - half;
             let middle = y.midpoint(top);
             write!(out, "C{x:.0} {middle:.0} {next:.0} {middle:.0} {next:.0} {top:.0}V{bottom:.0}")?;
             (x, y) = (next, bottom);
         }
-        let (width, title) = (graph.width(edge), Escaped(rows(graph.vertices[input].node)));
+        let width = graph.width(edge);
+        let title = Escaped(rows(graph.vertices[input].node));
         writeln!(out, r#"" style="--width:{width:.1}px"><title>{title}</title></path>"#)?;
     }
     Ok(())
 }
 
 fn node(graph: &Graph<'_>, position: usize, centre: &Point, out: &mut impl Write) -> io::Result<()> {
-    let (vertex, worst) = (&graph.vertices[position], graph.worst_miss_at(position));
-    let (node, rows) = (vertex.node, rows(vertex.node));
+    let vertex = &graph.vertices[position];
+    let worst = graph.worst_miss_at(position);
+    let node = vertex.node;
+    let rows = rows(vertex.node);
     let class = match vertex.miss() {
         _ if worst.is_some() => "node worst",
         Some(miss) if miss.factor() >= NOTABLE_FACTOR => "node missed",
         _ => "node",
     };
-    let (x, y) = (centre.x - NODE_WIDTH / 2.0, centre.y - NODE_HEIGHT / 2.0);
-    let (name, fill) = (Escaped(format!("{}, {rows}", node.op)), vertex.block.map_or("#fff", |block| block.colour()));
+    let x = centre.x - NODE_WIDTH / 2.0;
+    let y = centre.y - NODE_HEIGHT / 2.0;
+    let name = Escaped(format!("{}, {rows}", node.op));
+    let fill = vertex.block.map_or("#fff", |block| block.colour());
     write!(out, r#"<g class="{class}" transform="translate({x:.0} {y:.0})" "#)?;
     write!(out, r#"tabindex="0" role="button" aria-label="{name}">"#)?;
     write!(out, r#"<rect class="box" width="{NODE_WIDTH}" height="{NODE_HEIGHT}" rx="6" fill="{fill}"/>"#)?;
@@ -103,7 +114,8 @@ fn node(graph: &Graph<'_>, position: usize, centre: &Point, out: &mut impl Write
 fn badge(class: &str, text: &str, row: u8, out: &mut impl Write) -> io::Result<()> {
     let text = shortened(text, BADGE_COLUMNS);
     let width = text.chars().count() as f64 * BADGE_COLUMN_WIDTH + 12.0;
-    let (x, y) = (NODE_WIDTH - width - 4.0, -10 - 16 * i32::from(row));
+    let x = NODE_WIDTH - width - 4.0;
+    let y = -10 - 16 * i32::from(row);
     write!(out, r#"<g class="badge {class}" transform="translate({x:.0} {y})">"#)?;
     write!(out, r#"<rect width="{width:.0}" height="15" rx="7"/><text x="6" y="11">{}</text></g>"#, Escaped(text))
 }

@@ -54,7 +54,8 @@ impl Layout {
 
     /// A row for each depth, and a column for each leaf. An edge to a shared node may pass behind others.
     fn grid(graph: &Graph<'_>) -> Self {
-        let (mut column, mut depth_before) = (0.0, None);
+        let mut column = 0.0;
+        let mut depth_before = None;
         let centres = graph.vertices.iter().map(|vertex| {
             if depth_before.replace(vertex.depth) >= Some(vertex.depth) {
                 column += 1.0;

@@ -65,7 +65,8 @@ pub(super) fn explanation(place: &str, explanation: &Explanation, out: &mut impl
     let class = if explanation.fallback.is_some() { "summary fallback" } else { "summary" };
     writeln!(out, r#"<article class="statement"><header><h1>{}</h1><nav aria-label="Views"></nav>"#, Escaped(place))?;
     writeln!(out, r#"<p class="{class}">{}</p></header>"#, Escaped(summary(explanation).join(" ")))?;
-    let (whole, outline) = (Graph::of(explanation), Graph::outline(explanation));
+    let whole = Graph::of(explanation);
+    let outline = Graph::outline(explanation);
     plan("Plan", &whole, explanation, out)?;
     if whole.vertices.len() >= FEWEST_NODES_FOR_OUTLINE && outline.is_outline {
         plan("Outline", &outline, explanation, out)?;
@@ -92,7 +93,9 @@ fn plan(view: &str, graph: &Graph<'_>, explanation: &Explanation, out: &mut impl
         writeln!(out, r#"<button class="worst" data-goto="{position}">Worst miss: {op}, {miss}</button>"#)?;
     }
     for block in graph.blocks() {
-        let (root, colour, caption) = (block.root, block.colour(), graph.caption(block));
+        let root = block.root;
+        let colour = block.colour();
+        let caption = graph.caption(block);
         writeln!(out, r#"<button data-goto="{root}" style="background:{colour}">Shared {caption}</button>"#)?;
     }
     writeln!(out, r#"</div><div class="canvas">"#)?;
@@ -105,7 +108,8 @@ fn plan(view: &str, graph: &Graph<'_>, explanation: &Explanation, out: &mut impl
 fn stages(stages: &[Stage], out: &mut impl Write) -> io::Result<()> {
     writeln!(out, r#"<section class="sheet" data-view="Stages">"#)?;
     for stage in stages {
-        let (strategy, content) = (Escaped(&stage.ship_strategy), Escaped(stage.content.join("\n")));
+        let strategy = Escaped(&stage.ship_strategy);
+        let content = Escaped(stage.content.join("\n"));
         writeln!(out, "<h2>Stage {} <small>{strategy}</small></h2><pre>{content}</pre>", stage.number)?;
     }
     writeln!(out, "</section>")

@@ -12,7 +12,8 @@ pub(super) fn write(phases: &[PhasePlan], out: &mut impl Write) -> io::Result<()
     writeln!(out, r#"<section class="sheet" data-view="Phases">"#)?;
     for phase in phases {
         let (open, outcome) = if phase.before == phase.plan { ("", ", and changed nothing") } else { (" open", "") };
-        let (name, stop) = (Escaped(&phase.name), Escaped(phase.stop.to_string()));
+        let name = Escaped(&phase.name);
+        let stop = Escaped(phase.stop.to_string());
         writeln!(out, r#"<details class="phase"{open}><summary><b>{name}</b> {stop}{outcome}</summary>"#)?;
         writeln!(out, r#"<p>{}</p><div class="sides">"#, Escaped(fired(phase)))?;
         side("Before", &phase.before, &phase.plan, "del", out)?;

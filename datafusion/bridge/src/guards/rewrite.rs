@@ -14,7 +14,7 @@ use super::wrapping_arithmetic::checked;
 use super::{
     casts, file_functions, float_extremes, float_keys, null_structs, range_frames, sliding_frames, sum_overflow,
 };
-use crate::repair::rewrite_exprs;
+use crate::rewrite::rewrite_exprs;
 
 /// `expr`, in a form that DataFusion evaluates rightly over rows of `schema`. It keeps its type.
 pub fn guarded_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {

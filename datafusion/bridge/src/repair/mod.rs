@@ -18,11 +18,9 @@ mod outer_types;
 mod similar;
 mod zones;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result};
+use datafusion::common::Result;
+use datafusion::common::tree_node::TransformedResult;
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 pub use self::exact::long_double;
@@ -31,6 +29,7 @@ pub use self::outer_types::coerced_schema;
 pub(crate) use self::similar::similar_to_regex;
 use crate::functions::COMPARISONS;
 use crate::guards::range_types;
+pub use crate::rewrite::{any_expr, rewrite_exprs};
 
 pub(crate) fn before_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
     let repair = |node| {
@@ -45,48 +44,6 @@ pub(crate) fn before_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Resu
 
 pub(crate) fn after_coercion(plan: LogicalPlan) -> Result<LogicalPlan> {
     plan.transform_up_with_subqueries(|node| literals::after_coercion(node)?.transform_data(dates::compare)).data()
-}
-
-/// Rewrites each expression of `node` that has a part that `matters`, and keeps the names of its columns.
-///
-/// `rewrite` also gets the columns of the node's inputs.
-pub fn rewrite_exprs(
-    node: LogicalPlan,
-    matters: impl Fn(&Expr) -> bool,
-    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<LogicalPlan>> {
-    let has_part = |expr: &Expr| expr.exists(|part| Ok(matters(part)));
-    if !any_expr(&node, has_part)? {
-        return Ok(Transformed::no(node));
-    }
-    let schema = merge_schema(&node.inputs());
-    let names = NamePreserver::new(&node);
-    node.map_expressions(|expr| match has_part(&expr)? {
-        true => keeping_name(expr, &names, &|expr| rewrite(expr, &schema)),
-        false => Ok(Transformed::no(expr)),
-    })
-}
-
-/// Whether one of the expressions of `node` itself passes `test`.
-pub fn any_expr(node: &LogicalPlan, test: impl Fn(&Expr) -> Result<bool>) -> Result<bool> {
-    let look = |expr: &Expr| Ok(if test(expr)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    Ok(node.apply_expressions(look)? == TreeNodeRecursion::Stop)
-}
-
-/// The keys in grouping sets are columns too, and the arguments of `GROUPING` must stay equal to them.
-fn keeping_name(
-    expr: Expr,
-    names: &NamePreserver,
-    rewrite: &dyn Fn(Expr) -> Result<Transformed<Expr>>,
-) -> Result<Transformed<Expr>> {
-    let each_key = |expr: Expr| expr.map_children(|key| keeping_name(key, names, rewrite));
-    if let Expr::GroupingSet(_) = expr {
-        return each_key(expr);
-    }
-    let name = names.save(&expr);
-    let is_grouping = matches!(&expr, Expr::AggregateFunction(call) if call.func.name() == "grouping");
-    let rewritten = if is_grouping { each_key(expr)? } else { rewrite(expr)? };
-    Ok(Transformed::new_transformed(name.restore(rewritten.data), rewritten.transformed))
 }
 
 /// The values that `expr` compares, if it is a comparison. The first is compared with each of the others.

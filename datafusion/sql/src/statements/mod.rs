@@ -27,7 +27,7 @@ use std::sync::Arc;
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Statement::{ResetVariable, SetVariable};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::logical_expr::{CreateMemoryTable, DdlStatement, DmlStatement, LogicalPlan, WriteOp};
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser;
 use datafusion::sql::planner::object_name_to_table_reference;
@@ -134,6 +134,15 @@ impl Interpreter<'_> {
             // DataFusion would write in place, past the checks and the staging of a job.
             LogicalPlan::Analyze(analyze) if has_effect(&analyze.input) => {
                 return Err(Error::unsupported("EXPLAIN ANALYZE of a statement that writes; analyze its query"));
+            }
+            // The rows for a table are computed by a query of their own.
+            LogicalPlan::Explain(mut explain) => {
+                if let LogicalPlan::Dml(DmlStatement { op: WriteOp::Insert(_), input, .. })
+                | LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(CreateMemoryTable { input, .. })) = &*explain.plan
+                {
+                    explain.plan = input.clone();
+                }
+                return Ok(Some(Work::Query(LogicalPlan::Explain(explain))));
             }
             query => return Ok(Some(Work::Query(query))),
         }

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use parking_lot::Mutex;
 use vaterite_algebra::{Enforcement, ForeignKey, KeyKind, TableKey};
 
-use super::census::{self, MOST_HASHES, Slice};
+use super::combinations::{self, MOST_HASHES, Slice};
 use super::profile::Profile;
 use crate::engine::kernels::comparison_coercion;
 use crate::engine::scan::{Chunk, Scanner, Visitor};
@@ -39,7 +39,7 @@ pub(super) async fn check(scanner: &Scanner, table: &Profile, all: &[Profile]) -
 
 async fn check_key(scanner: &Scanner, table: &Profile, key: &TableKey) -> Result<()> {
     for slice in Slice::all(table.rows, MOST_HASHES) {
-        let counts = census::count(scanner, table, std::slice::from_ref(&key.columns), slice).await?;
+        let counts = combinations::count(scanner, table, std::slice::from_ref(&key.columns), slice).await?;
         let suspects: Vec<u64> = counts.into_iter().flat_map(|count| count.repeated).collect();
         if suspects.is_empty() {
             continue;

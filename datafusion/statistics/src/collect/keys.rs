@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 
-use super::census::{self, MOST_HASHES, Slice};
+use super::combinations::{self, MOST_HASHES, Slice};
 use super::profile::Profile;
 use crate::Result;
 use crate::engine::scan::Scanner;
@@ -109,6 +109,6 @@ fn subsets(columns: &[usize], size: usize) -> Vec<Vec<usize>> {
 
 /// Those of `sets` that have no duplicate in `slice`.
 async fn unique(scanner: &Scanner, table: &Profile, sets: Vec<Vec<usize>>, slice: Slice) -> Result<Vec<Vec<usize>>> {
-    let counts = census::count(scanner, table, &sets, slice).await?;
+    let counts = combinations::count(scanner, table, &sets, slice).await?;
     Ok(sets.into_iter().zip(counts).filter(|(_, count)| count.repeated.is_empty()).map(|(set, _)| set).collect())
 }

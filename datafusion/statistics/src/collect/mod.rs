@@ -4,21 +4,21 @@
 //! |---|---|
 //! | `profile`, `column`, `distinct` | the first pass; one column of it; its distinct values |
 //! | `rows` | rows that are set aside, and the uniform sample |
-//! | `census` | distinct combinations of columns |
+//! | `combinations` | distinct combinations of columns |
 //! | `check` | whether enforced constraints hold |
 //! | `keys` | likely keys |
-//! | `references`, `likeness` | likely foreign keys; how they are ranked |
+//! | `references`, `similarity` | likely foreign keys; how they are ranked |
 //! | `synopses` | the rows that sampled rows refer to |
 
-mod census;
 mod check;
 mod column;
+mod combinations;
 mod distinct;
 mod keys;
-mod likeness;
 mod profile;
 mod references;
 mod rows;
+mod similarity;
 mod synopses;
 
 use std::sync::Arc;
@@ -28,7 +28,7 @@ use tokio::sync::Semaphore;
 use vaterite_algebra::{Enforcement, KeyKind, Nullability};
 use vaterite_bridge::{CatalogTable, Storage};
 
-use self::census::{MOST_HASHES, Slice};
+use self::combinations::{MOST_HASHES, Slice};
 use self::keys::{Keys, ascending};
 use self::profile::Profile;
 use self::references::Edge;
@@ -169,7 +169,7 @@ async fn count_combinations(
     let is_filled = |set: &[usize]| set.iter().all(|&column| table.columns[column].measures.nulls == 0);
     let (full, others): (Vec<_>, Vec<_>) =
         sets.into_iter().partition(|set| is_filled(set) && keys.all().any(|key| key == set));
-    let counts = census::count(scanner, table, &others, Slice::first(table.rows, MOST_HASHES)).await?;
+    let counts = combinations::count(scanner, table, &others, Slice::first(table.rows, MOST_HASHES)).await?;
     let others = others.into_iter().zip(counts.into_iter().map(|count| count.distinct));
     Ok(full.into_iter().map(|set| (set, table.rows)).chain(others).collect())
 }

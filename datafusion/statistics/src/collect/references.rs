@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use hashbrown::HashMap;
 
 use super::keys::{Keys, ascending};
-use super::likeness::{End, Names, likeness};
 use super::profile::Profile;
+use super::similarity::{End, Names, similarity};
 use crate::Result;
 use crate::engine::scan::{Chunk, Scanner, Visitor};
 use crate::hashing::{self, Family, NULL};
@@ -101,7 +101,7 @@ fn propose(tables: &[Profile], names: &[Names], child: usize, parent: usize, key
         {
             return Vec::new();
         }
-        let score = |column| Some((column, likeness(end(child, column), end(parent, part))?));
+        let score = |column| Some((column, similarity(end(child, column), end(parent, part))?));
         let mut rivals: Vec<(usize, f64)> = (0..tables[child].columns.len()).filter_map(score).collect();
         if key.len() > 1 {
             rivals.sort_by(|a, b| b.1.total_cmp(&a.1));

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use vaterite_algebra::{Arithmetic, ColumnId, Comparison, DataType, ExprId, ExprKind, OnFailure, Plan, Test, Value};
 
 use super::scale_of;
+use crate::simplify::Truth;
 
 const SECONDS_PER_DAY: i128 = 86_400;
 
@@ -16,15 +17,21 @@ pub(super) struct Failed;
 
 type Outcome = Result<Value, Failed>;
 
-pub(super) fn evaluate(plan: &Plan, id: ExprId, row: &Row) -> Outcome {
+pub(super) fn evaluate(plan: &Plan, id: ExprId, truth: Truth, row: &Row) -> Outcome {
     let expr = plan.expr(id);
     let data_type = expr.data_type();
-    let value = |operand: ExprId| evaluate(plan, operand, row);
+    let value = |operand: ExprId| evaluate(plan, operand, Truth::ThreeValued, row);
+    let is_true = |operand: ExprId| Ok(evaluate(plan, operand, Truth::OnlyTrue, row)? == Value::Boolean(true));
+    let truths = || expr.args().iter().map(|&operand| is_true(operand).map(Value::Boolean));
     let values = || expr.args().iter().map(|&operand| value(operand));
     Ok(match expr.parts() {
         (ExprKind::Column(column), _) => row[column].clone(),
         (ExprKind::Literal(literal), _) => literal.clone(),
         (&ExprKind::Compare(op), &[left, right]) => compare(op, &value(left)?, &value(right)?),
+        (ExprKind::And, _) if truth == Truth::OnlyTrue => connect(truths(), false)?,
+        (ExprKind::Or, _) if truth == Truth::OnlyTrue => connect(truths(), true)?,
+        (ExprKind::Is(Test::True), &[operand]) => Value::Boolean(is_true(operand)?),
+        (ExprKind::Is(Test::NotTrue), &[operand]) => Value::Boolean(!is_true(operand)?),
         (ExprKind::And, _) => connect(values(), false)?,
         (ExprKind::Or, _) => connect(values(), true)?,
         (ExprKind::Not, &[operand]) => compare(Comparison::Eq, &value(operand)?, &Value::Boolean(false)),
@@ -46,7 +53,7 @@ pub(super) fn evaluate(plan: &Plan, id: ExprId, row: &Row) -> Outcome {
         },
         (ExprKind::Case, [branches @ .., otherwise]) => {
             for &[condition, result] in branches.as_chunks::<2>().0 {
-                if value(condition)? == Value::Boolean(true) {
+                if is_true(condition)? {
                     return value(result);
                 }
             }

@@ -20,7 +20,7 @@ struct Folder;
 
 impl Fold for Folder {
     fn fold(&self, plan: &Plan, expr: ExprId) -> Option<ExprId> {
-        let value = evaluate(plan, expr, &Row::new()).ok()?;
+        let value = evaluate(plan, expr, Truth::ThreeValued, &Row::new()).ok()?;
         Some(plan.typed_literal(value, plan.expr(expr).data_type().clone()))
     }
 }
@@ -51,12 +51,12 @@ fn a_simpler_form_has_the_same_value_and_no_new_error() {
                 Truth::ThreeValued => value,
             };
             for row in &rows {
-                let Ok(expected) = evaluate(&plan, before, row) else {
+                let Ok(expected) = evaluate(&plan, before, truth, row) else {
                     assert!(plan.expr(before).may_fail(), "{} fails on {row:?}", both());
                     errors += 1;
                     continue;
                 };
-                let found = evaluate(&plan, after, row).map(what_matters);
+                let found = evaluate(&plan, after, truth, row).map(what_matters);
                 assert_eq!(found, Ok(what_matters(expected)), "{} on {row:?}", both());
             }
         }

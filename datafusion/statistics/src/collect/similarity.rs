@@ -51,7 +51,7 @@ pub(super) struct End<'a> {
 }
 
 /// From 0 to 3, or `None` if `child` cannot refer to `parent`.
-pub(super) fn likeness(child: End<'_>, parent: End<'_>) -> Option<f64> {
+pub(super) fn similarity(child: End<'_>, parent: End<'_>) -> Option<f64> {
     let distinct = child.table.distinct(child.column);
     let parent_distinct = parent.table.distinct(parent.column);
     if distinct == 0 || child.table.family(child.column) != parent.table.family(parent.column) {

@@ -87,13 +87,14 @@ pub(super) async fn count(scanner: &Scanner, table: &Profile, sets: &[Vec<usize>
         let sets = sets.iter().map(|set| (set.clone(), Mutex::default())).collect();
         let pass = scanner.scan(&table.source, Pass { slice, sets }).await?;
         let rows = table.rows;
-        let sorts = pass.sets.into_iter().map(|(_, found)| spawn(move || Ok(tally(found.into_inner(), slice, rows))));
+        let sorts =
+            pass.sets.into_iter().map(|(_, found)| spawn(move || Ok(count_hashes(found.into_inner(), slice, rows))));
         counts.extend(try_join_all(sorts.collect::<Vec<_>>()).await?);
     }
     Ok(counts)
 }
 
-fn tally(mut hashes: Vec<u64>, slice: Slice, rows: u64) -> Count {
+fn count_hashes(mut hashes: Vec<u64>, slice: Slice, rows: u64) -> Count {
     hashes.sort_unstable();
     let runs = || hashes.chunk_by(u64::eq);
     Count {
