@@ -67,6 +67,7 @@ use self::request::Request;
 pub(crate) use self::statement::Nullability;
 use self::subplan::{PhysicalValue, Subplan};
 use crate::guards::float_keys::{guard_key, holds_floats};
+use crate::guards::intervals;
 use crate::operators::array_table::ArrayTable;
 use crate::operators::recursion::{Replay, WorkTable};
 use crate::operators::relay::Relay;
@@ -145,6 +146,7 @@ impl<'a> Builder<'a> {
     fn lower_key(&self, key: &Expr, input: &DFSchema) -> Result<PhysicalValue> {
         let mut key = key.clone();
         guard_key(&mut key, input)?;
+        intervals::guard_join_key(&mut key, input)?;
         self.lower(&key, input)
     }
 

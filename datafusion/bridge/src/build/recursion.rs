@@ -31,7 +31,9 @@ impl Builder<'_> {
         let built = [renamed(start, start_columns, &schema)?, renamed(step, step_columns, &schema)?];
         let terms = built.each_ref().map(|term| enforce::in_one_partition(term.operator.clone()));
         let quantifier = if query.is_distinct { Quantifier::Distinct } else { Quantifier::All };
-        Ok(Subplan::above(Arc::new(RecursiveQueryExec::new(work_table, terms, quantifier)), &opaque.columns, built))
+        let operator = Arc::new(RecursiveQueryExec::new(work_table, terms, quantifier));
+        // An exchange above it would run rounds ahead of a limit, and those may never end, or fail.
+        Ok(Subplan { is_ordered: true, ..Subplan::above(operator, &opaque.columns, built) })
     }
 
     /// Whether the operators built now run once for each round of a recursive query.

@@ -135,11 +135,15 @@ impl Exporter<'_> {
         let left = self.expr_as(left, &left_input)?;
         let right = self.expr_as(right, &right_input)?;
         let may_wrap = self.plan.expr(id).may_fail_itself() && left_input == right_input;
-        let expr = match Checked::of(op, &left_input).filter(|_| may_wrap) {
+        let mut expr = match Checked::of(op, &left_input).filter(|_| may_wrap) {
             Some(checked) => checked.function().call(vec![left, right]),
             None => binary_expr(left, op, right),
         };
-        Ok(convert(expr, &coercer.get_result_type()?, &self.type_of(id)?))
+        let result = coercer.get_result_type()?;
+        if self.plan.expr(id).may_fail_itself() {
+            crate::guards::decimal_overflow::guard(&mut expr, &result)?;
+        }
+        Ok(convert(expr, &result, &self.type_of(id)?))
     }
 
     fn case(&mut self, id: ExprId, operand: Option<ExprId>, branches: &[ExprId], otherwise: ExprId) -> Result<Expr> {

@@ -4,7 +4,7 @@ use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::Expr;
 use vaterite_algebra::{
     ColumnId, ColumnSet, Comparison, EquiKey, ExprId, ExprKind, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin,
-    Node, NodeId, Shipping, Side, Test,
+    Node, NodeId, Plan, Shipping, Side, Test,
 };
 
 use super::{Exporter, Target};
@@ -114,13 +114,15 @@ impl Exporter<'_> {
                 continue;
             };
             let guard = plan.and(conjuncts.iter().copied());
+            let has_key = conjuncts.iter().any(|&earlier| EquiKey::of(plan, earlier, left, right).is_some());
             let guarded = |operand: ExprId, side| match plan.expr(operand) {
                 value if !value.may_fail() => Some(operand),
                 _ if key.comparison != Comparison::Eq => None,
                 _ if plan.expr(guard).columns().is_subset(side) && !plan.expr(guard).is_volatile() => {
                     Some(plan.only_if(guard, operand))
                 }
-                value if self.target == Target::Local => {
+                // `TRY` also hides the errors of rows that do have a partner, so it is the last resort.
+                value if self.target == Target::Local && (!has_key || fails_only_past_its_type(plan, operand)) => {
                     Some(plan.make_expr(ExprKind::Try, &[operand], value.data_type().clone()))
                 }
                 _ => None,
@@ -133,6 +135,14 @@ impl Exporter<'_> {
         }
         plan.and(conjuncts)
     }
+}
+
+/// Then the true value equals none of its type.
+fn fails_only_past_its_type(plan: &Plan, key: ExprId) -> bool {
+    let key = plan.expr(key);
+    use vaterite_algebra::Arithmetic::{Add, Multiply, Subtract};
+    matches!(key.kind(), ExprKind::Arithmetic(Add | Subtract | Multiply))
+        && !key.args().iter().any(|&operand| plan.expr(operand).may_fail())
 }
 
 fn join_type(kind: JoinKind, build: Side) -> Result<JoinType> {

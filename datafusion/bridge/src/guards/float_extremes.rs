@@ -9,6 +9,7 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions_aggregate::median::median_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{AggregateUDF, Expr, GroupsAccumulator};
 use datafusion_functions_aggregate_common::aggregate::groups_accumulator::prim_op::PrimitiveGroupsAccumulator;
@@ -30,10 +31,10 @@ pub(super) fn guard(function: &mut Arc<AggregateUDF>, args: &mut [Expr], schema:
     let extreme = match &*function {
         it if *it == min_udaf() => Some(Extreme::Least),
         it if *it == max_udaf() => Some(Extreme::Greatest),
-        it if *it == median_udaf() => None,
+        it if *it == median_udaf() || *it == percentile_cont_udaf() => None,
         _ => return Ok(()),
     };
-    if let [argument] = args
+    if let [argument, ..] = args
         && yields_floats(argument, schema)
     {
         POSITIVE_NAN.wrap(argument)?;

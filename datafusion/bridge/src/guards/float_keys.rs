@@ -13,11 +13,12 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions::core::{greatest, least, nullif};
 use datafusion::functions_nested::array_has::array_has_udf;
-use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
+use super::intervals::{INTERVAL_KEY, is_interval};
 use super::unary::Unary;
 use super::volatile_between;
-use crate::functions::COMPARISONS;
+use crate::functions::{COMPARISONS, is_built_in};
 
 /// For a value that is only compared.
 pub(super) const FLOAT_KEY: Unary = Unary { name: "float_key", kernel: |values| normalized(values, Zeros::Merged) };
@@ -58,6 +59,7 @@ pub(crate) fn guard_key(key: &mut Expr, schema: &DFSchema) -> Result<()> {
 /// Guards the operands that `expr` itself compares.
 pub(super) fn guard_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     let mut guard = FLOAT_KEY;
+    let is_only_compared = !matches!(expr, Expr::ScalarFunction(_));
     let mut operands: Vec<&mut Expr> = match expr {
         Expr::BinaryExpr(binary) if COMPARISONS.iter().any(|(op, _)| *op == binary.op) => {
             vec![&mut binary.left, &mut binary.right]
@@ -83,14 +85,30 @@ pub(super) fn guard_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             guard = POSITIVE_NAN;
             call.args.iter_mut().collect()
         }
+        Expr::ScalarFunction(call) if let Some(guard) = guard_of_list_function(&call.func) => {
+            let mut with_floats = call.args.iter_mut().filter(|argument| yields_floats(argument, schema));
+            return with_floats.try_for_each(|argument| guard.wrap(argument));
+        }
         _ => return Ok(()),
     };
     // All have one type, and that of a literal is the quickest to find.
     let sample = operands.iter().find(|it| it.as_literal().is_some()).or(operands.first());
-    if !sample.is_some_and(|it| yields_floats(it, schema)) {
-        return Ok(());
+    match sample.and_then(|operand| operand.get_type(schema).ok()) {
+        Some(data_type) if holds_floats(&data_type) => {}
+        Some(data_type) if is_interval(&data_type) && is_only_compared => guard = INTERVAL_KEY,
+        _ => return Ok(()),
     }
     operands.iter_mut().try_for_each(|operand| guard.wrap(operand))
+}
+
+fn guard_of_list_function(function: &ScalarUDF) -> Option<Unary> {
+    let guard = match function.name() {
+        "array_max" | "array_min" | "array_sort" => POSITIVE_NAN,
+        "array_has_any" | "array_has_all" | "array_position" | "array_positions" | "array_distinct" | "array_union"
+        | "array_intersect" | "array_except" | "array_remove" | "array_remove_n" | "array_remove_all" => FLOAT_KEY,
+        _ => return None,
+    };
+    is_built_in(function).then_some(guard)
 }
 
 fn is_nonzero_literal(expr: &Expr) -> bool {

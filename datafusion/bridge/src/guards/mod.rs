@@ -1,29 +1,4 @@
-//! Guards against the faults of DataFusion 55, a file for each. `docs/guards.md` lists them.
-//!
-//! | File | DataFusion's fault |
-//! |---|---|
-//! | `join_filter_wait` | a join with a runtime filter waits for partitions that nobody reads |
-//! | `exchange_spill` | an exchange that spills from several inputs waits for ever |
-//! | `nested_loop_spill` | a nested-loop join that spills loses or repeats rows |
-//! | `null_aware_join` | the partitions of a `NOT IN` share flags without synchronizing |
-//! | `runtime_filter_keys` | runtime filters drop matches on some types |
-//! | `parquet_bounds` | bounds that leave out NaN or a row group are taken for exact |
-//! | `int96` | timestamps wrap around |
-//! | `casts` | casts are dropped from comparisons, and taken to keep order |
-//! | `file_functions` | `input_file_name()` and `file_row_index()` run only within a scan |
-//! | `float_keys` | -0 differs from 0, and one NaN from another |
-//! | `float_extremes` | a grouped `min` or `max` mishandles infinity and NaN |
-//! | `sum_overflow` | `sum` and `avg` wrap around |
-//! | `wrapping_arithmetic` | so do `+`, `-` and `*` on integers |
-//! | `distinct_aggregate` | aggregates ignore or refuse `DISTINCT` |
-//! | `volatile_between` | `BETWEEN` draws its operand twice |
-//! | `eager_subquery` | a subquery fails the query, though no row reads it |
-//! | `sliding_frames` | a value that has left a frame still affects it |
-//! | `range_frames` | `RANGE` offsets mishandle NULLs and the ends of a type |
-//! | `range_types` | `RANGE` frames refuse some types of key, and drop a large offset |
-//! | `window_order` | a window does not recognize the order that it asked for |
-//! | `null_structs` | the fields of a NULL struct have values |
-//! | `false_constants` | a column is taken for constant or sorted, though it may be NULL |
+//! Guards against the faults of DataFusion 55, a file for each. `docs/guards.md` lists them. The other files are:
 //!
 //! | File | Job |
 //! |---|---|
@@ -34,7 +9,10 @@
 
 mod aggregate;
 mod casts;
+mod date_difference;
+pub(crate) mod decimal_overflow;
 pub(crate) mod distinct_aggregate;
+mod double_digits;
 pub(crate) mod eager_subquery;
 pub(crate) mod exchange_spill;
 mod fallback;
@@ -44,6 +22,7 @@ mod float_extremes;
 pub(crate) mod float_keys;
 pub(crate) mod footers;
 pub(crate) mod int96;
+pub(crate) mod intervals;
 pub(crate) mod join_filter_wait;
 pub(crate) mod nested_loop_spill;
 pub(crate) mod null_aware_join;
@@ -72,8 +51,16 @@ use self::wrapping_arithmetic::Checked;
 
 /// The scalar functions that guards put into a logical plan.
 pub(crate) fn scalar_functions() -> Vec<ScalarUDF> {
-    let unary = [casts::OPAQUE_CAST, float_keys::FLOAT_KEY, float_keys::POSITIVE_NAN, null_structs::NULL_FIELDS];
-    let mut functions = vec![false_constants::always(), volatile_between::function()];
+    let unary = [
+        date_difference::OPAQUE_DAYS,
+        decimal_overflow::WITHIN_PRECISION,
+        intervals::INTERVAL_KEY,
+        casts::OPAQUE_CAST,
+        float_keys::FLOAT_KEY,
+        float_keys::POSITIVE_NAN,
+        null_structs::NULL_FIELDS,
+    ];
+    let mut functions = vec![false_constants::always(), double_digits::function(), volatile_between::function()];
     functions.extend(unary.map(unary::Unary::function));
     functions.extend(Checked::ALL.map(Checked::function));
     functions

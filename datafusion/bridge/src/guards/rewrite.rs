@@ -12,7 +12,8 @@ use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, WindowFunctionDe
 use super::float_keys::guard_key;
 use super::wrapping_arithmetic::checked;
 use super::{
-    casts, file_functions, float_extremes, float_keys, null_structs, range_frames, sliding_frames, sum_overflow,
+    casts, date_difference, double_digits, file_functions, float_extremes, float_keys, null_structs, range_frames,
+    sliding_frames, sum_overflow,
 };
 use crate::rewrite::rewrite_exprs;
 
@@ -111,6 +112,8 @@ fn guard(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
         _ => {
             float_keys::guard_operands(expr, schema)?;
             casts::guard(expr, schema)?;
+            double_digits::guard(expr, schema)?;
+            date_difference::guard(expr, schema)?;
             null_structs::guard_access(expr)
         }
     }

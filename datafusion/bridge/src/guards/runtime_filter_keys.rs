@@ -13,6 +13,9 @@ pub(crate) fn can_filter(key: &DataType) -> bool {
 
 /// A join in which NULL matches NULL looks for the NULLs of its build side in a bitmap, where these do not have them.
 pub(crate) fn can_filter_join(key: &DataType, nulls: NullEquality) -> bool {
+    if super::intervals::is_interval(key) {
+        return false;
+    }
     nulls == NullEquality::NullEqualsNothing
         || !matches!(key, DataType::Null | DataType::Dictionary(..) | DataType::RunEndEncoded(..))
 }

@@ -122,12 +122,31 @@ impl Importer<'_> {
         let input = self.relation(&distinct.input)?;
         let scope = input.scope();
         let mut prelude = self.prelude(input.node);
-        let keys = without_repeats(&self.key_columns(&distinct.on_expr, &scope, &mut prelude)?);
-        let mut order = self.sort_keys(distinct.sort_expr.as_deref().unwrap_or_default(), &scope, &mut prelude)?;
+        let key_columns = self.key_columns(&distinct.on_expr, &scope, &mut prelude)?;
+        let keys = without_repeats(&key_columns);
+        // The binder copies a key that is selected or sorted by, and a volatile one is to be drawn once.
+        let key_for = |expr: &Expr| {
+            let position = distinct.on_expr.iter().position(|key| unaliased(key) == unaliased(expr))?;
+            Some(key_columns[position])
+        };
+        let sort_exprs = distinct.sort_expr.as_deref().unwrap_or_default();
+        let mut order = Vec::with_capacity(sort_exprs.len());
+        for sort_expr in sort_exprs {
+            let own = self.sort_keys(std::slice::from_ref(sort_expr), &scope, &mut prelude)?;
+            let as_key = |mut key: vaterite_algebra::SortKey| {
+                key.column = key_for(&sort_expr.expr).unwrap_or(key.column);
+                key
+            };
+            order.extend(own.into_iter().map(as_key));
+        }
         let first_value = functions::over_rows(WindowFunctionDefinition::AggregateUDF(first_value_udaf()));
         let mut columns = Vec::new();
         let mut calls = Vec::new();
-        for expr in self.exprs(&distinct.select_expr, &scope)? {
+        for selected in &distinct.select_expr {
+            let expr = match key_for(selected).filter(|_| selected.is_volatile()) {
+                Some(key) => self.plan.reference(key),
+                None => self.expr(selected, &scope)?,
+            };
             if let Some(key) = self.plan.expr(expr).as_column().filter(|column| keys.contains(column)) {
                 columns.push(key);
                 continue;

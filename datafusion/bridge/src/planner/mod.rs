@@ -83,7 +83,7 @@ impl StatementPlanner {
     pub fn analyze(&self, bound: LogicalPlan) -> Result<LogicalPlan> {
         let analyzer = self.state.analyzer();
         let config = self.state.config_options();
-        let mut plan = repair::before_coercion(bound, config)?;
+        let mut plan = repair::before_coercion(bound)?;
         if !analyzer.function_rewrites.is_empty() {
             plan = ApplyFunctionRewrites::new(analyzer.function_rewrites.clone()).analyze(plan, config)?;
         }
@@ -94,7 +94,7 @@ impl StatementPlanner {
         if let LogicalPlan::Explain(explain) = &mut plan {
             explain.logical_optimization_succeeded = true;
         }
-        Ok(repair::after_coercion(plan)?)
+        Ok(repair::after_coercion(plan, config)?)
     }
 
     /// The tables that `statements` read, each with its statistics.

@@ -31,19 +31,22 @@ use crate::functions::COMPARISONS;
 use crate::guards::range_types;
 pub use crate::rewrite::{any_expr, rewrite_exprs};
 
-pub(crate) fn before_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+pub(crate) fn before_coercion(plan: LogicalPlan) -> Result<LogicalPlan> {
     let repair = |node| {
         order_by::supply_outer_columns(node)?
             .transform_data(outer_types::retype)?
             .transform_data(similar::translate)?
-            .transform_data(|node| zones::compare(node, config))?
+            .transform_data(zones::before_coercion)?
             .transform_data(literals::before_coercion)
     };
     range_types::with_accepted_frames(plan.transform_up_with_subqueries(repair).data()?)
 }
 
-pub(crate) fn after_coercion(plan: LogicalPlan) -> Result<LogicalPlan> {
-    plan.transform_up_with_subqueries(|node| literals::after_coercion(node)?.transform_data(dates::compare)).data()
+pub(crate) fn after_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+    let repair = |node| {
+        zones::after_coercion(node, config)?.transform_data(literals::after_coercion)?.transform_data(dates::compare)
+    };
+    plan.transform_up_with_subqueries(repair).data()
 }
 
 /// The values that `expr` compares, if it is a comparison. The first is compared with each of the others.

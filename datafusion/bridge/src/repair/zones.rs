@@ -1,88 +1,69 @@
 //! A timestamp without a zone, beside one with a zone, is in the zone of the session.
 //!
 //! Coercion would read it in the zone of the other. But while the session has no zone, `now()` and every `TIMESTAMPTZ`
-//! are instants in UTC that have none in their type.
+//! are instants in UTC that have none in their type. A cast that was written, as by `AT TIME ZONE`, keeps its meaning.
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::expr::{InSubquery, SetComparison};
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator, cast};
+use datafusion::logical_expr::expr::Cast;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast};
 
-use super::{any_expr, compared, rewrite_exprs};
+use super::rewrite_exprs;
 
-pub(super) fn compare(node: LogicalPlan, config: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
-    let has_zoned_column = |input: &LogicalPlan| input.schema().fields().iter().any(|it| has_zone(it.data_type()));
-    let may_have_zone = node.inputs().into_iter().any(has_zoned_column)
-        || any_expr(&node, |expr| expr.exists(|part| Ok(brings_zone(part))))?;
-    if !may_have_zone {
-        return Ok(Transformed::no(node));
-    }
-    let zone: Arc<str> = config.execution.time_zone.as_deref().unwrap_or("+00:00").into();
-    rewrite_exprs(
-        node,
-        |_| true,
-        |expr, schema| {
-            expr.transform_up(|mut part| {
-                let has_changed = in_zone(&mut part, &zone, schema).is_some();
-                Ok(Transformed::new_transformed(part, has_changed))
-            })
-        },
-    )
+/// The name of the field of a cast that coercion has not added.
+const WRITTEN: &str = "#written";
+
+fn casts_to_zone(expr: &Expr) -> bool {
+    matches!(expr, Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Timestamp(_, Some(_))))
 }
 
-fn has_zone(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Timestamp(_, Some(_)))
+fn rename(cast: &mut Cast, name: &str) {
+    cast.field = Arc::new(Field::clone(&cast.field).with_name(name));
 }
 
-fn brings_zone(part: &Expr) -> bool {
-    match part {
-        Expr::Cast(cast) => has_zone(cast.field.data_type()),
-        Expr::OuterReferenceColumn(field, _) => has_zone(field.data_type()),
-        Expr::ScalarSubquery(subquery)
-        | Expr::InSubquery(InSubquery { subquery, .. })
-        | Expr::SetComparison(SetComparison { subquery, .. }) => {
-            subquery.subquery.schema().fields().iter().any(|field| has_zone(field.data_type()))
+pub(super) fn before_coercion(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let mark = |mut part: Expr| {
+        if casts_to_zone(&part)
+            && let Expr::Cast(written) = &mut part
+        {
+            rename(written, WRITTEN);
         }
-        _ => false,
-    }
-}
-
-fn in_zone(expr: &mut Expr, zone: &Arc<str>, schema: &DFSchema) -> Option<()> {
-    let move_to_zone = |operand: &mut Expr, unit: TimeUnit| {
-        *operand = cast(std::mem::take(operand), DataType::Timestamp(unit, Some(zone.clone())));
+        Ok(Transformed::yes(part))
     };
-    let is_difference = matches!(expr, Expr::BinaryExpr(binary) if binary.op == Operator::Minus);
-    let operands = match (is_difference, expr) {
-        (true, Expr::BinaryExpr(binary)) => vec![&mut *binary.left, &mut *binary.right],
-        (
-            _,
-            Expr::InSubquery(InSubquery { expr: operand, subquery, .. })
-            | Expr::SetComparison(SetComparison { expr: operand, subquery, .. }),
-        ) => {
-            // Whichever side has no zone then takes that of the operand.
-            let listed = subquery.subquery.schema().fields().first()?.data_type();
-            return match (operand.get_type(schema).ok()?, listed) {
-                (DataType::Timestamp(unit, own), DataType::Timestamp(_, other)) if own.is_some() != other.is_some() => {
-                    move_to_zone(operand, unit);
-                    Some(())
-                }
-                _ => None,
-            };
-        }
-        (_, other) => compared(other)?,
-    };
-    let types: Vec<DataType> = operands.iter().map(|operand| operand.get_type(schema).ok()).collect::<Option<_>>()?;
-    types.iter().any(has_zone).then_some(())?;
-    let mut outcome = None;
-    for (operand, data_type) in operands.into_iter().zip(types) {
-        if let DataType::Timestamp(unit, None) = data_type {
-            move_to_zone(operand, unit);
-            outcome = Some(());
-        }
+    rewrite_exprs(node, casts_to_zone, |expr, _| expr.transform_up(mark))
+}
+
+pub(super) fn after_coercion(node: LogicalPlan, config: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
+    let zone = config.execution.time_zone.as_deref().unwrap_or("+00:00");
+    rewrite_exprs(node, casts_to_zone, |expr, schema| {
+        expr.transform_down(keep_origin)?.data.transform_up(|part| Ok(Transformed::yes(in_zone(part, zone, schema))))
+    })
+}
+
+/// DataFusion means the origin of `date_bin` to be in the zone of the values.
+fn keep_origin(mut expr: Expr) -> Result<Transformed<Expr>> {
+    if let Expr::ScalarFunction(call) = &mut expr
+        && call.name() == "date_bin"
+        && let [_, _, Expr::Cast(origin)] = &mut call.args[..]
+    {
+        rename(origin, WRITTEN);
     }
-    outcome
+    Ok(Transformed::yes(expr))
+}
+
+fn in_zone(expr: Expr, zone: &str, schema: &DFSchema) -> Expr {
+    let Expr::Cast(mut outer) = expr else { return expr };
+    if outer.field.name() == WRITTEN {
+        rename(&mut outer, "");
+    } else if let DataType::Timestamp(_, Some(other)) = outer.field.data_type()
+        && **other != *zone
+        && let Ok(DataType::Timestamp(unit, None)) = outer.expr.get_type(schema)
+    {
+        outer.expr = Box::new(cast(*outer.expr, DataType::Timestamp(unit, Some(zone.into()))));
+    }
+    Expr::Cast(outer)
 }

@@ -18,8 +18,8 @@ use crate::statement::{is_query, query_within};
 pub(super) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
-    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
-        repair::before_coercion(unwrapped(plan, Ok)?, config)
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        repair::before_coercion(unwrapped(plan, Ok)?)
     }
 
     fn name(&self) -> &str {
@@ -31,8 +31,8 @@ impl AnalyzerRule for BeforeCoercion {
 pub(super) struct AfterCoercion;
 
 impl AnalyzerRule for AfterCoercion {
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let mut plan = repair::after_coercion(plan)?;
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        let mut plan = repair::after_coercion(plan, config)?;
         match &mut plan {
             LogicalPlan::Analyze(analyze) if is_query(&analyze.input) => {
                 analyze.input = Arc::new(with_sound_nullability(LogicalPlan::clone(&analyze.input))?);

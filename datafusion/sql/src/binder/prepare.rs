@@ -176,6 +176,10 @@ impl VisitorMut for Preparer<'_> {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         match expr {
             Expr::Function(function) => self.open_aggregates -= usize::from(self.is_over_rows(function)),
+            // The binder looks for the columns of a list in brackets in its own query block alone.
+            Expr::Array(list) if list.elem.iter().any(tree::has_column) => {
+                *expr = tree::call("make_array", std::mem::take(&mut list.elem));
+            }
             Expr::Value(value) if self.frame_bounds.contains(&value.span) => {}
             _ if self.open_queries > 0 && !self.state.config_options().sql_parser.parse_float_as_decimal => {
                 self.note(Feature::Mark, numbers::keep_digits(expr));

@@ -102,6 +102,11 @@ pub(super) fn is_column(expr: &Expr) -> bool {
     matches!(unnested(expr), Expr::Identifier(_) | Expr::CompoundIdentifier(_))
 }
 
+pub(super) fn has_column(expr: &Expr) -> bool {
+    let look = |part: &Expr| if is_column(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    datafusion::sql::sqlparser::ast::visit_expressions(expr, look).is_break()
+}
+
 pub(super) fn has_subquery(expr: &Expr) -> bool {
     let look = |part: &Expr| match part {
         Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),

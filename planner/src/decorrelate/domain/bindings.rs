@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use vaterite_algebra::{
-    ColumnSet, DataType, ExprId, Filter, Join, JoinKind, Limit, Materialize, Node, NodeId, Opaque, Project, Side, Sort,
-    Window, with_stack,
+    ColumnSet, DataType, ExprId, ExprKind, Filter, Join, JoinKind, Limit, Materialize, Node, NodeId, Opaque, Plan,
+    Project, Side, Sort, Window, with_stack,
 };
 
 use super::{Bound, Domain, numbered};
@@ -28,6 +28,32 @@ pub(super) enum Precision {
 /// Whether a correlated `right` has to be computed anew for each left row, and not just for each binding.
 pub(in crate::decorrelate) fn draws_for_each_row(context: &Context<'_>, right: NodeId) -> bool {
     context.convention == Convention::BATCH && context.plan().node(right).is_volatile()
+}
+
+/// Whether `id` may differ for 0 and -0 in one of `floats`. The two are one binding.
+fn shows_sign_of_zero(plan: &Plan, id: ExprId, floats: &ColumnSet) -> bool {
+    let expr = plan.expr(id);
+    let in_operand = |test: fn(&Plan, ExprId, &ColumnSet) -> bool| {
+        expr.args().iter().any(|&operand| with_stack(|| test(plan, operand, floats)))
+    };
+    match expr.kind() {
+        _ if expr.columns().is_disjoint(floats) => false,
+        ExprKind::Column(_) => true,
+        ExprKind::Compare(_) | ExprKind::InList | ExprKind::Is(_) => in_operand(shows_more_than_a_sign),
+        _ => in_operand(shows_sign_of_zero),
+    }
+}
+
+/// Likewise, by more than the sign of a zero in its own value.
+fn shows_more_than_a_sign(plan: &Plan, id: ExprId, floats: &ColumnSet) -> bool {
+    use vaterite_algebra::Arithmetic::{Add, Multiply, Subtract};
+    match plan.expr(id).parts() {
+        (ExprKind::Column(_), _) => false,
+        (ExprKind::Negate | ExprKind::Arithmetic(Add | Subtract | Multiply), operands) => {
+            operands.iter().any(|&operand| with_stack(|| shows_more_than_a_sign(plan, operand, floats)))
+        }
+        _ => shows_sign_of_zero(plan, id, floats),
+    }
 }
 
 impl<'a> Domain<'a> {
@@ -61,7 +87,16 @@ impl<'a> Domain<'a> {
         let may_be_list = |column| matches!(plan.column(column).data_type(), DataType::Other(_));
         let unnests = |node: &Node| node.operator::<Opaque>().is_some_and(|it| *it.name == *Opaque::UNNEST);
         let unnests_binding = self.outer.iter().any(may_be_list) && any_node(plan, right, reads_outer, unnests);
-        if draws_for_each_row(self.context, right) || unnests_binding && can_materialize(self.context) {
+        let floats: ColumnSet =
+            self.outer.iter().filter(|&column| plan.column(column).data_type().is_float()).collect();
+        let tells_zeros_apart = |node: &Node| {
+            let mut is_so = false;
+            node.for_each_expr(|expr| is_so |= shows_sign_of_zero(plan, expr, &floats));
+            is_so
+        };
+        let shows_zeros = !floats.is_empty() && any_node(plan, right, reads_outer, tells_zeros_apart);
+        if draws_for_each_row(self.context, right) || (unnests_binding || shows_zeros) && can_materialize(self.context)
+        {
             return Precision::EachRow;
         }
         let is_risky = self.guard.is_some() || any_node(plan, right, reads_outer, |node| can_fail(plan, node));

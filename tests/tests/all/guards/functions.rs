@@ -19,6 +19,8 @@ fn float_keys() {
     db.check_fault("SELECT id FROM t ORDER BY x, id LIMIT 1", &["1"]);
     db.check_fault("SELECT count(*) FROM t GROUP BY x", &["2", "2"]);
     db.check_fault("SELECT count(*) FROM t a JOIN t b ON a.x = b.x", &["8"]);
+    db.check_fault("SELECT array_max([x, 1.0]) FROM t WHERE id = 4", &["NaN"]);
+    db.check_fault("SELECT array_position([x, 1.0], 0.0) FROM t WHERE id = 2", &["1"]);
     db.check_fault("SELECT id FROM t WHERE x IN (0, 1, 2, 3, 4)", &["1", "2"]);
 }
 
@@ -118,4 +120,38 @@ fn eager_subquery() {
     let db = Engines::new();
     db.execute("CREATE TABLE t (n INT) AS VALUES (1), (2)");
     db.check_fault("SELECT CASE WHEN n > 2 THEN (SELECT n FROM t) ELSE n END FROM t", &["1", "2"]);
+}
+
+#[test]
+fn decimal_overflow() {
+    let db = Engines::new();
+    db.execute(&format!("CREATE TABLE t (x DECIMAL(38, 0)) AS VALUES ('6{}')", "0".repeat(37)));
+    db.check_error("SELECT x + x FROM t", "overflow");
+    db.check("SELECT x - x FROM t", &["0"]);
+}
+
+#[test]
+fn double_digits() {
+    let db = Engines::new();
+    db.execute(
+        "CREATE TABLE t (p DECIMAL(9, 2), x DOUBLE) AS VALUES (261.66, 261.66), (0, 0), (1, NULL), (0.1, 0.10000001)",
+    );
+    db.check_fault("SELECT p FROM t WHERE p = x", &["0.00", "261.66"]);
+    db.check_fault("SELECT count(*) FROM t WHERE p IN (SELECT x FROM t)", &["2"]);
+}
+
+#[test]
+fn intervals() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (a TIMESTAMP, b TIMESTAMP) AS VALUES ('2020-01-05', '2020-01-01')");
+    db.check_fault("SELECT a - b > INTERVAL '1 day', b - a < INTERVAL '-3 days' FROM t", &["true true"]);
+    db.check_fault("SELECT a - b BETWEEN INTERVAL '4 days' AND INTERVAL '1 month' FROM t", &["true"]);
+    db.check_fault("SELECT count(*) FROM t JOIN (VALUES (INTERVAL '4 days')) v (i) ON a - b = i", &["1"]);
+}
+
+#[test]
+fn date_difference() {
+    let db = Engines::new();
+    db.parquet("t", ["SELECT DATE '2024-01-01' AS day UNION ALL SELECT DATE '2024-03-01'"]);
+    db.check_fault("SELECT day FROM t WHERE DATE '2024-03-10' - day > 30", &["2024-01-01"]);
 }
