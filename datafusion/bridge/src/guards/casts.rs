@@ -25,10 +25,11 @@ pub(super) const OPAQUE_CAST: Unary = Unary { name: "opaque_cast", kernel: |valu
 /// Guards `expr` itself if it is a cast, or its operands if it is a comparison.
 pub(super) fn guard(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expr {
-        Expr::Cast(cast) if cast.field.data_type().is_temporal() => {
-            if cast.expr.get_type(schema).is_ok_and(|from| breaks_order(&from, cast.field.data_type())) {
-                OPAQUE_CAST.wrap(expr)?;
-            }
+        Expr::Cast(cast)
+            if cast.field.data_type().is_temporal()
+                && cast.expr.get_type(schema).is_ok_and(|from| breaks_order(&from, cast.field.data_type())) =>
+        {
+            OPAQUE_CAST.wrap(expr)?;
         }
         // Its NULLs come where the values were that did not fit.
         Expr::TryCast(_) => OPAQUE_CAST.wrap(expr)?,

@@ -98,10 +98,12 @@ impl Preparer<'_> {
             }
             // The binder would put this order in the place of the one that picks the rows of a `DISTINCT ON`.
             body @ SetExpr::Query(_) => {
-                if tree::first_block(body).is_some_and(|block| matches!(block.distinct, Some(Distinct::On(_)))) {
+                let block = tree::first_block(body);
+                let is_distinct_on = block.is_some_and(|block| matches!(block.distinct, Some(Distinct::On(_))));
+                if is_distinct_on {
                     Mark::Fence.put_around(body);
-                    self.note(Feature::Mark, true);
                 }
+                self.note(Feature::Mark, is_distinct_on);
             }
             _ => {}
         }
