@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::Field;
+use datafusion::arrow::datatypes::{Field, Schema};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, DFSchemaRef, Result};
 use datafusion::execution::SessionState;
@@ -25,7 +25,15 @@ pub(crate) fn with_sound_nullability(query: LogicalPlan) -> Result<LogicalPlan> 
     Ok(LogicalPlan::Projection(Projection::try_new_with_schema(columns, Arc::new(query), loose)?))
 }
 
-pub(crate) fn with_nullable_fields(schema: &DFSchema) -> Result<DFSchemaRef> {
+/// `bound`, with a column `NOT NULL` only if the operators declare it so too.
+pub(crate) fn as_nullable_as(bound: &DFSchema, physical: &Schema) -> Result<DFSchemaRef> {
+    let fields = bound.iter().zip(physical.fields()).map(|((table, field), own)| {
+        (table.cloned(), Arc::new(Field::clone(field).with_nullable(field.is_nullable() || own.is_nullable())))
+    });
+    Ok(Arc::new(DFSchema::new_with_metadata(fields.collect(), bound.metadata().clone())?))
+}
+
+fn with_nullable_fields(schema: &DFSchema) -> Result<DFSchemaRef> {
     let nullable = |field: &Field| Arc::new(field.clone().with_nullable(true));
     let fields = schema.iter().map(|(table, field)| (table.cloned(), nullable(field)));
     Ok(Arc::new(DFSchema::new_with_metadata(fields.collect(), schema.metadata().clone())?))

@@ -16,7 +16,9 @@ use vaterite_tests::slt::suite::{Agreement, TestFile};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Exits with 1 if a record is right under stock DataFusion alone.
+const STOCK_FAULTS: &str = include_str!("../../cases/stock-faults.txt");
+
+/// Exits with 1 if a record is right under stock DataFusion alone, unless it is known to expect a fault of stock.
 #[derive(Parser)]
 struct Arguments {
     /// The folder `test_files` of the crate datafusion-sqllogictest
@@ -61,6 +63,7 @@ fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
 
     let mut counts: BTreeMap<Agreement, usize> = BTreeMap::new();
     let mut left_out = 0;
+    let mut recorded_faults = 0;
     for path in &paths {
         let file = TestFile::read(path)?;
         if file.lacks_data() && !arguments.all_files {
@@ -69,6 +72,10 @@ fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
         }
         eprintln!("{}", path.display());
         for comparison in file.compare(Duration::from_secs(arguments.timeout))? {
+            if comparison.agreement == Agreement::OnlyStock && expects_a_fault(&comparison.details) {
+                recorded_faults += 1;
+                continue;
+            }
             *counts.entry(comparison.agreement).or_default() += 1;
             if arguments.prints(comparison.agreement) {
                 println!("{}: {}\n", comparison.agreement, comparison.details.trim_end());
@@ -82,7 +89,20 @@ fn run(arguments: &Arguments) -> Result<ExitCode, Box<dyn Error>> {
     for (agreement, count) in &counts {
         println!("{count:>6} {agreement}");
     }
+    println!("{recorded_faults:>6} expect a fault of stock");
     Ok(if counts.contains_key(&Agreement::OnlyStock) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
+
+/// The `details` of a record start with its place.
+fn expects_a_fault(details: &str) -> bool {
+    let Some((file, line)) = details.lines().next().and_then(|place| place.trim_start_matches("./").split_once(':'))
+    else {
+        return false;
+    };
+    STOCK_FAULTS.lines().any(|entry| {
+        let mut words = entry.split(' ');
+        words.next() == Some(file) && words.next().is_some_and(|lines| lines.split(',').any(|it| it == line))
+    })
 }
 
 fn slt_files(folder: &Path) -> io::Result<Vec<PathBuf>> {

@@ -134,6 +134,8 @@ impl Builder<'_> {
             && *count == self.target_partitions()
             && are_the_keys(own)
             && is_real_hash
+            // DataFusion's final check knows fewer equalities than its classes do.
+            && rows.is_clustered_by(&keys)
         {
             return Ok(rows);
         }

@@ -20,7 +20,7 @@ use super::foreign::renamed;
 use super::{Builder, enforce};
 use crate::guards::exchange_spill::with_exchange_per_input;
 use crate::guards::may_spill;
-use crate::nullability::{conforming, with_nullable_fields};
+use crate::nullability::{as_nullable_as, conforming};
 use crate::operators::grow_stack::with_enough_stack;
 use crate::operators::stand_in::{RoundRobin, StandIn};
 use crate::statement::{is_query, query_of, query_within};
@@ -94,7 +94,7 @@ impl Builder<'_> {
         let mut schema = query_of(statement).schema().clone();
         if !is_query(statement) {
             // The binder takes some columns for `NOT NULL` that are not, and a file would be declared so.
-            schema = with_nullable_fields(&schema)?;
+            schema = as_nullable_as(&schema, &query.schema())?;
         }
         let mut statement = statement.clone();
         *query_within(&mut statement) = StandIn::scan(query, RoundRobin::Forbidden, &schema)?;

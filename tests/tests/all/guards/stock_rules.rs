@@ -84,3 +84,13 @@ fn every_rule_is_accounted_for() {
         db.check(sql, &rows.iter().map(String::as_str).collect::<Vec<_>>());
     }
 }
+
+#[test]
+fn a_written_file_keeps_not_null() {
+    let db = Engines::new();
+    let file = db.folder_of("t").join("0.parquet");
+    let query = "SELECT value, (SELECT value FROM range(0)) AS missing FROM range(2)";
+    answer(&db.session, &format!("COPY ({query}) TO '{}'", file.display())).unwrap();
+    db.register("t", "");
+    assert_eq!(answer(&db.stock, "DESCRIBE t").unwrap(), ["missing Int64 YES", "value Int64 NO"]);
+}
