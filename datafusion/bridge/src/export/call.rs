@@ -157,7 +157,7 @@ impl Exporter<'_> {
         }
         let is_native = distinct_aggregate::is_needless(name) && args.len() == 1
             || udf.supports_within_group_clause() && !order.is_empty();
-        let is_native_in_groups = matches!(name, "avg" | "array_agg" | "string_agg") && order.is_empty();
+        let is_native_in_groups = matches!(name, "array_agg" | "string_agg") || name == "avg" && order.is_empty();
         if is_native || is_native_in_groups && self.target == Target::Cluster {
             return Ok(Parts { udf, args, order, is_distinct: true });
         }
