@@ -51,8 +51,11 @@ const SEEDS_PER_DATABASE: u64 = 20;
 const SHOWN_ROWS: usize = 12;
 
 /// The limits that the generator does not steer clear of.
-const STATED_LIMITS: [&str; 2] =
-    ["cannot decorrelate a subquery that reads a value drawn by a volatile function", " on a stream: "];
+const STATED_LIMITS: [&str; 3] = [
+    "cannot decorrelate a subquery that reads a value drawn by a volatile function",
+    "cannot decorrelate a subquery in the volatile condition of a full join",
+    " on a stream: ",
+];
 
 /// Shared, so that the metadata dispatchers are compiled once.
 static OPTIONS: LazyLock<Options> = LazyLock::new(Options::default);
