@@ -6,6 +6,8 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
+use crate::functions::COMPARISONS;
+
 /// Rewrites each expression of `node` that has a part that `matters`, and keeps the names of its columns.
 ///
 /// `rewrite` also gets the columns of the node's inputs.
@@ -46,4 +48,20 @@ fn keeping_name(
     let is_grouping = matches!(&expr, Expr::AggregateFunction(call) if call.func.name() == "grouping");
     let rewritten = if is_grouping { each_key(expr)? } else { rewrite(expr)? };
     Ok(Transformed::new_transformed(name.restore(rewritten.data), rewritten.transformed))
+}
+
+/// The values that `expr` compares, if it is a comparison. The first is compared with each of the others.
+pub(crate) fn compared(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
+    match expr {
+        Expr::BinaryExpr(binary) if COMPARISONS.iter().any(|(op, _)| *op == binary.op) => {
+            Some(vec![&mut *binary.left, &mut *binary.right])
+        }
+        Expr::Between(between) => Some(vec![&mut *between.expr, &mut *between.low, &mut *between.high]),
+        Expr::InList(list) => Some(std::iter::once(&mut *list.expr).chain(&mut list.list).collect()),
+        Expr::Case(case) => {
+            let tests = case.when_then_expr.iter_mut().map(|(test, _)| &mut **test);
+            Some(std::iter::once(case.expr.as_deref_mut()?).chain(tests).collect())
+        }
+        _ => None,
+    }
 }

@@ -5,13 +5,17 @@ use vaterite_metadata::{Bound, MaxRows};
 
 use super::{Offer, pair};
 use crate::effects::may_be_endless;
-use crate::{Match, Operand, Result, Rule};
+use crate::{Convention, Match, Operand, Result, Rule};
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
         Rule::new("LimitRemove", Operand::of::<Limit>(), |found| Ok(Some(found.input(0, 0)))).matches(|found| {
             let limit = found.operator::<Limit>(0)?;
             let input = found.input(0, 0);
+            // A stream can keep the first rows of a sort, but not all.
+            if found.convention == Convention::STREAM && limit.fetch.is_some() {
+                return Ok(false);
+            }
             // Once it has its rows, it ends an input that would go on looking for more.
             let is_idle = |fetch| Ok(has_at_most(found, input, fetch)? && !may_be_endless(found.plan(), input));
             if limit.offset > 0 { Ok(false) } else { limit.fetch.map_or(Ok(true), is_idle) }

@@ -175,3 +175,19 @@ fn a_top_n_of_rows_in_order_stops_early() {
     );
     db.check(sql, &["0 400", "0 600"]);
 }
+
+#[test]
+fn two_casts_of_a_column_are_not_one_hash_key() {
+    let folder = TempDir::new().unwrap();
+    let db = Fixture::new("SET datafusion.execution.target_partitions = 8");
+    for (table, key) in [("ints", "INT"), ("decimals", "DECIMAL(24, 4)"), ("longs", "BIGINT")] {
+        let step = if table == "decimals" { 2 } else { 1 };
+        let rows = format!("SELECT CAST(value AS {key}) AS k FROM range(0, 300000, {step})");
+        db.write_parquet(&folder.path().join(format!("{table}.parquet")), &rows);
+    }
+    db.environment.register_folder(folder.path()).unwrap();
+    let sql = "SELECT count(*), count(i.k) FROM (SELECT k FROM ints GROUP BY k) i
+        LEFT ANTI JOIN decimals d ON i.k = d.k FULL JOIN longs l ON i.k = l.k";
+    assert_eq!(show(db.prepare(sql).physical_plan()).matches("mode=Partitioned").count(), 2);
+    db.check(sql, &["300000 150000"]);
+}

@@ -43,3 +43,11 @@ fn views_subqueries_and_joins_are_covered() {
 fn other_arithmetic_stays_in_doubles() {
     Fixture::new("").check("SELECT 1.0 / 3", &["0.3333333333333333"]);
 }
+
+#[test]
+fn a_date_beside_a_zoned_timestamp_is_midnight_in_the_zone_of_the_session() {
+    let db = Fixture::new("SET datafusion.execution.time_zone = '+05:00'");
+    db.execute("CREATE TABLE t (day DATE, at TIMESTAMPTZ) AS VALUES ('2020-01-01', '2019-12-31T19:00:00Z')");
+    db.check("SELECT day = at, day > at, day IN (at), coalesce(day, at) = at FROM t", &["true false true true"]);
+    db.check("SELECT at - day = at - at, DATE '9999-12-31' > at FROM t", &["true true"]);
+}

@@ -31,3 +31,12 @@ fn the_changes_of_random_queries_add_up_to_the_batch_answer_after_every_batch() 
     let (with_rows, refused) = check_seeds(Fuzzer::of_streams());
     assert!(with_rows >= SEEDS / 3 && refused <= SEEDS / 3, "{with_rows} had rows, and {refused} were refused");
 }
+
+/// Their planners leave constants unfolded, for which `guards/constant_call.rs` is needed.
+#[test]
+fn a_column_that_equals_a_call_of_constants_is_sorted_and_grouped_by() {
+    for seed in [45_762, 84_509] {
+        let outcome = Fuzzer::of_tables().check(seed);
+        assert!(matches!(outcome, Outcome::Agreed(_)), "{outcome:?}");
+    }
+}

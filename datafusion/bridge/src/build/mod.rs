@@ -66,8 +66,7 @@ use self::projection::Placement;
 use self::request::Request;
 pub(crate) use self::statement::Nullability;
 use self::subplan::{PhysicalValue, Subplan};
-use crate::guards::float_keys::{guard_key, holds_floats};
-use crate::guards::intervals;
+use crate::guards::keys::{guard_key, needs_guard};
 use crate::operators::array_table::ArrayTable;
 use crate::operators::recursion::{Replay, WorkTable};
 use crate::operators::relay::Relay;
@@ -146,13 +145,12 @@ impl<'a> Builder<'a> {
     fn lower_key(&self, key: &Expr, input: &DFSchema) -> Result<PhysicalValue> {
         let mut key = key.clone();
         guard_key(&mut key, input)?;
-        intervals::guard_join_key(&mut key, input)?;
         self.lower(&key, input)
     }
 
     /// A column of `rows`, as such a key.
     fn key(&mut self, rows: &Subplan, column: ColumnId) -> Result<PhysicalValue> {
-        if !holds_floats(self.exporter.field(column)?.data_type()) {
+        if !needs_guard(self.exporter.field(column)?.data_type()) {
             return rows.column(column);
         }
         let schema = self.exporter.schema(&rows.columns)?;

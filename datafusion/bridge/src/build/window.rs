@@ -17,7 +17,7 @@ use super::request::{Request, RowLimit};
 use super::subplan::Subplan;
 use crate::functions::Implementation;
 use crate::guards::false_constants::opaque_physical;
-use crate::guards::range_frames::can_stream;
+use crate::guards::range_frames::{can_stream, guard_instants};
 use crate::guards::window_order::{finds_partitions, without_properties};
 use crate::{Operator, Result, guarded_expr};
 
@@ -36,10 +36,12 @@ impl Builder<'_> {
 
         let schema = self.exporter.schema(&rows.columns)?;
         let mut calls = Vec::with_capacity(window.calls.len());
-        for (column, call) in &window.calls {
-            let call = guarded_expr(self.exporter.window_call(window, call, &schema)?, &schema)?;
+        for (column, written) in &window.calls {
+            let call = guarded_expr(self.exporter.window_call(window, written, &schema)?, &schema)?;
             let call = call.alias(self.exporter.field(*column)?.name());
-            calls.push(create_window_expr(&call, &schema, self.state.execution_props(), &self.subqueries)?);
+            let lowered = create_window_expr(&call, &schema, self.state.execution_props(), &self.subqueries)?;
+            let reads_frame = self.reads_frame(written);
+            calls.push(if reads_frame { guard_instants(lowered, &rows.operator.schema())? } else { lowered });
         }
         let mut rows = self.sorted_for(&*calls[0], rows)?;
         if !finds_partitions(&rows.operator, calls[0].partition_by())? {
@@ -83,6 +85,11 @@ impl Builder<'_> {
             values.push(if aggregates.contains(column) { opaque_physical(value)? } else { value });
         }
         self.projection(rows, columns, values)
+    }
+
+    /// A rank or a `lag` looks at the partition, whatever its frame.
+    fn reads_frame(&self, call: &WindowCall) -> bool {
+        self.is_aggregate(call) || matches!(call.call.function.name(), "first_value" | "last_value" | "nth_value")
     }
 
     fn is_aggregate(&self, call: &WindowCall) -> bool {

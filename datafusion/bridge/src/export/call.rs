@@ -6,13 +6,13 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType as ArrowType;
+use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::TreeNode;
-use datafusion::common::{DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::expr::{self, AggregateFunction, ScalarFunction, WindowFunction};
 use datafusion::logical_expr::registry::FunctionRegistry;
 use datafusion::logical_expr::{
     AggregateUDF, Expr, ExprSchemable, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
-    WindowFunctionDefinition, lit,
+    WindowFunctionDefinition,
 };
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use vaterite_algebra::{
@@ -22,6 +22,8 @@ use vaterite_algebra::{
 use super::{Exporter, Target, convert, hooks};
 use crate::functions::Implementation;
 use crate::guards::distinct_aggregate;
+use crate::guards::float_keys::guard_floats;
+use crate::guards::keys::guard_key;
 use crate::{Error, Result, types};
 
 impl Exporter<'_> {
@@ -141,16 +143,14 @@ impl Exporter<'_> {
             let is_constant = plan.expr(arg).columns().is_empty() && !plan.expr(arg).is_volatile();
             // DataFusion evaluates the arguments on the rows that the filter leaves out too.
             let guard = call.filter.filter(|_| plan.expr(arg).may_fail() && !is_constant);
-            let value = self.expr(guard.map_or(arg, |filter| plan.only_if(filter, arg)))?;
-            let is_distinct = call.quantifier == Quantifier::Distinct && !is_constant;
-            args.push(if is_distinct { with_one_zero(value, &self.type_of(arg)?)? } else { value });
+            args.push(self.expr(guard.map_or(arg, |filter| plan.only_if(filter, arg)))?);
         }
         Ok(args)
     }
 
     /// The `parts` of `call`, in a form in which DataFusion honours its `DISTINCT`.
     fn with_distinct(&mut self, call: &AggregateCall, parts: Parts, input: &DFSchemaRef) -> Result<Parts> {
-        let Parts { udf, args, mut order, is_distinct } = parts;
+        let Parts { udf, mut args, mut order, is_distinct } = parts;
         let name = call.function.name();
         if !is_distinct || distinct_aggregate::ignores_repeats(name) {
             return Ok(Parts { udf, args, order, is_distinct: false });
@@ -166,9 +166,8 @@ impl Exporter<'_> {
                 "`{name}` with DISTINCT on a cluster, except as the only aggregate"
             )));
         }
-        for key in &mut order {
-            key.expr = with_one_zero(key.expr.clone(), &key.expr.get_type(input)?)?;
-        }
+        args.iter_mut().try_for_each(|argument| guard_floats(argument, input))?;
+        order.iter_mut().try_for_each(|key| guard_key(&mut key.expr, input))?;
         let (udf, args) = distinct_aggregate::call(udf, args, order, call.null_treatment, input)?;
         Ok(Parts { udf, args, order: Vec::new(), is_distinct: false })
     }
@@ -206,11 +205,6 @@ struct Parts {
     args: Vec<Expr>,
     order: Vec<SortExpr>,
     is_distinct: bool,
-}
-
-/// DataFusion's accumulators tell -0 from 0, though its grouping does not. Adding 0 makes them one.
-fn with_one_zero(value: Expr, data_type: &ArrowType) -> Result<Expr> {
-    Ok(if data_type.is_floating() { value + lit(ScalarValue::new_zero(data_type)?) } else { value })
 }
 
 fn coerce(call: Expr, input: &DFSchemaRef) -> Result<Expr> {

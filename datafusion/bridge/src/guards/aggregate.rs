@@ -17,6 +17,9 @@ pub(super) trait Accumulators: Debug + Eq + Hash + Send + Sync + Sized + 'static
     /// What sets the name apart from that of the built-in function, as a cluster finds functions by name.
     const PREFIX: &'static str;
 
+    /// Whether it has an accumulator for many groups at once, where the built-in function has.
+    const HAS_GROUPED: bool = true;
+
     fn plain(&self, built_in: &AggregateUDF, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         built_in.accumulator(call)
     }
@@ -92,7 +95,7 @@ impl<A: Accumulators> AggregateUDFImpl for Guarded<A> {
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
-        self.built_in.groups_accumulator_supported(call)
+        A::HAS_GROUPED && self.built_in.groups_accumulator_supported(call)
     }
 
     fn create_groups_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {

@@ -17,10 +17,8 @@ use datafusion::physical_expr_adapter::{
     DefaultPhysicalExprAdapterFactory, PhysicalExprAdapter, PhysicalExprAdapterFactory,
 };
 
-use super::unary::Unary;
+use super::unary::OPAQUE;
 use crate::functions::COMPARISONS;
-
-pub(super) const OPAQUE_CAST: Unary = Unary { name: "opaque_cast", kernel: |values| Ok(values.clone()) };
 
 /// Guards `expr` itself if it is a cast, or its operands if it is a comparison.
 pub(super) fn guard(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
@@ -29,10 +27,10 @@ pub(super) fn guard(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             if cast.field.data_type().is_temporal()
                 && cast.expr.get_type(schema).is_ok_and(|from| breaks_order(&from, cast.field.data_type())) =>
         {
-            OPAQUE_CAST.wrap(expr)?;
+            OPAQUE.wrap(expr)?;
         }
         // Its NULLs come where the values were that did not fit.
-        Expr::TryCast(_) => OPAQUE_CAST.wrap(expr)?,
+        Expr::TryCast(_) => OPAQUE.wrap(expr)?,
         Expr::BinaryExpr(binary) if COMPARISONS.iter().any(|(op, _)| *op == binary.op) => {
             guard_operand(&mut binary.left, std::slice::from_ref(&binary.right), schema)?;
             guard_operand(&mut binary.right, std::slice::from_ref(&binary.left), schema)?;
@@ -55,7 +53,7 @@ fn guard_operand(operand: &mut Expr, others: &[Expr], schema: &DFSchema) -> Resu
             Expr::Cast(cast) => {
                 let Ok(from) = cast.expr.get_type(schema) else { return Ok(()) };
                 if !others.iter().all(|other| is_safe_to_compare(&from, cast.field.data_type(), other.as_literal())) {
-                    return OPAQUE_CAST.wrap(operand);
+                    return OPAQUE.wrap(operand);
                 }
                 &cast.expr
             }
@@ -135,7 +133,7 @@ impl Adapter {
         while let Some(cast) = part.downcast_ref::<CastExpr>() {
             part = cast.expr();
             if !is_safe_to_compare(&part.data_type(&self.file)?, cast.cast_type(), literal) {
-                let function = Arc::new(OPAQUE_CAST.function());
+                let function = Arc::new(OPAQUE.function());
                 let call = ScalarFunctionExpr::try_new(function, vec![operand.clone()], &self.file, Arc::default())?;
                 return Ok(Arc::new(call));
             }

@@ -4,22 +4,32 @@
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, NullEquality, Result};
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Operator, TableScan};
+use hashbrown::HashSet;
 
+use super::footers::parquet_scans;
 use super::range_frames::ends_before_its_row;
+use super::{int96, parquet_bounds};
 use crate::VolatileCte;
 
 const REGEX_MATCHES: [Operator; 4] =
     [Operator::RegexMatch, Operator::RegexIMatch, Operator::RegexNotMatch, Operator::RegexNotIMatch];
 
 /// What stock planning is known to get wrong in an analyzed statement, if anything.
-pub(crate) fn why_stock_is_wrong(
+pub(crate) async fn why_stock_is_wrong(
     analyzed: &LogicalPlan,
     is_parquet: fn(&TableScan) -> bool,
+    state: &SessionState,
 ) -> Result<Option<&'static str>> {
     let mut reason = None;
+    let mut tables = Vec::new();
     analyzed.apply_with_subqueries(|node| {
-        reason = reason.or(fault_of(node, analyzed, is_parquet)?);
+        match node {
+            LogicalPlan::TableScan(table) if is_parquet(table) => tables.push(table.clone()),
+            _ => reason = reason.or(fault_of(node)?),
+        }
         node.apply_expressions(|expr| {
             expr.apply(|part| {
                 reason = reason.or_else(|| fault_in_expression(part));
@@ -28,14 +38,15 @@ pub(crate) fn why_stock_is_wrong(
         })?;
         Ok(if reason.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
+    for table in &tables {
+        if reason.is_none() {
+            reason = fault_in_files(table, analyzed, state).await?;
+        }
+    }
     Ok(reason)
 }
 
-fn fault_of(
-    node: &LogicalPlan,
-    statement: &LogicalPlan,
-    is_parquet: fn(&TableScan) -> bool,
-) -> Result<Option<&'static str>> {
+fn fault_of(node: &LogicalPlan) -> Result<Option<&'static str>> {
     Ok(Some(match node {
         LogicalPlan::Join(join) if counts_copies(join) => {
             "its `EXCEPT ALL` and `INTERSECT ALL` ignore how many copies a row has"
@@ -48,9 +59,6 @@ fn fault_of(
         }
         LogicalPlan::RecursiveQuery(query) if query.recursive_term.exists(|it| Ok(has_runtime_bound(it)))? => {
             "the bound of a `min`, a `max` or a top-N stays from one round of a recursive query to the next"
-        }
-        LogicalPlan::TableScan(scan) if is_parquet(scan) && reads_floats(scan, statement)? => {
-            "it trusts the bounds of floats in Parquet files, which leave out NaN"
         }
         _ => return Ok(None),
     }))
@@ -111,18 +119,36 @@ fn has_runtime_bound(node: &LogicalPlan) -> bool {
     }
 }
 
-/// The scan has all its columns still, so this asks whether the statement names or returns one that is a float.
-fn reads_floats(scan: &TableScan, statement: &LogicalPlan) -> Result<bool> {
-    let is_float = |name: &str| {
-        let fields = scan.projected_schema.fields();
-        fields.find(name).is_some_and(|(_, field)| field.data_type().is_floating())
-    };
-    let mut is_read = statement.schema().fields().iter().any(|field| is_float(field.name()));
+async fn fault_in_files(
+    table: &TableScan,
+    statement: &LogicalPlan,
+    state: &SessionState,
+) -> Result<Option<&'static str>> {
+    let schema = table.source.schema();
+    let read = columns_read(table, statement)?;
+    if read.iter().any(|&position| schema.field(position).data_type().is_floating()) {
+        return Ok(Some("it trusts the bounds of floats in Parquet files, which leave out NaN"));
+    }
+    let operators = source_as_provider(&table.source)?.scan(state, Some(&read), &[], None).await?;
+    let scans = parquet_scans(&operators, state).await?;
+    Ok(if scans.iter().any(parquet_bounds::misleads) {
+        Some("it trusts statistics that a row group of a Parquet file lacks")
+    } else if scans.iter().any(|scan| !int96::columns_in_nanoseconds(scan).is_empty()) {
+        Some("it lets INT96 timestamps wrap around")
+    } else {
+        None
+    })
+}
+
+/// The scan has all its columns still, so these are the ones that the statement names or returns.
+fn columns_read(table: &TableScan, statement: &LogicalPlan) -> Result<Vec<usize>> {
+    let mut names: HashSet<String> = statement.schema().fields().iter().map(|field| field.name().clone()).collect();
     statement.apply_with_subqueries(|node| {
         node.apply_expressions(|expr| {
-            is_read |= expr.column_refs().iter().any(|column| is_float(&column.name));
+            names.extend(expr.column_refs().iter().map(|column| column.name.clone()));
             Ok(TreeNodeRecursion::Continue)
         })
     })?;
-    Ok(is_read)
+    let schema = table.source.schema();
+    Ok((0..schema.fields().len()).filter(|&position| names.contains(schema.field(position).name())).collect())
 }

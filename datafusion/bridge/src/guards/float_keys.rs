@@ -13,12 +13,11 @@ use datafusion::arrow::datatypes::{
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions::core::{greatest, least, nullif};
 use datafusion::functions_nested::array_has::array_has_udf;
+use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{Expr, ExprSchemable, ScalarUDF};
 
-use super::intervals::{INTERVAL_KEY, is_interval};
 use super::unary::Unary;
-use super::volatile_between;
-use crate::functions::{COMPARISONS, is_built_in};
+use crate::functions::is_built_in;
 
 /// For a value that is only compared.
 pub(super) const FLOAT_KEY: Unary = Unary { name: "float_key", kernel: |values| normalized(values, Zeros::Merged) };
@@ -51,54 +50,23 @@ pub(super) fn yields_floats(expr: &Expr, schema: &DFSchema) -> bool {
     expr.get_type(schema).is_ok_and(|data_type| holds_floats(&data_type))
 }
 
-/// Makes `key` fit to be sorted, grouped or joined by.
-pub(crate) fn guard_key(key: &mut Expr, schema: &DFSchema) -> Result<()> {
+/// Makes `key` fit to be told from others. Unlike an interval, it can still stand for its value.
+pub(crate) fn guard_floats(key: &mut Expr, schema: &DFSchema) -> Result<()> {
     if yields_floats(key, schema) { FLOAT_KEY.wrap(key) } else { Ok(()) }
 }
 
-/// Guards the operands that `expr` itself compares.
-pub(super) fn guard_operands(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
-    let mut guard = FLOAT_KEY;
-    let is_only_compared = !matches!(expr, Expr::ScalarFunction(_));
-    let mut operands: Vec<&mut Expr> = match expr {
-        Expr::BinaryExpr(binary) if COMPARISONS.iter().any(|(op, _)| *op == binary.op) => {
-            vec![&mut binary.left, &mut binary.right]
-        }
-        Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
-        Expr::InList(list) => std::iter::once(&mut *list.expr).chain(&mut list.list).collect(),
-        Expr::Case(case) => match &mut case.expr {
-            Some(tested) => {
-                std::iter::once(&mut **tested).chain(case.when_then_expr.iter_mut().map(|it| &mut *it.0)).collect()
-            }
-            None => return Ok(()),
-        },
-        Expr::ScalarFunction(call) if call.func == array_has_udf() || call.name() == volatile_between::NAME => {
-            call.args.iter_mut().collect()
-        }
-        Expr::ScalarFunction(call) if call.func == nullif() => {
-            if call.args.last().is_some_and(is_nonzero_literal) {
-                guard = POSITIVE_NAN;
-            }
-            call.args.iter_mut().collect()
-        }
-        Expr::ScalarFunction(call) if call.func == greatest() || call.func == least() => {
-            guard = POSITIVE_NAN;
-            call.args.iter_mut().collect()
-        }
-        Expr::ScalarFunction(call) if let Some(guard) = guard_of_list_function(&call.func) => {
-            let mut with_floats = call.args.iter_mut().filter(|argument| yields_floats(argument, schema));
-            return with_floats.try_for_each(|argument| guard.wrap(argument));
-        }
+/// Guards the arguments that a built-in function compares.
+pub(super) fn guard_arguments(call: &mut ScalarFunction, schema: &DFSchema) -> Result<()> {
+    let guard = match &call.func {
+        it if *it == array_has_udf() => FLOAT_KEY,
+        it if *it == nullif() && call.args.last().is_some_and(is_nonzero_literal) => POSITIVE_NAN,
+        it if *it == nullif() => FLOAT_KEY,
+        it if *it == greatest() || *it == least() => POSITIVE_NAN,
+        it if let Some(guard) = guard_of_list_function(it) => guard,
         _ => return Ok(()),
     };
-    // All have one type, and that of a literal is the quickest to find.
-    let sample = operands.iter().find(|it| it.as_literal().is_some()).or(operands.first());
-    match sample.and_then(|operand| operand.get_type(schema).ok()) {
-        Some(data_type) if holds_floats(&data_type) => {}
-        Some(data_type) if is_interval(&data_type) && is_only_compared => guard = INTERVAL_KEY,
-        _ => return Ok(()),
-    }
-    operands.iter_mut().try_for_each(|operand| guard.wrap(operand))
+    let mut with_floats = call.args.iter_mut().filter(|argument| yields_floats(argument, schema));
+    with_floats.try_for_each(|argument| guard.wrap(argument))
 }
 
 fn guard_of_list_function(function: &ScalarUDF) -> Option<Unary> {

@@ -4,11 +4,13 @@
 //! |---|---|
 //! | `rewrite` | applies the guards that are functions to an expression or a logical plan |
 //! | `fallback` | why a query cannot be left to stock planning |
+//! | `keys` | picks the guard for a value that is compared |
 //! | `unary`, `aggregate` | the common parts of our scalar and aggregate functions |
 //! | `footers` | finds the Parquet files of a scan, and reads their footers |
 
 mod aggregate;
 mod casts;
+mod constant_call;
 mod date_difference;
 pub(crate) mod decimal_overflow;
 pub(crate) mod distinct_aggregate;
@@ -24,6 +26,7 @@ pub(crate) mod footers;
 pub(crate) mod int96;
 pub(crate) mod intervals;
 pub(crate) mod join_filter_wait;
+pub(crate) mod keys;
 pub(crate) mod nested_loop_spill;
 pub(crate) mod null_aware_join;
 mod null_structs;
@@ -52,10 +55,9 @@ use self::wrapping_arithmetic::Checked;
 /// The scalar functions that guards put into a logical plan.
 pub(crate) fn scalar_functions() -> Vec<ScalarUDF> {
     let unary = [
-        date_difference::OPAQUE_DAYS,
         decimal_overflow::WITHIN_PRECISION,
         intervals::INTERVAL_KEY,
-        casts::OPAQUE_CAST,
+        unary::OPAQUE,
         float_keys::FLOAT_KEY,
         float_keys::POSITIVE_NAN,
         null_structs::NULL_FIELDS,
@@ -68,7 +70,8 @@ pub(crate) fn scalar_functions() -> Vec<ScalarUDF> {
 
 /// The aggregate functions that guards put into a logical plan.
 pub(crate) fn aggregate_functions() -> Vec<AggregateUDF> {
-    [sum_overflow::functions(), float_extremes::functions(), sliding_frames::functions()].concat()
+    [sum_overflow::functions(), float_extremes::functions(), intervals::functions(), sliding_frames::functions()]
+        .concat()
 }
 
 /// Whether operators may be denied memory, and then spill.

@@ -103,6 +103,11 @@ pub(crate) fn has_gaps(scan: &ParquetScan) -> bool {
     !gaps_of(scan).is_empty()
 }
 
+/// DataFusion keeps no bounds of a nested column, so those mislead nobody.
+pub(super) fn misleads(scan: &ParquetScan) -> bool {
+    gaps_of(scan).iter().any(|&(position, _)| !scan.config.file_schema().field(position).data_type().is_nested())
+}
+
 pub(crate) fn misleads_by_row_group(scan: &ParquetScan) -> bool {
     gaps_of(scan).iter().flat_map(|(_, by_file)| by_file).any(|gaps| gaps.row_groups)
 }

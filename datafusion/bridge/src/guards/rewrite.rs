@@ -9,11 +9,12 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{AggregateUDF, Expr, LogicalPlan, WindowFunctionDefinition};
 
-use super::float_keys::guard_key;
+use super::float_keys::guard_floats;
+use super::keys::{guard_comparison, guard_key};
 use super::wrapping_arithmetic::checked;
 use super::{
-    casts, date_difference, double_digits, file_functions, float_extremes, float_keys, null_structs, range_frames,
-    sliding_frames, sum_overflow,
+    casts, constant_call, date_difference, double_digits, file_functions, float_extremes, float_keys, intervals,
+    null_structs, range_frames, sliding_frames, sum_overflow,
 };
 use crate::rewrite::rewrite_exprs;
 
@@ -78,7 +79,7 @@ fn guarded_node(node: LogicalPlan) -> Result<LogicalPlan> {
             for key in aggregate.group_expr.iter_mut().filter(|key| float_keys::yields_floats(key, &schema)) {
                 let name = NamePreserver::new_for_projection().save(key);
                 let mut value = std::mem::take(key).unalias();
-                guard_key(&mut value, &schema)?;
+                guard_floats(&mut value, &schema)?;
                 *key = name.restore(value);
             }
         }
@@ -92,17 +93,20 @@ fn guard(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     match expr {
         Expr::AggregateFunction(call) => {
             let params = &mut call.params;
-            let keys = params.order_by.iter_mut().map(|key| &mut key.expr);
-            let compared = params.args.iter_mut().filter(|_| params.distinct);
-            keys.chain(compared).try_for_each(|key| guard_key(key, schema))?;
+            params.order_by.iter_mut().try_for_each(|key| guard_key(&mut key.expr, schema))?;
+            if params.distinct {
+                guard_distinct(call.func.name(), &mut params.args, schema)?;
+            }
             guard_aggregate(&mut call.func, &mut params.args, schema)
         }
         Expr::WindowFunction(call) => {
             let params = &mut call.params;
             range_frames::widen_key(params, schema)?;
-            let keys = params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut params.partition_by);
-            let compared = params.args.iter_mut().filter(|_| params.distinct);
-            keys.chain(compared).try_for_each(|key| guard_key(key, schema))?;
+            let mut keys = params.order_by.iter_mut().map(|key| &mut key.expr).chain(&mut params.partition_by);
+            keys.try_for_each(|key| guard_key(key, schema))?;
+            if params.distinct {
+                guard_distinct(call.fun.name(), &mut params.args, schema)?;
+            }
             if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
                 sliding_frames::guard(function, &params.args, &params.window_frame, schema);
                 guard_aggregate(function, &mut params.args, schema)?;
@@ -110,7 +114,11 @@ fn guard(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             Ok(())
         }
         _ => {
-            float_keys::guard_operands(expr, schema)?;
+            if let Expr::ScalarFunction(call) = expr {
+                float_keys::guard_arguments(call, schema)?;
+            }
+            guard_comparison(expr, schema)?;
+            constant_call::guard(expr);
             casts::guard(expr, schema)?;
             double_digits::guard(expr, schema)?;
             date_difference::guard(expr, schema)?;
@@ -119,7 +127,13 @@ fn guard(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     }
 }
 
+fn guard_distinct(function: &str, args: &mut [Expr], schema: &DFSchema) -> Result<()> {
+    let guard = if function == "count" { guard_key } else { guard_floats };
+    args.iter_mut().try_for_each(|argument| guard(argument, schema))
+}
+
 fn guard_aggregate(function: &mut Arc<AggregateUDF>, args: &mut [Expr], schema: &DFSchema) -> Result<()> {
     sum_overflow::guard(function, args, schema)?;
+    intervals::guard(function, args, schema);
     float_extremes::guard(function, args, schema)
 }

@@ -1,5 +1,6 @@
 //! DataFusion takes a row out of a sliding frame by subtracting it. With floats that does not undo adding it: a huge
 //! value has absorbed its neighbours, and an infinity or a NaN stays for good. `bit_xor` forgets that it has no value.
+//! Functions that cannot subtract at all, such as `bool_and`, are refused.
 //!
 //! Ours never subtract. A frame is a queue made of two stacks: for each older row it has the aggregate from there to
 //! the last older row, and one aggregate of all newer rows. When the older rows run out, the newer ones take their
@@ -22,7 +23,10 @@ use super::aggregate::Accumulators;
 const MOST_ROWS_ADDED_ANEW: usize = 16;
 
 static AFFECTED: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(|| {
-    let names = ["sum", "avg", "var", "var_pop", "stddev", "stddev_pop", "covar_samp", "covar_pop", "corr", "bit_xor"];
+    let inexact =
+        ["sum", "avg", "var", "var_pop", "stddev", "stddev_pop", "covar_samp", "covar_pop", "corr", "bit_xor"];
+    let refused = ["bit_and", "bit_or", "bool_and", "bool_or", "approx_distinct"];
+    let names = [&inexact[..], &refused].concat();
     let mut functions = all_default_aggregate_functions();
     functions.retain(|function| names.contains(&function.name()) || function.name().starts_with("regr_"));
     functions
@@ -51,9 +55,14 @@ impl Accumulators for Sliding {
         Ok(match built_in.name() {
             "sum" if is_of_doubles => Box::new(SumQueue::new(|sum, _| sum)),
             "avg" if is_of_doubles => Box::new(SumQueue::new(|sum, count| sum / count as f64)),
-            _ => Box::new(StateQueue::new(Factory::new(built_in, &call))?),
+            _ => queue_of(built_in, &call)?,
         })
     }
+}
+
+/// A sliding frame for a `function` that cannot take a row out.
+pub(super) fn queue_of(function: &AggregateUDF, call: &AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+    Ok(Box::new(StateQueue::new(Factory::new(function, call))?))
 }
 
 /// The values of a frame that are not NULL.

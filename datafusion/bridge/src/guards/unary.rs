@@ -17,6 +17,9 @@ pub(super) struct Unary {
     pub(super) kernel: fn(&ArrayRef) -> Result<ArrayRef>,
 }
 
+/// Its argument, as it is.
+pub(super) const OPAQUE: Unary = Unary { name: "opaque", kernel: |values| Ok(values.clone()) };
+
 impl Unary {
     pub(super) fn function(self) -> ScalarUDF {
         self.into()

@@ -15,7 +15,7 @@ use super::nodes::{aggregated, no_rows, one_row, projected};
 use crate::export::aggregate::Calls;
 use crate::export::schema_of;
 use crate::guards::false_constants::opaque;
-use crate::guards::float_keys::guard_key;
+use crate::guards::float_keys::guard_floats;
 use crate::guards::range_frames::ends_before_its_row;
 use crate::{Error, Result, convert};
 
@@ -78,7 +78,7 @@ impl LogicalExporter<'_> {
                 self.exprs.field(input)?.data_type(),
                 self.exprs.field(output)?.data_type(),
             );
-            guard_key(&mut key, &*self.exprs.schema(&[input])?)?;
+            guard_floats(&mut key, &*self.exprs.schema(&[input])?)?;
             exprs.push(opaque(key)?);
             columns.push(output);
         }

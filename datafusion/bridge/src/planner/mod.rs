@@ -83,7 +83,7 @@ impl StatementPlanner {
     pub fn analyze(&self, bound: LogicalPlan) -> Result<LogicalPlan> {
         let analyzer = self.state.analyzer();
         let config = self.state.config_options();
-        let mut plan = repair::before_coercion(bound)?;
+        let mut plan = repair::before_coercion(bound, config)?;
         if !analyzer.function_rewrites.is_empty() {
             plan = ApplyFunctionRewrites::new(analyzer.function_rewrites.clone()).analyze(plan, config)?;
         }

@@ -6,6 +6,7 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::{DataFusionError, Result as EngineResult};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use vaterite_metadata::Counters;
@@ -32,7 +33,7 @@ impl StatementPlanner {
         let mut operators = Vec::with_capacity(analyzed.len());
         for output in analyzed {
             let statement = match &reason {
-                Some(reason) => guarded(output.statement, reason)?,
+                Some(reason) => guarded(output.statement, reason, &self.state).await?,
                 None => output.statement,
             };
             let planned = self.by_stock_rules(statement).await;
@@ -85,9 +86,9 @@ impl StatementPlanner {
 }
 
 /// A statement that Vaterite has declined for `reason`, in a form that stock planning is not known to get wrong.
-fn guarded(mut statement: LogicalPlan, reason: &str) -> Result<LogicalPlan> {
+async fn guarded(mut statement: LogicalPlan, reason: &str, state: &SessionState) -> Result<LogicalPlan> {
     let query = query_within(&mut statement);
-    if let Some(fault) = guards::why_stock_is_wrong(query, is_parquet)? {
+    if let Some(fault) = guards::why_stock_is_wrong(query, is_parquet, state).await? {
         return Err(Error::sql(format!("{reason}; nor can it be left to DataFusion, as {fault}")));
     }
     *query = guards::guarded_plan(guards::with_checked_arithmetic(query.clone())?)?;

@@ -25,7 +25,9 @@ const NANOSECONDS: DataType = DataType::Decimal128(38, 0);
 pub(super) fn compare(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let matters = |part: &Expr| match part {
         Expr::Cast(cast) => is_in_nanoseconds(cast.field.data_type()),
-        Expr::InSubquery(InSubquery { subquery, .. }) | Expr::SetComparison(SetComparison { subquery, .. }) => {
+        Expr::ScalarSubquery(subquery)
+        | Expr::InSubquery(InSubquery { subquery, .. })
+        | Expr::SetComparison(SetComparison { subquery, .. }) => {
             subquery.subquery.schema().fields().iter().all(|field| is_in_nanoseconds(field.data_type()))
         }
         _ => false,
@@ -35,11 +37,22 @@ pub(super) fn compare(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
             let has_changed = match &mut part {
                 Expr::InSubquery(InSubquery { expr, subquery, .. })
                 | Expr::SetComparison(SetComparison { expr, subquery, .. }) => with_subquery(expr, subquery, schema),
+                Expr::ScalarSubquery(subquery) => with_cast_outside(subquery).map(|outside| part = outside),
                 comparison => without_overflow(comparison, schema),
             };
             Ok(Transformed::new_transformed(part, has_changed.is_some()))
         })
     })
+}
+
+/// Coercion casts within a scalar subquery, where its comparison does not see that.
+fn with_cast_outside(subquery: &Subquery) -> Option<Expr> {
+    let LogicalPlan::Projection(projection) = &*subquery.subquery else { return None };
+    let [Expr::Cast(widening)] = &projection.expr[..] else { return None };
+    Instant::widened(&projection.expr[0], projection.input.schema())?;
+    let narrow = Projection::try_new(vec![Expr::clone(&widening.expr)], projection.input.clone()).ok()?;
+    let inside = Expr::ScalarSubquery(subquery.with_plan(Arc::new(LogicalPlan::Projection(narrow))));
+    Some(cast(inside, widening.field.data_type().clone()))
 }
 
 fn is_in_nanoseconds(data_type: &DataType) -> bool {

@@ -8,7 +8,7 @@
 //! | `order_by` | what a subquery in `ORDER BY` reads from outside |
 //! | `outer_types` | the type of an outer reference to a union |
 //! | `similar` | `SIMILAR TO` |
-//! | `zones` | a timestamp without a zone beside one with a zone |
+//! | `zones` | a date or a timestamp without a zone beside one with a zone |
 
 mod dates;
 mod exact;
@@ -27,16 +27,16 @@ pub use self::exact::long_double;
 pub use self::order_by::outer_columns;
 pub use self::outer_types::coerced_schema;
 pub(crate) use self::similar::similar_to_regex;
-use crate::functions::COMPARISONS;
 use crate::guards::range_types;
+use crate::rewrite::compared;
 pub use crate::rewrite::{any_expr, rewrite_exprs};
 
-pub(crate) fn before_coercion(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(crate) fn before_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
     let repair = |node| {
         order_by::supply_outer_columns(node)?
             .transform_data(outer_types::retype)?
             .transform_data(similar::translate)?
-            .transform_data(zones::before_coercion)?
+            .transform_data(|node| zones::before_coercion(node, config))?
             .transform_data(literals::before_coercion)
     };
     range_types::with_accepted_frames(plan.transform_up_with_subqueries(repair).data()?)
@@ -47,22 +47,6 @@ pub(crate) fn after_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Resul
         zones::after_coercion(node, config)?.transform_data(literals::after_coercion)?.transform_data(dates::compare)
     };
     plan.transform_up_with_subqueries(repair).data()
-}
-
-/// The values that `expr` compares, if it is a comparison. The first is compared with each of the others.
-fn compared(expr: &mut Expr) -> Option<Vec<&mut Expr>> {
-    match expr {
-        Expr::BinaryExpr(binary) if COMPARISONS.iter().any(|(op, _)| *op == binary.op) => {
-            Some(vec![&mut *binary.left, &mut *binary.right])
-        }
-        Expr::Between(between) => Some(vec![&mut *between.expr, &mut *between.low, &mut *between.high]),
-        Expr::InList(list) => Some(std::iter::once(&mut *list.expr).chain(&mut list.list).collect()),
-        Expr::Case(case) => {
-            let tests = case.when_then_expr.iter_mut().map(|(test, _)| &mut **test);
-            Some(std::iter::once(case.expr.as_deref_mut()?).chain(tests).collect())
-        }
-        _ => None,
-    }
 }
 
 /// The operands of which `expr` returns one, if it is a `CASE` or the like.

@@ -1,4 +1,4 @@
-//! A timestamp without a zone, beside one with a zone, is in the zone of the session.
+//! A date or a timestamp without a zone, beside a timestamp with one, is in the zone of the session.
 //!
 //! Coercion would read it in the zone of the other. But while the session has no zone, `now()` and every `TIMESTAMPTZ`
 //! are instants in UTC that have none in their type. A cast that was written, as by `AT TIME ZONE`, keeps its meaning.
@@ -10,9 +10,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::expr::Cast;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, cast};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, cast};
 
-use super::rewrite_exprs;
+use super::{alternatives, compared, rewrite_exprs};
 
 /// The name of the field of a cast that coercion has not added.
 const WRITTEN: &str = "#written";
@@ -25,7 +25,7 @@ fn rename(cast: &mut Cast, name: &str) {
     cast.field = Arc::new(Field::clone(&cast.field).with_name(name));
 }
 
-pub(super) fn before_coercion(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn before_coercion(node: LogicalPlan, config: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {
     let mark = |mut part: Expr| {
         if casts_to_zone(&part)
             && let Expr::Cast(written) = &mut part
@@ -34,7 +34,36 @@ pub(super) fn before_coercion(node: LogicalPlan) -> Result<Transformed<LogicalPl
         }
         Ok(Transformed::yes(part))
     };
-    rewrite_exprs(node, casts_to_zone, |expr, _| expr.transform_up(mark))
+    let marked = rewrite_exprs(node, casts_to_zone, |expr, _| expr.transform_up(mark))?;
+    let Some(zone) = &config.execution.time_zone else { return Ok(marked) };
+    let has_operands = |part: &Expr| !matches!(part, Expr::Column(_) | Expr::Literal(..));
+    let place = |expr: Expr, schema: &DFSchema| expr.transform_up(|part| Ok(with_local_operands(part, zone, schema)));
+    marked.transform_data(|node| rewrite_exprs(node, has_operands, place))
+}
+
+/// Beside a date, coercion would drop the zone of a timestamp. In a difference it adds no cast at all.
+fn with_local_operands(mut expr: Expr, zone: &str, schema: &DFSchema) -> Transformed<Expr> {
+    let mut is_changed = false;
+    let mut place = |operands: Vec<&mut Expr>| {
+        let types: Vec<_> = operands.iter().map(|operand| operand.get_type(schema).ok()).collect();
+        let zoned = types.iter().flatten().find(|it| matches!(it, DataType::Timestamp(_, Some(_))));
+        let Some(&DataType::Timestamp(zoned_unit, _)) = zoned else { return };
+        for (operand, data_type) in operands.into_iter().zip(&types) {
+            let unit = match *data_type {
+                Some(DataType::Date32 | DataType::Date64) => zoned_unit,
+                Some(DataType::Timestamp(unit, None)) => unit,
+                _ => continue,
+            };
+            *operand = cast(std::mem::take(operand), DataType::Timestamp(unit, Some(zone.into())));
+            is_changed = true;
+        }
+    };
+    match &mut expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right }) => place(vec![left, right]),
+        other => place(compared(other).unwrap_or_default()),
+    }
+    place(alternatives(&mut expr));
+    Transformed::new_transformed(expr, is_changed)
 }
 
 pub(super) fn after_coercion(node: LogicalPlan, config: &ConfigOptions) -> Result<Transformed<LogicalPlan>> {

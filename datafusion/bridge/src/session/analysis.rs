@@ -18,8 +18,8 @@ use crate::statement::{is_query, query_within};
 pub(super) struct BeforeCoercion;
 
 impl AnalyzerRule for BeforeCoercion {
-    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        repair::before_coercion(unwrapped(plan, Ok)?)
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        repair::before_coercion(unwrapped(plan, Ok)?, config)
     }
 
     fn name(&self) -> &str {

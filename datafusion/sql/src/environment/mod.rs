@@ -213,17 +213,7 @@ impl TableEnvironment {
     /// Those take effect, except that they read no table and write no file. An in-memory table that would have been
     /// filled from another is of unknown size instead.
     pub async fn explain(&self, statement: &Statement) -> Result<Option<Explanation>> {
-        statement
-            .stack_size()
-            .around(async {
-                let pipeline = self.pipeline_of(statement);
-                let interpreter = self.interpreter(&pipeline, Purpose::Explain);
-                match interpreter.interpret(statement).await? {
-                    Some(work) => Ok(Some(pipeline.explain(interpreter.outputs_to_explain(work).await?).await?)),
-                    None => Ok(None),
-                }
-            })
-            .await
+        self.explanation(statement, Purpose::Explain).await
     }
 
     /// Plans a query, or the query of a `COPY`, and runs it to measure the rows, time and memory of each node.
@@ -231,19 +221,21 @@ impl TableEnvironment {
     /// The operators are those of [`run`](Self::run), unless [`Options::counting`] asks for exact counts. Other
     /// statements take effect, except that they write no file.
     pub async fn explain_analyze(&self, statement: &Statement) -> Result<Option<Explanation>> {
-        statement
-            .stack_size()
-            .around(async {
-                let pipeline = self.pipeline_of(statement);
-                let interpreter = self.interpreter(&pipeline, Purpose::ExplainAnalyze);
-                match interpreter.interpret(statement).await? {
-                    Some(work) => {
-                        Ok(Some(pipeline.explain_analyze(interpreter.outputs_to_explain(work).await?).await?))
-                    }
-                    None => Ok(None),
-                }
-            })
-            .await
+        self.explanation(statement, Purpose::ExplainAnalyze).await
+    }
+
+    async fn explanation(&self, statement: &Statement, purpose: Purpose) -> Result<Option<Explanation>> {
+        let explained = async {
+            let pipeline = self.pipeline_of(statement);
+            let interpreter = self.interpreter(&pipeline, purpose);
+            let Some(work) = interpreter.interpret(statement).await? else { return Ok(None) };
+            let outputs = interpreter.outputs_to_explain(work).await?;
+            Ok(Some(match purpose {
+                Purpose::ExplainAnalyze => pipeline.explain_analyze(outputs).await?,
+                _ => pipeline.explain(outputs).await?,
+            }))
+        };
+        statement.stack_size().around(explained).await
     }
 
     /// Plans a query, ready to run. Any other statement takes effect at once, and returns nothing.

@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use vaterite_tests::{Fixture, rows};
 
 /// The table `t` has an extension type, which the algebra cannot hold.
-fn with_declined_table() -> Fixture {
+pub(super) fn with_declined_table() -> Fixture {
     let db = Fixture::new("");
     let tags = [("ARROW:extension:name".to_owned(), "example.level".to_owned())];
     let schema = Arc::new(Schema::new(vec![Field::new("level", DataType::Int32, false).with_metadata(tags.into())]));

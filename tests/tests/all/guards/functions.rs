@@ -147,6 +147,16 @@ fn intervals() {
     db.check_fault("SELECT a - b > INTERVAL '1 day', b - a < INTERVAL '-3 days' FROM t", &["true true"]);
     db.check_fault("SELECT a - b BETWEEN INTERVAL '4 days' AND INTERVAL '1 month' FROM t", &["true"]);
     db.check_fault("SELECT count(*) FROM t JOIN (VALUES (INTERVAL '4 days')) v (i) ON a - b = i", &["1"]);
+
+    db.execute("CREATE TABLE u (n INT, i INTERVAL) AS VALUES (1, '1 day'), (2, '24 hours'), (3, '1080 hours')");
+    db.check_fault("SELECT n FROM u ORDER BY i DESC LIMIT 1", &["3"]);
+    db.check_fault("SELECT i, count(*) FROM u GROUP BY i", &["1080 hours 1", "24 hours 2"]);
+    db.check_fault("SELECT count(*), count(i) FROM (SELECT i FROM u GROUP BY ROLLUP (i))", &["3 2"]);
+    db.check_fault("SELECT max(i), count(DISTINCT i) FROM u", &["1080 hours 2"]);
+    db.check_fault("SELECT n, rank() OVER (ORDER BY i) FROM u", &["1 1", "2 1", "3 3"]);
+    db.check_fault("SELECT max(i) OVER (ORDER BY n ROWS 2 PRECEDING) FROM u", &["1 days", "1 days", "1080 hours"]);
+    db.check("SELECT n > 1, sum(i) FROM u GROUP BY 1", &["false 1 days", "true 1104 hours"]);
+    db.check_error("SELECT sum(INTERVAL '2000000000 days') FROM u", "overflow");
 }
 
 #[test]

@@ -15,6 +15,23 @@ fn range_frames() {
     db.check_fault(&format!("SELECT min(c), max(c) FROM ({nulls}) WHERE x IS NULL"), &["20 20"]);
     db.execute("CREATE TABLE t (x BIGINT) AS VALUES (9223372036854775807), (NULL)");
     db.check_fault("SELECT count(*) OVER (ORDER BY x RANGE BETWEEN CURRENT ROW AND 1 FOLLOWING) FROM t", &["1", "1"]);
+
+    db.execute("CREATE TABLE u (at TIMESTAMP) AS VALUES ('2262-01-01'), (NULL), (NULL)");
+    for (window, counts) in [
+        ("ORDER BY at RANGE BETWEEN CURRENT ROW AND INTERVAL '1 year' FOLLOWING", ["1", "2", "2"]),
+        ("ORDER BY at RANGE BETWEEN UNBOUNDED PRECEDING AND INTERVAL '1 year' FOLLOWING", ["1", "3", "3"]),
+        ("ORDER BY at DESC RANGE INTERVAL '1 year' PRECEDING", ["1", "2", "2"]),
+    ] {
+        db.check_fault(&format!("SELECT count(*) OVER ({window}) FROM u"), &counts);
+    }
+}
+
+#[test]
+fn sliding_frames_of_functions_that_cannot_subtract() {
+    let calls = "value, bool_and(value <> 3) OVER w AS every, bit_or(value) OVER w AS bits";
+    let frames = format!("SELECT {calls} FROM range(40) WINDOW w AS (ORDER BY value ROWS 20 PRECEDING)");
+    let sql = format!("SELECT every, bits FROM ({frames}) WHERE value IN (2, 23, 24, 39)");
+    Engines::new().check_fault(&sql, &["false 31", "true 3", "true 31", "true 63"]);
 }
 
 #[test]

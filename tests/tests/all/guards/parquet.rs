@@ -16,6 +16,7 @@ use datafusion::parquet::schema::parser::parse_message_type;
 use vaterite_tests::engine::Engine;
 use vaterite_tests::{Fixture, show};
 
+use super::fallback::with_declined_table;
 use super::{Engines, answer, context_of};
 
 /// A column `x` in row groups of two. The statistics of the last are as `change` leaves them.
@@ -92,6 +93,10 @@ fn parquet_bounds_that_a_row_group_lacks() {
     db.check_fault("SELECT min(x), max(x) FROM t", &["1 9"]);
     db.check_fault("SELECT x FROM t", &["1", "5", "5", "9"]);
     db.check_fault("SELECT x FROM t WHERE x > 5", &["9"]);
+
+    let declined = with_declined_table();
+    declined.environment.register_file("gaps", db.folder_of("t").join("t.parquet")).unwrap();
+    assert!(declined.error("SELECT max(x) FROM t, gaps").to_string().contains("a row group of a Parquet file lacks"));
 
     let without_count = Statistics::int64(Some(5), Some(5), None, None, false);
     let values = [Some(5), Some(5), Some(5), None];

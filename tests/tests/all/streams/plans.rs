@@ -113,3 +113,9 @@ fn faulty_time_syntax_is_named() {
         assert!(message.contains(cause), "{sql}: {message}");
     }
 }
+
+#[test]
+fn a_limit_that_no_input_can_reach_still_makes_a_sort_a_top_n() {
+    let sql = "SELECT * FROM (SELECT user FROM orders ORDER BY amount LIMIT 9) ORDER BY user LIMIT 100";
+    assert_eq!(operators(sql).iter().filter(|operator| operator.starts_with("TopN")).count(), 2);
+}
