@@ -27,6 +27,7 @@ mod column_set;
 mod data_type;
 mod error;
 mod expr;
+mod frequencies;
 mod handle;
 mod ids;
 mod interval;
@@ -52,6 +53,7 @@ pub use expr::{
     Arithmetic, CaseSensitivity, Comparison, Expr, ExprKind, Failure, Fold, Function, NullBehavior, OnFailure,
     SubqueryKind, Test, Volatility,
 };
+pub use frequencies::{KeyCounts, KeyFrequencies};
 pub use handle::Handle;
 pub use ids::{ColumnId, ExprId, NodeId};
 pub use interval::Interval;
@@ -59,7 +61,7 @@ pub use node::Node;
 pub use operator::{AnyNode, Operator};
 pub use operators::*;
 pub use plan::{Column, Plan};
-pub use sample::{NO_ROW, RowSet, Sample, SampledColumn};
+pub use sample::{NO_ROW, RowSet, Sample, SampledColumn, Selection};
 pub use stack::with_stack;
 pub use statistics::{ColumnStatistics, TableStatistics};
 pub use table::{Enforcement, ForeignKey, KeyKind, Nullability, Table, TableColumn, TableKey, TableKind};

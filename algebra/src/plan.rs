@@ -112,7 +112,7 @@ impl Plan {
         self.intern(ClassId::of::<C>(), Arc::new(operator), operator_hash, inputs)
     }
 
-    /// Whether any scan reads a table with sampled rows. If none does, estimates need not look for them.
+    /// Whether any scan reads a table with sampled rows or key frequencies. If none does, estimates need not look for them.
     #[inline]
     pub fn has_samples(&self) -> bool {
         self.has_samples.load(Ordering::Acquire)
@@ -151,7 +151,9 @@ impl Plan {
             return Ok(NodeId::new(index));
         }
         let node = self.assemble(class, operator.clone(), operator_hash, inputs)?;
-        if inputs.is_empty() && node.operator::<Scan>().is_some_and(|scan| scan.table.statistics.sample.is_some()) {
+        let is_sampled =
+            |scan: &Scan| scan.table.statistics.sample.is_some() || scan.table.statistics.frequencies.is_some();
+        if inputs.is_empty() && node.operator::<Scan>().is_some_and(is_sampled) {
             self.has_samples.store(true, Ordering::Release);
         }
         Ok(NodeId::new(self.nodes.intern(hash, is_same, || node)))

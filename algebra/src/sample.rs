@@ -20,6 +20,16 @@ pub trait Sample: Any + Debug + Send + Sync {
     /// How many of the first stored rows are a uniform sample, without replacement, of the whole table.
     fn uniform_rows(&self) -> usize;
 
+    /// How the rows were chosen.
+    fn selection(&self) -> Selection {
+        Selection::Random
+    }
+
+    /// Whether the column at this position is stored.
+    fn has_column(&self, _column: usize) -> bool {
+        true
+    }
+
     /// For each stored row, the stored row of `parent` that it joins with, or [`NO_ROW`].
     ///
     /// Columns are positions in the two tables, pair by pair, and a NULL joins with nothing. It is `None`
@@ -33,6 +43,30 @@ pub trait Sample: Any + Debug + Send + Sync {
     ///
     /// `columns` has an entry for each column that the predicate reads, from this sample or another.
     fn select(&self, plan: &Plan, predicate: ExprId, columns: &[SampledColumn<'_>], count: usize) -> Option<RowSet>;
+
+    /// Like [`select`](Self::select): for each tuple, a number that is equal where the values of an expression are.
+    fn hashes(&self, _plan: &Plan, _expr: ExprId, _columns: &[SampledColumn<'_>], _count: usize) -> Option<Vec<u64>> {
+        None
+    }
+
+    /// Like [`select`](Self::select): for each tuple, the value of an expression as a number, or NaN for NULL.
+    ///
+    /// A date counts days. A timestamp, a duration and an interval count nanoseconds.
+    fn numbers(&self, _plan: &Plan, _expr: ExprId, _columns: &[SampledColumn<'_>], _count: usize) -> Option<Vec<f64>> {
+        None
+    }
+}
+
+/// How the rows of a [`Sample`] were chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Selection {
+    /// All rows of the table are stored.
+    Whole,
+    /// Each row had the same chance, whatever became of its neighbours.
+    Random,
+    /// They come from a few runs of neighbours, so a value that is stored in runs may be missed though it is common.
+    Blocks,
 }
 
 /// Where a column's values come from in [`Sample::select`].

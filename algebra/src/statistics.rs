@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Sample, Value};
+use crate::{KeyFrequencies, Sample, Value};
 
 /// Measurements of a table. Anything may be missing.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,8 @@ pub struct TableStatistics {
     pub combinations: Vec<(Vec<usize>, f64)>,
     /// Sampled rows.
     pub sample: Option<Arc<dyn Sample>>,
+    /// How often each value of a join key occurs.
+    pub frequencies: Option<Arc<dyn KeyFrequencies>>,
 }
 
 /// Measurements of a column. Anything may be missing.

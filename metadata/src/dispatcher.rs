@@ -29,6 +29,8 @@ pub(crate) struct Dispatcher<H: Host> {
     pub(crate) kind: ErasedKind,
     /// Whether every handler comes from one provider.
     pub(crate) has_one_provider: bool,
+    /// Whether every handler in Rust does. Only those can see a question's arguments.
+    pub(crate) has_one_rust_provider: bool,
     links: Vec<Link<H>>,
     /// Indexed by class. A class's ancestors never change, so neither does its program.
     programs: boxcar::Vec<Arc<Program<Hosted<H>>>>,
@@ -53,7 +55,9 @@ pub(crate) struct Regenerated<H: Host> {
 
 impl<H: Host> Dispatcher<H> {
     pub(crate) fn new(id: MemoTableId, kind: ErasedKind, links: Vec<Link<H>>) -> Self {
+        let in_rust: Vec<_> = links.iter().filter(|link| matches!(link.step, Step::Call(_))).collect();
         Self {
+            has_one_rust_provider: in_rust.windows(2).all(|pair| pair[0].rank == pair[1].rank),
             table: MemoTable::new(id, kind.keying, kind.unknown, kind.range.ceiling()),
             kind,
             has_one_provider: !links.is_empty() && links.windows(2).all(|pair| pair[0].rank == pair[1].rank),

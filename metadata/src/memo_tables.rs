@@ -7,8 +7,8 @@ use vaterite_jit::MemoTableId;
 
 use crate::erased::{ErasedKind, is};
 use crate::{
-    DistinctRowCount, Kind, MaxRows, MinRows, NullFraction, OutputBytes, PopulationSize, RowCount, RowWidth,
-    Selectivity, UniqueKeys,
+    ColumnStats, DistinctRowCount, Kind, MaxRows, MinRows, NullFraction, OutputBytes, PopulationSize, RowCount,
+    RowWidth, Selectivity, UniqueKeys,
 };
 
 macro_rules! fixed_tables {
@@ -40,7 +40,8 @@ fixed_tables!(
     NullFraction,
     UniqueKeys,
     RowWidth,
-    OutputBytes
+    OutputBytes,
+    ColumnStats
 );
 
 pub(crate) const BUCKETS: usize = 256;

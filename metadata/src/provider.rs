@@ -129,6 +129,26 @@ impl<H: Host> Provider<H> {
         Ok(self.with::<K>(class, Action::Formula(formula.bind(class)?)))
     }
 
+    /// Declares a formula for the questions whose arguments are `wanted`. Generated code cannot see those.
+    pub(crate) fn class_formula_if<K: Kind<Value = Estimate>>(
+        self,
+        class: ClassId,
+        formula: Formula,
+        wanted: impl Fn(&H, &K::Args) -> bool + Clone + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let interpret = move |formula: vaterite_jit::Formula| {
+            let wanted = wanted.clone();
+            binder::<K, H>(move |call| {
+                if !wanted(call.plan(), &call.args()) {
+                    return Ok(None);
+                }
+                let number = call.evaluate(&formula, || Ok(call.rest()?.raw()))?;
+                Ok(number.map(|number| Estimate::new(number, crate::Source::Hint)))
+            })
+        };
+        Ok(self.with::<K>(class, Action::Figure(formula.bind(class)?, Box::new(interpret))))
+    }
+
     /// Declares a formula for one number within what the rest of the chain answers.
     pub(crate) fn class_figure<K: Kind>(
         self,

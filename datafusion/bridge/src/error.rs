@@ -150,8 +150,7 @@ impl Error {
 
     /// The constraint of this `kind` on the `columns` of `table` does not hold.
     pub fn violation(table: &Table, kind: &str, columns: &[usize], cause: String) -> Self {
-        let names: Vec<&str> = columns.iter().map(|&position| &*table.columns[position].name).collect();
-        Self::Constraint { table: table.name.to_string(), constraint: format!("{kind} ({})", names.join(", ")), cause }
+        vaterite_statistics::Error::violation(table, kind, columns, cause).into()
     }
 
     /// A complaint of the parser, which ends in its place if it has one.
@@ -204,6 +203,20 @@ impl From<Error> for DataFusionError {
             Error::Engine(own) => *own,
             Error::Sql { place: None, message } => Self::Plan(message),
             other => Self::External(Box::new(other)),
+        }
+    }
+}
+
+impl From<vaterite_statistics::Error> for Error {
+    fn from(error: vaterite_statistics::Error) -> Self {
+        use vaterite_statistics::Error as Cause;
+        match error {
+            Cause::File { path, cause } => Self::File { path, cause },
+            Cause::Write { path, cause } => Self::Write { path, cause },
+            Cause::Constraint { table, constraint, cause } => Self::Constraint { table, constraint, cause },
+            Cause::Reader(cause) => DataFusionError::External(cause).into(),
+            Cause::Arrow(cause) => cause.into(),
+            other => Self::sql(other.to_string()),
         }
     }
 }

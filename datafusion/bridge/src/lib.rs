@@ -9,6 +9,7 @@
 //! | `logical` | a physical plan as DataFusion's logical nodes, for Ballista |
 //! | `build` | a physical plan as DataFusion's operators |
 //! | `explain`, `profile`, `fingerprint` | a plan with its metadata; what it did when it ran; digests for feedback |
+//! | `statistics` | DataFusion's tables and functions for `vaterite-statistics`; sampling while planning |
 //! | `import`, `repair`, `nullability` | from a bound plan to the algebra |
 //! | `export` | the algebra's expressions as DataFusion's |
 //! | `table` | table providers as the algebra describes them |
@@ -41,6 +42,7 @@ pub mod logical;
 #[doc(hidden)]
 pub mod repair;
 pub mod session;
+pub mod statistics;
 pub mod types;
 
 pub use build::{Builder, Estimates};
@@ -53,9 +55,9 @@ pub use hint::HintNode;
 pub use limit::Limit;
 pub use operators::Operator;
 pub use options::{Optimizer, Options, Trace};
-pub use planner::{Goal, Optimization, Output, Planned, Refusal, StatementPlanner, StatisticsSource};
+pub use planner::{Goal, Optimization, Output, Planned, Refusal, StatementPlanner};
 pub use profile::{ActualRows, Counting, Profile, Usage};
 pub use stack::StackSize;
 pub use statement::query_of;
-pub use table::{CatalogTable, Files, ProcessingTime, Storage, Tables, qualified_name, value_bytes};
+pub use table::{CatalogTable, Files, ProcessingTime, Storage, Tables, qualified_name};
 pub use volatile_cte::VolatileCte;

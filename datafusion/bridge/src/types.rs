@@ -1,78 +1,16 @@
 //! Types and constants, between Arrow and the algebra. Both directions lose nothing.
 
-use datafusion::arrow::datatypes::{DataType as ArrowType, Schema, SchemaRef, TimeUnit as ArrowUnit};
+use datafusion::arrow::datatypes::{DataType as ArrowType, Schema, SchemaRef};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::common::ScalarValue;
-use vaterite_algebra::{DataType, Handle, TextLayout, TimeUnit, Value};
+use vaterite_algebra::{DataType, Handle, TimeUnit, Value};
+pub use vaterite_statistics::types::{fixed_width, from_arrow, value_bytes};
 
 use crate::{Error, Result};
 
-/// The algebra's form of an Arrow type.
-pub fn from_arrow(data_type: &ArrowType) -> DataType {
-    match data_type {
-        ArrowType::Null => DataType::Null,
-        ArrowType::Boolean => DataType::Boolean,
-        ArrowType::Int8 => DataType::Int8,
-        ArrowType::Int16 => DataType::Int16,
-        ArrowType::Int32 => DataType::Int32,
-        ArrowType::Int64 => DataType::Int64,
-        ArrowType::UInt8 => DataType::UInt8,
-        ArrowType::UInt16 => DataType::UInt16,
-        ArrowType::UInt32 => DataType::UInt32,
-        ArrowType::UInt64 => DataType::UInt64,
-        ArrowType::Float32 => DataType::Float32,
-        ArrowType::Float64 => DataType::Float64,
-        &ArrowType::Decimal128(precision, scale) => DataType::Decimal { precision, scale },
-        ArrowType::Utf8 => DataType::Text(TextLayout::Plain),
-        ArrowType::LargeUtf8 => DataType::Text(TextLayout::Large),
-        ArrowType::Utf8View => DataType::Text(TextLayout::View),
-        ArrowType::Date32 => DataType::Date,
-        ArrowType::Timestamp(unit, zone) => {
-            let unit = match unit {
-                ArrowUnit::Second => TimeUnit::Second,
-                ArrowUnit::Millisecond => TimeUnit::Millisecond,
-                ArrowUnit::Microsecond => TimeUnit::Microsecond,
-                ArrowUnit::Nanosecond => TimeUnit::Nanosecond,
-            };
-            DataType::Timestamp(unit, zone.clone())
-        }
-        other => DataType::Other(Handle::new(other.clone())),
-    }
-}
-
 /// Arrow's form of a type of the algebra.
 pub fn to_arrow(data_type: &DataType) -> Result<ArrowType> {
-    let unsupported = || Error::unsupported(format!("the type {data_type}"));
-    Ok(match data_type {
-        DataType::Null => ArrowType::Null,
-        DataType::Boolean => ArrowType::Boolean,
-        DataType::Int8 => ArrowType::Int8,
-        DataType::Int16 => ArrowType::Int16,
-        DataType::Int32 => ArrowType::Int32,
-        DataType::Int64 => ArrowType::Int64,
-        DataType::UInt8 => ArrowType::UInt8,
-        DataType::UInt16 => ArrowType::UInt16,
-        DataType::UInt32 => ArrowType::UInt32,
-        DataType::UInt64 => ArrowType::UInt64,
-        DataType::Float32 => ArrowType::Float32,
-        DataType::Float64 => ArrowType::Float64,
-        &DataType::Decimal { precision, scale } => ArrowType::Decimal128(precision, scale),
-        DataType::Text(TextLayout::Plain) => ArrowType::Utf8,
-        DataType::Text(TextLayout::Large) => ArrowType::LargeUtf8,
-        DataType::Text(TextLayout::View) => ArrowType::Utf8View,
-        DataType::Date => ArrowType::Date32,
-        DataType::Timestamp(TimeUnit::Second, zone) => ArrowType::Timestamp(ArrowUnit::Second, zone.clone()),
-        DataType::Timestamp(TimeUnit::Millisecond, zone) => ArrowType::Timestamp(ArrowUnit::Millisecond, zone.clone()),
-        DataType::Timestamp(TimeUnit::Microsecond, zone) => ArrowType::Timestamp(ArrowUnit::Microsecond, zone.clone()),
-        DataType::Timestamp(TimeUnit::Nanosecond, zone) => ArrowType::Timestamp(ArrowUnit::Nanosecond, zone.clone()),
-        DataType::Other(handle) => handle.get::<ArrowType>().ok_or_else(unsupported)?.clone(),
-        _ => return Err(unsupported()),
-    })
-}
-
-/// The bytes of each value of this type, if all have the same.
-pub fn fixed_width(data_type: &ArrowType) -> Option<usize> {
-    data_type.primitive_width().or(from_arrow(data_type).fixed_width().map(|width| width as usize))
+    vaterite_statistics::types::to_arrow(data_type).ok_or_else(|| Error::unsupported(format!("the type {data_type}")))
 }
 
 /// `schema`, with every column nullable and without its metadata.

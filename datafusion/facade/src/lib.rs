@@ -25,11 +25,14 @@
 //! Either way a query is bound and analyzed by DataFusion, imported into the algebra, planned by `vaterite-planner`,
 //! and built as DataFusion's operators. What the algebra cannot hold is left to stock planning, with the reason.
 
+mod feedback;
 mod session;
 
+pub use feedback::Feedback;
 pub use session::{VateriteContext, WithVaterite};
 #[cfg(not(feature = "sql"))]
 pub use vaterite_bridge::Options;
+pub use vaterite_bridge::statistics::{Change, StaleTable, Statistics};
 pub use vaterite_bridge::{
     ActualRows, Counting, Error, Explanation, Limit, Optimizer, Override, PhasePlan, Place, PlanNode, Result, Role,
     Trace, Usage,
@@ -41,6 +44,4 @@ pub use vaterite_sql::{
     ChangeBatch, FileFormat, GroupedTable, Mode, Options, QueryResult, Rows, Run, StandardPlan, Statement, Table,
     TableEnvironment, proctime,
 };
-pub use vaterite_statistics::{
-    AnalyzeOptions, AnalyzeStage, AnalyzedTable, Change, Feedback, Progress, Samples, StaleTable, Statistics,
-};
+pub use vaterite_statistics::{AnalyzeOptions, AnalyzeStage, AnalyzedTable, Progress, Samples};

@@ -9,10 +9,10 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::TableType;
 use datafusion::prelude::{DataFrame, SessionContext};
 use vaterite_bridge::session::{SessionPlanner, install};
+use vaterite_bridge::statistics::Loaded;
 use vaterite_bridge::{CatalogTable, Goal, Planned, Storage, qualified_name};
 use vaterite_metadata::Provider;
 use vaterite_planner::cost::formula_loader;
-use vaterite_statistics::Loaded;
 
 use crate::{AnalyzeOptions, Explanation, Feedback, Options, Result, StaleTable, Statistics};
 
@@ -140,7 +140,7 @@ impl VateriteContext for SessionContext {
 
     async fn analyze(&self, options: &AnalyzeOptions) -> Result<Statistics> {
         let state = self.state();
-        vaterite_statistics::collect(tables_of(&state, |_| true).await?, state, options).await
+        Statistics::collect(tables_of(&state, |_| true).await?, state, options).await
     }
 
     async fn load_statistics(&self, statistics: &Statistics) -> Result<Vec<StaleTable>> {

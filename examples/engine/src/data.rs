@@ -19,8 +19,8 @@ pub fn storage() -> Storage {
     ])
 }
 
-/// `SELECT minutes, colour, place FROM bikes, docks, rides WHERE bike = bike_id AND dock = dock_id AND minutes > 56`
-pub fn long_rides<'p>(plan: &'p Plan, storage: &Storage) -> Result<Builder<'p>> {
+/// The bikes, the docks and the rides, of which only the sizes are known.
+pub fn tables(storage: &Storage) -> Result<[Table; 3]> {
     let table = |name| Table::new(name).with_rows(storage[name].len() as f64);
     let named = |name, id, label| {
         let table = table(name).with_column(id, DataType::Int64, Nullability::NotNull);
@@ -30,9 +30,13 @@ pub fn long_rides<'p>(plan: &'p Plan, storage: &Storage) -> Result<Builder<'p>> 
         .with_column("minutes", DataType::Int64, Nullability::NotNull)
         .with_column("bike", DataType::Int64, Nullability::Nullable)
         .with_column("dock", DataType::Int64, Nullability::NotNull);
+    Ok([named("bikes", "bike_id", "colour")?, named("docks", "dock_id", "place")?, rides])
+}
 
-    let mut all = plan.scan(&Arc::new(named("bikes", "bike_id", "colour")?))?;
-    for table in [named("docks", "dock_id", "place")?, rides] {
+/// `SELECT minutes, colour, place FROM bikes, docks, rides WHERE bike = bike_id AND dock = dock_id AND minutes > 56`
+pub fn long_rides(plan: &Plan, [bikes, docks, rides]: [Table; 3]) -> Result<Builder<'_>> {
+    let mut all = plan.scan(&Arc::new(bikes))?;
+    for table in [docks, rides] {
         all = all.join(JoinKind::Inner, plan.scan(&Arc::new(table))?, plan.literal(true))?;
     }
     let condition = plan.and([

@@ -1,18 +1,19 @@
-//! An engine with its own operators, convention and cost estimator, and neither DataFusion nor Arrow.
+//! An engine with its own operators, convention and cost estimator, and without DataFusion.
 //!
-//! It plans one query for two devices, and runs both plans.
+//! It plans one query for two devices, and runs both plans. Then it analyzes its tables, for which alone it needs Arrow.
 
 mod costs;
 mod data;
 mod execute;
 mod operators;
+mod statistics;
 #[cfg(test)]
 mod tests;
 
 use std::io::Write;
 
 use vaterite_algebra::{NodeId, Plan};
-use vaterite_metadata::{Providers, Query};
+use vaterite_metadata::{Providers, Query, RowCount};
 use vaterite_planner::cost::CostModel;
 use vaterite_planner::{Order, Pass, Phase, Planner, RuleSet, Share};
 
@@ -42,7 +43,7 @@ fn optimize(planner: Planner, device: Device, plan: &Plan, root: NodeId) -> Resu
 
 fn run(out: &mut impl Write) -> Result<()> {
     let (plan, storage) = (Plan::new(), data::storage());
-    let query = data::long_rides(&plan, &storage)?.node();
+    let query = data::long_rides(&plan, data::tables(&storage)?)?.node();
     writeln!(out, "As written:\n{}", plan.show_tree(query))?;
     for (name, planner, index_rows) in [("full", full_planner()?, 1000), ("small", small_planner()?, 0)] {
         let root = optimize(planner, Device { index_rows }, &plan, query)?;
@@ -51,6 +52,17 @@ fn run(out: &mut impl Write) -> Result<()> {
             writeln!(out, "=> {}", row.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;
         }
         writeln!(out)?;
+    }
+
+    let folder = tempfile::tempdir()?;
+    let file = folder.path().join("bikes.stats");
+    let mut tables = data::tables(&storage)?;
+    statistics::analyze(&tables, &storage, &file)?;
+    statistics::load(&mut tables, &file)?;
+    for (name, query) in [("sizes alone", query), ("a statistics file", data::long_rides(&plan, tables)?.node())] {
+        let root = optimize(full_planner()?, Device { index_rows: 1000 }, &plan, query)?;
+        let rows = Query::new(&plan, &Providers::built_in()).get(RowCount, root)?;
+        writeln!(out, "Estimated from {name}: {:.1} rows", rows.value().unwrap_or(f64::NAN))?;
     }
     Ok(())
 }

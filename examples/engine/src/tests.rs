@@ -8,7 +8,8 @@ use crate::{Result, data, full_planner, optimize, run, small_planner};
 /// The plan of the example's query, whose rows must be right.
 fn checked_plan(planner: Planner, index_rows: u32) -> Result<String> {
     let (plan, storage) = (Plan::new(), data::storage());
-    let root = optimize(planner, Device { index_rows }, &plan, data::long_rides(&plan, &storage)?.node())?;
+    let root =
+        optimize(planner, Device { index_rows }, &plan, data::long_rides(&plan, data::tables(&storage)?)?.node())?;
     let mut rows = execute(&plan, root, &storage)?;
     rows.sort_by_key(|row| row[0].to_string());
     let expected = [(57, "blue", "depot"), (58, "coral", "exchange"), (59, "dun", "ferry")];
@@ -58,7 +59,7 @@ fn standard_rules_push_the_filter_down_and_join_ordering_removes_the_cross_join(
 #[test]
 fn an_operator_that_the_engine_lacks_is_left_logical() -> Result<()> {
     let (plan, storage) = (Plan::new(), data::storage());
-    let query = data::long_rides(&plan, &storage)?.limit(0, Some(1))?.node();
+    let query = data::long_rides(&plan, data::tables(&storage)?)?.limit(0, Some(1))?.node();
     let root = optimize(full_planner()?, Device { index_rows: 1000 }, &plan, query)?;
     assert_eq!(execute(&plan, root, &storage).unwrap_err().to_string(), "the engine has no operator for Limit");
     Ok(())
@@ -77,5 +78,6 @@ fn the_program_prints_both_plans_with_their_rows() -> Result<()> {
     let out = String::from_utf8(out)?;
     assert_eq!(joins(&out), ["LookUp", "LookUp", "PairAll", "PairAll"]);
     assert_eq!(out.matches("=> 58, 'coral', 'exchange'").count(), 2, "{out}");
+    assert!(out.contains("sizes alone: 20.0 rows") && out.contains("a statistics file: 3.0 rows"), "{out}");
     Ok(())
 }

@@ -32,7 +32,7 @@ impl Repeats {
     /// Counts the repeats among `values`.
     pub fn count(values: impl IntoIterator<Item = u64>) -> Self {
         /// Values below so many times their number are counted in an array, which is several times as fast.
-        const DENSE: u64 = 64;
+        const DENSE: u64 = 8;
         let values: Vec<u64> = values.into_iter().collect();
         // How many values have come at least once, twice, three times and four times. The last entry takes the rest.
         let mut reached = [0; 5];

@@ -88,6 +88,15 @@ pub fn range_fraction(statistics: &ColumnStatistics, interval: ValueRange<'_>) -
     Some((common + remainder * (end - start).max(0.0)).min(1.0))
 }
 
+/// The share of rows that pass several tests whose `shares` are guessed.
+///
+/// Their errors would multiply, and too low an estimate does the most harm. So only the least counts in full, the next
+/// by its square root, the next by its fourth root, and so on, as in SQL Server.
+pub fn guesses_together(shares: &mut [f64]) -> f64 {
+    shares.sort_unstable_by(f64::total_cmp);
+    shares.iter().rfold(1.0, |later: f64, share| share * later.sqrt())
+}
+
 /// How many values of a discrete type lie from `min` to `max`.
 pub(crate) fn values_between(min: &Value, max: &Value) -> Option<f64> {
     let span = match (min, max) {

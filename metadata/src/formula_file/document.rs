@@ -14,6 +14,7 @@ pub(super) struct Declaration {
     pub(super) kind: Spanned<String>,
     pub(super) class: Spanned<String>,
     pub(super) table: Option<Spanned<String>>,
+    pub(super) column: Option<Spanned<String>>,
     pub(super) formula: Spanned<String>,
 }
 
@@ -52,13 +53,19 @@ fn check_keys(table: &DeTable<'_>, known: &[&str]) -> Result<(), SpannedError> {
 }
 
 fn declaration(keys: &DeTable<'_>, start: usize) -> Result<Declaration, SpannedError> {
-    check_keys(keys, &["kind", "class", "table", "formula"])?;
+    check_keys(keys, &["kind", "class", "table", "column", "formula"])?;
     let optional = |key: &str| keys.get(key).map(|value| text_of(key, value)).transpose();
     let required =
         |key| optional(key)?.ok_or_else(|| SpannedError::at(start, format!("this handler lacks the key `{key}`")));
     let kind = required("kind")?;
     let class = required("class")?;
-    Ok(Declaration { kind, class, table: optional("table")?, formula: required("formula")? })
+    Ok(Declaration {
+        kind,
+        class,
+        table: optional("table")?,
+        column: optional("column")?,
+        formula: required("formula")?,
+    })
 }
 
 fn text_of(key: &str, value: &Spanned<DeValue<'_>>) -> Result<Spanned<String>, SpannedError> {

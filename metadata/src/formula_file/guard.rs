@@ -1,9 +1,10 @@
-//! The guard `table = "name"`, as a number that generated code can compare.
+//! The guards `table = "name"`, as a number that generated code can compare, and `column = "name"`.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use vaterite_algebra::ClassId;
+use vaterite_algebra::{ClassId, ColumnId, ColumnSet, ExprId, Plan};
 
+use crate::kinds::is_compound;
 use crate::{Estimate, Formula, Host, Kind, Nature, Provider};
 
 /// The [`key`] of the one table that a node reads, itself or through nodes of one input.
@@ -38,5 +39,43 @@ pub(super) fn register<H: Host>(provider: Provider<H>) -> Provider<H> {
         Some(table) => Ok(Some(Estimate::exact(key(table)))),
         None if call.inputs().len() == 1 => call.forward(call.input(0)).map(Some),
         None => Ok(Some(Estimate::UNKNOWN)),
+    })
+}
+
+/// The arguments of a kind that a `column` guard can look at.
+pub(super) trait AboutColumn {
+    /// The one column that a question is about.
+    fn column(&self, plan: &Plan) -> Option<ColumnId>;
+}
+
+impl AboutColumn for ColumnId {
+    fn column(&self, _: &Plan) -> Option<ColumnId> {
+        Some(*self)
+    }
+}
+
+impl AboutColumn for ColumnSet {
+    fn column(&self, _: &Plan) -> Option<ColumnId> {
+        self.iter().next().filter(|_| self.len() == 1)
+    }
+}
+
+/// A predicate that has parts is asked about again for each of them.
+impl AboutColumn for ExprId {
+    fn column(&self, plan: &Plan) -> Option<ColumnId> {
+        plan.expr(*self).columns().column(plan).filter(|_| !is_compound(plan, *self))
+    }
+}
+
+/// Declares `formula` for the questions about the column of this `name`.
+pub(super) fn for_column<K: Kind<Args: AboutColumn, Value = Estimate>>(
+    provider: Provider,
+    class: ClassId,
+    formula: Formula,
+    name: &str,
+) -> crate::Result<Provider> {
+    let name = name.to_lowercase();
+    provider.class_formula_if::<K>(class, formula, move |plan, args| {
+        args.column(plan).is_some_and(|column| plan.column(column).name().to_lowercase() == name)
     })
 }

@@ -56,8 +56,11 @@ struct Target<H: Host> {
     name: &'static str,
     kind: ErasedKind,
     add: Box<AddHandler<H>>,
+    /// It is there if the kind is about a column.
+    add_for_column: Option<AddForColumn<H>>,
 }
 
+type AddForColumn<H> = fn(Provider<H>, ClassId, Formula, &str) -> Result<Provider<H>>;
 type AddHandler<H> = dyn Fn(Provider<H>, ClassId, Formula) -> Result<Provider<H>> + Send + Sync;
 
 impl FormulaLoader {
@@ -66,6 +69,20 @@ impl FormulaLoader {
     /// `vaterite_planner::cost::formula_loader` knows the costs too.
     pub fn new() -> Self {
         Self::of_classes(None)
+            .with_column_guard(crate::Selectivity)
+            .with_column_guard(crate::DistinctRowCount)
+            .with_column_guard(crate::PopulationSize)
+            .with_column_guard(crate::ColumnWidth)
+            .with_column_guard(crate::NullFraction)
+            .with_column_guard(crate::NullCount)
+            .with_column_guard(crate::OriginNullCount)
+    }
+
+    fn with_column_guard<K: Kind<Args: guard::AboutColumn, Value = Estimate>>(mut self, _kind: K) -> Self {
+        for target in self.targets.iter_mut().filter(|target| target.name == K::NAME) {
+            target.add_for_column = Some(guard::for_column::<K>);
+        }
+        self
     }
 }
 
@@ -103,7 +120,12 @@ impl<H: Host> FormulaLoader<H> {
     pub fn with_kind<K: Kind<Value = Estimate>>(mut self, _kind: K) -> Self {
         let kind = ErasedKind::of::<K>();
         self.estimates.push(kind);
-        self.targets.push(Target { name: K::NAME, kind, add: Box::new(Provider::class_formula::<K>) });
+        self.targets.push(Target {
+            name: K::NAME,
+            kind,
+            add: Box::new(Provider::class_formula::<K>),
+            add_for_column: None,
+        });
         self
     }
 
@@ -120,7 +142,7 @@ impl<H: Host> FormulaLoader<H> {
         const { assert!(matches!(K::NATURE, Nature::Estimate), "a formula cannot state a fact") };
         let figure = Arc::new(crate::provider::Figure::<K> { read: Box::new(read), write: Box::new(write) });
         let add = move |provider: Provider<H>, class, formula| provider.class_figure(class, formula, figure.clone());
-        self.targets.push(Target { name, kind: ErasedKind::of::<K>(), add: Box::new(add) });
+        self.targets.push(Target { name, kind: ErasedKind::of::<K>(), add: Box::new(add), add_for_column: None });
         self
     }
 
@@ -165,7 +187,15 @@ impl<H: Host> FormulaLoader<H> {
                 if terms > MOST_TERMS {
                     return Err(SpannedError::at(start, format!("the file is past the limit of {MOST_TERMS} terms")));
                 }
-                provider = (target.add)(provider, class, formula).map_err(|cause| SpannedError::at(start, cause))?;
+                let added = match (&declaration.column, target.add_for_column) {
+                    (None, _) => (target.add)(provider, class, formula),
+                    (Some(column), Some(add)) => add(provider, class, formula, column.get_ref()),
+                    (Some(column), None) => {
+                        let cause = format!("`{}` is not about a column, so it takes no `column`", target.name);
+                        return Err(SpannedError::at(column.span().start, cause));
+                    }
+                };
+                provider = added.map_err(|cause| SpannedError::at(start, cause))?;
             }
         }
         Ok(if declarations.iter().any(|it| it.table.is_some()) { guard::register(provider) } else { provider })

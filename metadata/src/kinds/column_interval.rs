@@ -51,8 +51,7 @@ impl Ranged for EstimatedInterval {}
 
 pub(super) fn register(provider: Provider) -> Provider {
     let measured = |scan: &Scan, call: &Call<'_, EstimatedInterval>| {
-        Ok(scan
-            .statistics(call.args())
+        Ok(super::column_stats::of_scan(scan, call, call.args())?
             .and_then(|known| Some(Interval::between(known.min.clone()?, known.max.clone()?))))
     };
     handlers(EstimatedInterval, handlers(ColumnInterval, provider)).on::<EstimatedInterval, Scan>(measured)

@@ -25,8 +25,7 @@ pub(super) fn register(provider: Provider) -> Provider {
     provider
         .on::<ColumnWidth, AnyNode>(any_node)
         .on::<ColumnWidth, Scan>(|scan, call| {
-            Ok(scan
-                .statistics(call.args())
+            Ok(super::column_stats::of_scan(scan, call, call.args())?
                 .and_then(|known| known.average_width)
                 .map(|width| Estimate::measured(Some(width))))
         })

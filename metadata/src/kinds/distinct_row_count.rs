@@ -1,10 +1,13 @@
 //! How many distinct combinations some columns hold.
 
+use smallvec::{SmallVec, smallvec};
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnSet, Exchange, Filter, Grouping, Project, Scan, SetKind, SetOperation, Sort, Values,
+    Aggregate, AnyNode, Arithmetic, ColumnSet, DataType, Exchange, ExprId, ExprKind, Filter, Grouping, Join, NodeId,
+    Plan, Project, Scan, SetKind, SetOperation, Sort, Value, Values,
 };
 
-use super::sampled::refine_distinct;
+use super::sampled::{has_view, refine_distinct};
+use super::support::overrides::{is_any_column_stated, stated_population};
 use super::support::{branch_columns, fixed_columns, underlying_columns};
 use crate::estimation::{defaults, distinct_after_draws, distinct_after_thinning};
 use crate::{
@@ -62,11 +65,43 @@ fn surviving_distinct(distinct: Estimate, rows: Estimate, kept: Estimate) -> Est
     }
 }
 
+/// The nodes below that `columns` come from, each with its part of them.
+///
+/// Where a sample will correct the result, the joins between are passed over, since each would count on it again.
+#[inline]
+fn sources(call: &Call<'_, DistinctRowCount>, columns: &ColumnSet) -> Result<SmallVec<[(NodeId, ColumnSet); 2]>> {
+    let plan = call.plan();
+    let skips_joins = has_view(call)? && call.query().has_one_provider::<DistinctRowCount>();
+    if let Some(input) = call.input_with_all(columns).filter(|_| !skips_joins) {
+        return Ok(smallvec![(input, columns.clone())]);
+    }
+    let mut sources = SmallVec::new();
+    let mut pending: SmallVec<[NodeId; 8]> = call.inputs().collect();
+    while let Some(id) = pending.pop() {
+        let node = plan.node(id);
+        let own = columns.intersection(node.column_set());
+        let passes_on = node.operator::<Join>().is_some()
+            || node.operator::<Project>().is_some()
+            || node.operator::<Exchange>().is_some();
+        let is_from_below = |column| node.inputs().iter().any(|&input| plan.node(input).column_set().contains(column));
+        match own.len() {
+            0 => {}
+            _ if skips_joins && passes_on && own.iter().all(is_from_below) => pending.extend_from_slice(node.inputs()),
+            _ => sources.push((id, own)),
+        }
+    }
+    Ok(sources)
+}
+
 /// Each input's values are scaled down to the node's rows, and the inputs are taken as independent.
 fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
     let columns = call.args();
     let rows = call.get(RowCount, call.node())?;
-    if let Some(input) = call.input_with_all(&columns) {
+    let sources = sources(call, &columns)?;
+    if let [(input, own)] = &sources[..]
+        && own.len() == columns.len()
+    {
+        let input = *input;
         let distinct =
             refine_distinct(call, surviving_distinct(call.forward(input)?, call.get(RowCount, input)?, rows))?;
         return Ok(Some(distinct.zip(rows, |distinct, rows| distinct.max(1.0).min(rows))));
@@ -74,11 +109,7 @@ fn any_node(call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {
     let mut product = Estimate::exact(1.0);
     let mut largest = Estimate::exact(1.0);
     let mut covered = 0;
-    for (position, input) in call.inputs().enumerate() {
-        let own = columns.intersection(call.input_columns(position));
-        if own.is_empty() {
-            continue;
-        }
+    for (input, own) in sources {
         covered += own.len();
         let below = call.ask(DistinctRowCount, input, own)?;
         let distinct = surviving_distinct(below, call.get(RowCount, input)?, rows);
@@ -112,13 +143,13 @@ fn scan(_: &Scan, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount>
         return within_rows(call, of_column(column)?);
     }
     let together = call.ask(PopulationSize, node, columns.clone())?;
-    if together.source() < Source::Default {
+    if together.source() < Source::Default && !is_any_column_stated(call, node, &columns)? {
         return within_rows(call, together);
     }
     let mut product = Estimate::exact(1.0);
     let mut largest = Estimate::exact(1.0);
     for column in &columns {
-        let distinct = of_column(column)?;
+        let distinct = stated_population(call, node, &column.into())?.or(of_column(column)?);
         product = product * distinct;
         largest = largest.max(distinct);
     }
@@ -161,7 +192,37 @@ fn project(project: &Project, call: &Call<'_, DistinctRowCount>) -> Answer<Disti
         return Ok(None);
     }
     let (underlying, source) = underlying_columns(project, call, &columns);
-    within_rows(call, call.ask(DistinctRowCount, call.input(0), underlying)? * Estimate::new(1.0, source))
+    let of_underlying = call.ask(DistinctRowCount, call.input(0), underlying)? * Estimate::new(1.0, source);
+    if source < Source::Default {
+        return within_rows(call, of_underlying);
+    }
+    let mut product = Estimate::guess(1.0);
+    for column in &columns {
+        let definition = project.definition(column).unwrap_or_else(|| plan.reference(column));
+        let read = plan.expr(definition).columns().intersection(call.input_columns(0));
+        let most = Estimate::measured(most_values(plan, definition));
+        product = product * call.ask(DistinctRowCount, call.input(0), read)?.min(most);
+    }
+    within_rows(call, refine_distinct(call, of_underlying.min(product))?)
+}
+
+/// How many values an expression can take, whatever its columns hold.
+fn most_values(plan: &Plan, id: ExprId) -> Option<f64> {
+    let expr = plan.expr(id);
+    let of_operand = |&operand: &ExprId| vaterite_algebra::with_stack(|| most_values(plan, operand));
+    match expr.parts() {
+        (ExprKind::Literal(_), _) => Some(1.0),
+        _ if *expr.data_type() == DataType::Boolean => Some(2.0),
+        (ExprKind::Cast(_), [operand]) => of_operand(operand),
+        (ExprKind::Arithmetic(Arithmetic::Modulo), &[_, divisor]) => match plan.expr(divisor).as_literal()? {
+            Value::Integer(divisor) => Some(divisor.unsigned_abs() as f64),
+            _ => None,
+        },
+        (ExprKind::Case, branches) | (ExprKind::SimpleCase, [_, branches @ ..]) => {
+            branches.chunks(2).map(|branch| of_operand(branch.last()?)).sum()
+        }
+        _ => None,
+    }
 }
 
 fn aggregate(aggregate: &Aggregate, call: &Call<'_, DistinctRowCount>) -> Answer<DistinctRowCount> {

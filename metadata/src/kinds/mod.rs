@@ -4,6 +4,7 @@ mod all_predicates;
 mod collation;
 mod column_interval;
 mod column_origins;
+mod column_stats;
 mod column_uniqueness;
 mod column_width;
 mod constant;
@@ -28,6 +29,7 @@ mod predicates;
 mod row_count;
 pub(crate) mod sampled;
 mod selectivity;
+pub(crate) mod skewed;
 mod stream;
 mod support;
 mod table_references;
@@ -38,6 +40,7 @@ pub use self::all_predicates::AllPredicates;
 pub use self::collation::Collation;
 pub use self::column_interval::{ColumnInterval, EstimatedInterval};
 pub use self::column_origins::{ColumnOrigins, Derivation, Origin};
+pub use self::column_stats::ColumnStats;
 pub use self::column_uniqueness::ColumnUniqueness;
 pub use self::column_width::ColumnWidth;
 pub use self::constant::IsConstant;
@@ -66,10 +69,13 @@ pub use self::stream::{
     TimeBounds, TimeDomain, UpdateMonotonicity, UpsertKeys, WindowColumn, WindowProperties,
 };
 pub use self::support::keys::{Keys, LaxKey};
+pub(crate) use self::support::overrides::is_compound;
 pub use self::table_references::TableReferences;
 pub use self::unique_groups::UniqueGroups;
 pub use self::unique_keys::UniqueKeys;
 use crate::Provider;
+
+pub(crate) const BUILT_IN: &str = "built-in";
 
 impl Provider {
     /// The provider of every built-in kind, for every class. For a class that it does not know, it
@@ -90,7 +96,10 @@ impl Provider {
             null_fraction::register,
             support::join_estimate::register,
             support::unfiltered_rows::register,
+            column_stats::register,
+            support::overrides::register,
             sampled::register,
+            skewed::register,
             all_predicates::register,
             collation::register,
             column_interval::register,
@@ -111,6 +120,6 @@ impl Provider {
             unique_groups::register,
             stream::register,
         ];
-        kinds.into_iter().fold(Self::new("built-in"), |provider, register| register(provider))
+        kinds.into_iter().fold(Self::new(BUILT_IN), |provider, register| register(provider))
     }
 }

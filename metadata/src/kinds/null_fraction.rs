@@ -5,6 +5,7 @@ use vaterite_algebra::{
     Values, Window,
 };
 
+use super::column_stats;
 use super::support::{as_in_input, mean_over_branches, padded_fraction};
 use crate::{Answer, Call, Estimate, Kind, Nature, Provider, Range, RowCount};
 
@@ -47,7 +48,9 @@ fn scan(scan: &Scan, call: &Call<'_, NullFraction>) -> Answer<NullFraction> {
     if scan.position(column).is_some_and(|position| scan.table.is_not_null(position)) {
         return Ok(Some(Estimate::exact(0.0)));
     }
-    Ok(Some(Estimate::measured(scan.statistics(column).and_then(|statistics| statistics.null_fraction))))
+    Ok(Some(Estimate::measured(
+        column_stats::of_scan(scan, call, column)?.and_then(|statistics| statistics.null_fraction),
+    )))
 }
 
 fn values(values: &Values, call: &Call<'_, NullFraction>) -> Answer<NullFraction> {

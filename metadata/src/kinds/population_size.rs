@@ -4,6 +4,8 @@ use vaterite_algebra::{
     Aggregate, AnyNode, ColumnId, ColumnSet, DataType, Filter, Grouping, Limit, Project, Scan, SetOperation, Values,
 };
 
+use super::column_stats;
+use super::support::overrides::has_stated_statistics;
 use super::support::{branch_columns, fixed_columns, underlying_columns};
 use crate::estimation::values_between;
 use crate::{Answer, Call, Estimate, Kind, Nature, Provider, Result, RowCount, Selectivity, Source};
@@ -63,14 +65,17 @@ fn scan(scan: &Scan, call: &Call<'_, PopulationSize>) -> Answer<PopulationSize> 
     let is_asked = |&position: &usize| scan.column_at(position).is_some_and(|column| columns.contains(column));
     let rows = || call.get(RowCount, call.node());
     let (table, statistics) = (&scan.table, &scan.table.statistics);
-    if table.keys.iter().map(|key| &key.columns).chain(&statistics.likely_keys).any(|key| key.iter().all(is_asked)) {
+    // What was measured gives way to what a provider says.
+    let is_measured = !has_stated_statistics(call, &columns)?;
+    let likely_keys = statistics.likely_keys.iter().filter(|_| is_measured);
+    if table.keys.iter().map(|key| &key.columns).chain(likely_keys).any(|key| key.iter().all(is_asked)) {
         return rows().map(Some);
     }
     let is_counted =
         |(positions, _): &&(Vec<usize>, f64)| positions.len() == columns.len() && positions.iter().all(is_asked);
     let population = match *columns.as_slice() {
-        [column] => of_column(scan, column),
-        _ if let Some(&(_, distinct)) = statistics.combinations.iter().find(is_counted) => {
+        [column] => of_column(scan, call, column)?,
+        _ if let Some(&(_, distinct)) = statistics.combinations.iter().find(is_counted).filter(|_| is_measured) => {
             Estimate::measured(Some(distinct))
         }
         _ => columns.iter().try_fold(Estimate::guess(1.0), |product, column| -> Result<Estimate> {
@@ -80,12 +85,11 @@ fn scan(scan: &Scan, call: &Call<'_, PopulationSize>) -> Answer<PopulationSize> 
     Ok(Some(if population.is_known() { population.zip(rows()?, f64::min) } else { population }))
 }
 
-fn of_column(scan: &Scan, column: ColumnId) -> Estimate {
+fn of_column(scan: &Scan, call: &Call<'_, PopulationSize>, column: ColumnId) -> Result<Estimate> {
     let is_boolean = || scan.position(column).is_some_and(|at| scan.table.columns[at].data_type == DataType::Boolean);
-    let measured = scan
-        .statistics(column)
+    let measured = column_stats::of_scan(scan, call, column)?
         .and_then(|known| known.distinct.or_else(|| values_between(known.min.as_ref()?, known.max.as_ref()?)));
-    Estimate::measured(measured.or_else(|| is_boolean().then_some(2.0)))
+    Ok(Estimate::measured(measured.or_else(|| is_boolean().then_some(2.0))))
 }
 
 fn values(values: &Values, call: &Call<'_, PopulationSize>) -> Answer<PopulationSize> {

@@ -6,7 +6,7 @@ use vaterite_algebra::{
 };
 
 use super::sampled::sampled_join;
-use super::support::join_estimate::{MatchFraction, pairs_from_columns};
+use super::support::join_estimate::{MatchFraction, pairs};
 use crate::estimation::defaults;
 use crate::{
     Answer, Call, DistinctRowCount, Estimate, Formula, Kind, Nature, Provider, Range, Result, Selectivity, Source,
@@ -97,11 +97,11 @@ fn join(join: &Join, call: &Call<'_, RowCount>) -> Answer<RowCount> {
         JoinKind::Mark(_) => left,
         kind => {
             let rows = [left, call.forward(call.input(1))?];
-            let pairs = match sampled_join(call)? {
+            let matching = match sampled_join(call)? {
                 Some(joined) => joined.pairs,
-                None => pairs_from_columns(join, rows, call)?,
+                None => pairs(join.condition, rows, call)?,
             };
-            let mut total = at_least_one(pairs, rows[0] * rows[1]);
+            let mut total = at_least_one(matching, rows[0] * rows[1]);
             for side in [Side::Left, Side::Right].into_iter().filter(|&side| kind.preserves(side)) {
                 let own = rows[side.index()];
                 total = (total + own * matched(side)?.complement()).zip(own, f64::max);

@@ -116,6 +116,13 @@ impl<'p, H: Host> Query<'p, H> {
         table.is_some_and(|table| self.memo.chain.dispatcher(table).has_one_provider)
     }
 
+    /// Whether handlers in Rust, which can tell the arguments of questions apart, come from several providers.
+    #[inline]
+    pub(crate) fn has_rival_rust_handlers<K: Kind>(&self) -> bool {
+        let table = fixed_table::<K>().or_else(|| self.table_of(TypeId::of::<K>()));
+        table.is_some_and(|table| !self.memo.chain.dispatcher(table).has_one_rust_provider)
+    }
+
     #[inline(always)]
     fn table_of(&self, kind: TypeId) -> Option<MemoTableId> {
         let likely = self.memo.likely_tables[bucket(kind)];

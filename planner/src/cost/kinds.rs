@@ -1,8 +1,8 @@
 //! Costs as metadata.
 
-use vaterite_algebra::{AnyNode, Cut, Group, NodeId, Opaque, Scan, TableKind};
+use vaterite_algebra::{Aggregate, AnyNode, Cut, Filter, Group, Limit, NodeId, Opaque, Scan, TableKind};
 use vaterite_metadata::{
-    Answer, Call, Kind, Nature, OutputBytes, Provider, Providers, Query, Result, RowCount, Source,
+    Answer, Call, Estimate, Kind, Nature, OutputBytes, Provider, Providers, Query, Result, RowCount, Source,
 };
 
 use super::{Costs, Pricing, Size, operators};
@@ -13,7 +13,7 @@ use super::{Costs, Pricing, Size, operators};
 ///
 /// ```
 /// use vaterite_algebra::HashJoin;
-/// use vaterite_metadata::{Provider, Providers};
+/// use vaterite_metadata::{Estimate, Provider, Providers};
 /// use vaterite_planner::cost::OwnCost;
 ///
 /// let slow_hashing = Provider::new("mine").on::<OwnCost, HashJoin>(|_, call| Ok(Some(call.rest()? * 50.0)));
@@ -79,6 +79,21 @@ macro_rules! flag_kind {
 flag_kind!(LacksStatistics, "lacks_statistics");
 flag_kind!(IsDynamic, "is_dynamic");
 
+/// How many times its estimated rows a node has if every guessed filter below it keeps all rows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GuessRisk;
+
+impl Kind for GuessRisk {
+    const NAME: &'static str = "guess_risk";
+    const NATURE: Nature = Nature::Estimate;
+    type Args = ();
+    type Value = Estimate;
+
+    fn unknown() -> Estimate {
+        Estimate::UNKNOWN
+    }
+}
+
 const PROVIDER: &str = "costs";
 
 /// `providers`, followed by the built-in handlers of the cost kinds.
@@ -96,10 +111,26 @@ pub fn with_costs(providers: &Providers) -> Providers {
                 let is_guessed = call.get(RowCount, call.node())?.source() == Source::Default;
                 Ok(Some(is_guessed && (call.inputs().len() == 0 || of_any_input(call)?)))
             })
+            .on::<GuessRisk, AnyNode>(|_, call| largest_risk(call).map(Some))
+            .on::<GuessRisk, Filter>(filter_risk)
+            .constant::<GuessRisk, Aggregate>(Estimate::exact(1.0))
+            .constant::<GuessRisk, Limit>(Estimate::exact(1.0))
             .on::<IsDynamic, Scan>(|scan, _| Ok(Some(scan.table.kind == TableKind::LoopVariable)))
             .on::<IsDynamic, Opaque>(|opaque, call| opaque.is_loop().then(|| call.forward(call.input(0))).transpose())
             .on::<IsDynamic, AnyNode>(|_, call| of_any_input(call).map(Some))
     })
+}
+
+/// Guesses seldom all fail at once.
+fn largest_risk(call: &Call<'_, GuessRisk>) -> Result<Estimate> {
+    call.inputs().try_fold(Estimate::exact(1.0), |largest, input| Ok(largest.max(call.forward(input)?)))
+}
+
+fn filter_risk(_: &Filter, call: &Call<'_, GuessRisk>) -> Answer<GuessRisk> {
+    let kept = call.get(RowCount, call.node())?;
+    let before = call.get(RowCount, call.input(0))?;
+    let is_guessed = kept.source() == Source::Default && before.source() != Source::Default;
+    Ok(is_guessed.then(|| before.zip(kept, |before, kept| before / kept.max(1.0))))
 }
 
 fn of_any_input<K: Kind<Value = bool>>(call: &Call<'_, K>) -> Result<bool> {

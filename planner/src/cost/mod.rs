@@ -36,6 +36,7 @@ pub use self::estimator::{
     CostEstimator, Driver, HashTable, LocalStrategy, Setting, ShipStrategy, Size, Topology, Unmatched,
 };
 pub use self::formulas::formula_loader;
+pub(crate) use self::kinds::GuessRisk;
 pub use self::kinds::{CumulativeCost, LowerBoundCost, OwnCost, with_costs};
 pub use self::local::{Local, MAX_ARRAY_SLOTS, Rates};
 pub use self::model::{CostModel, Pricing};

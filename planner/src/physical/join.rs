@@ -5,11 +5,15 @@ use vaterite_algebra::{
     ColumnId, Comparison, DataType, Distribution, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin, NodeId,
     Operator, Shipping, Side, SortKey,
 };
-use vaterite_metadata::{Bound, MaxRows};
+use vaterite_metadata::{Bound, MaxRows, RowCount, Source};
 
+use crate::cost::GuessRisk;
 use crate::cost::joins::{Keys, SIDES, key_columns, must_gather};
 use crate::rewrite::is_lateral;
 use crate::{Alternative, Request, Result, Traits};
+
+/// A smaller hash table does no harm, though it is on the wrong side.
+const LEAST_RISKY_BYTES: f64 = (1 << 20) as f64;
 
 /// The two inputs. The right input of a lateral join runs anew for each left row, so it has no algorithm to choose.
 fn sides(request: &Request<'_>) -> Option<[NodeId; 2]> {
@@ -43,6 +47,9 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
         narrow(&mut choices, |&(build, _)| build == Side::Left);
     }
     let smaller = smaller_first(request, inputs)?[0];
+    if is_too_risky(request, inputs, smaller)? {
+        narrow(&mut choices, |&(build, _)| build != smaller);
+    }
     choices.sort_by_key(|&(build, _)| build != smaller);
     for (build, shipping) in choices {
         let operator = HashJoin::new(join.clone(), build).with_shipping(shipping);
@@ -53,6 +60,23 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether `smaller` owes that to a guess, and is the larger input once its guesses are half wrong.
+///
+/// Loading the other side then costs a little more if the guess holds, and far less time and memory if it does not.
+fn is_too_risky(request: &Request<'_>, inputs: [NodeId; 2], smaller: Side) -> Result<bool> {
+    let query = request.query();
+    let size = |side: Side| request.pricing().size(query, inputs[side.index()]);
+    let is_guessed = query.get(RowCount, inputs[smaller.index()])?.source() == Source::Default;
+    if !is_guessed {
+        return Ok(false);
+    }
+    let cautious = |side: Side| -> Result<f64> {
+        let risk = query.get(GuessRisk, inputs[side.index()])?.value().unwrap_or(1.0);
+        Ok(size(side)?.bytes() * risk.sqrt())
+    };
+    Ok(cautious(smaller)? > cautious(smaller.other())?.max(LEAST_RISKY_BYTES))
 }
 
 /// Keeps the choices that are `wanted`, unless none would be left.

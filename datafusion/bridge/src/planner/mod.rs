@@ -24,11 +24,11 @@ use vaterite_algebra::{NodeId, Plan};
 use vaterite_planner::Convention;
 
 pub(crate) use self::host::Host;
-pub use self::host::StatisticsSource;
 pub use self::optimize::{Optimization, Output, Refusal};
 pub use self::planned::{Goal, Planned};
 use crate::build::{Builder, ForeignPlanner};
 use crate::export::Target;
+use crate::statistics::sample_for;
 use crate::{Counting, Error, Estimates, Exporter, Extent, Operator, Optimizer, Options, Result, Tables};
 use crate::{fingerprint, repair};
 
@@ -101,7 +101,7 @@ impl StatementPlanner {
     pub async fn tables(&self, statements: &[&LogicalPlan]) -> Result<Tables> {
         let tables = Tables::read_by(statements, &self.state.config_options().catalog)?;
         if let Some(statistics) = &self.host.statistics {
-            statistics.describe(&tables, &self.state).await?;
+            statistics.apply(&tables.iter().cloned().collect::<Vec<_>>(), &self.state).await?;
         }
         tables.measure(&self.state).await?;
         Ok(tables)
@@ -127,7 +127,8 @@ impl StatementPlanner {
 
     async fn attempt(&self, outputs: &[Output], goal: Goal) -> Result<Planned, Refusal> {
         let statements: Vec<&LogicalPlan> = outputs.iter().map(|output| &output.statement).collect();
-        let tables = self.tables(&statements).await?;
+        let mut tables = self.tables(&statements).await?;
+        sample_for(&statements, &mut tables, &self.state).await;
         let plan = Plan::new();
         // A metadata query cannot be held across `await`.
         let (roots, explanation, estimates) = {

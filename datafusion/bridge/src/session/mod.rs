@@ -21,7 +21,8 @@ use self::analysis::{AfterCoercion, BeforeCoercion, revealed};
 use self::keys::HideNullableKeys;
 use crate::build::Nullability;
 use crate::planner::Host;
-use crate::{Error, Extent, Goal, Operator, Options, Output, Planned, Result, StatementPlanner, StatisticsSource};
+use crate::statistics::{Loaded, keep_samples};
+use crate::{Error, Extent, Goal, Operator, Options, Output, Planned, Result, StatementPlanner};
 
 /// Puts Vaterite in the place of the stock rules of the session that `builder` makes.
 pub fn install(mut builder: SessionStateBuilder, options: Options) -> SessionStateBuilder {
@@ -36,6 +37,7 @@ pub fn install(mut builder: SessionStateBuilder, options: Options) -> SessionSta
     }
 
     crate::read_int96_as_microseconds(builder.config().get_or_insert_default());
+    keep_samples(builder.config().get_or_insert_default());
     builder.relation_planners().get_or_insert_default().push(Arc::new(HideNullableKeys));
 
     let mut analyzer = builder.analyzer().take().unwrap_or_default();
@@ -88,7 +90,7 @@ impl SessionPlanner {
     }
 
     /// Plans all further statements with `statistics`.
-    pub fn set_statistics(&self, statistics: Arc<dyn StatisticsSource>) {
+    pub fn set_statistics(&self, statistics: Arc<Loaded>) {
         self.0.write().host.statistics = Some(statistics);
     }
 

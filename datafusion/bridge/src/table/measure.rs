@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray};
-use datafusion::arrow::datatypes::{DataType, Schema};
+use datafusion::arrow::array::Array;
+use datafusion::arrow::datatypes::Schema;
 use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::Statistics;
 use datafusion::datasource::file_format::csv::CsvFormat;
@@ -12,14 +12,16 @@ use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::TableType;
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
+use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use futures::TryStreamExt;
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnStatistics, TableStatistics};
 
 use super::lines;
 use crate::guards::parquet_bounds::Gaps;
-use crate::types::{self, fixed_width};
+use crate::types::{self, fixed_width, value_bytes};
 use crate::{Error, Result};
 
 /// `listing` is DataFusion's own table of files, if `provider` reads through one.
@@ -36,8 +38,21 @@ pub(super) async fn measure(
         Some(listing) if let Some(csv) = listing.options().format.downcast_ref::<CsvFormat>() => {
             lines::measure(listing, csv.options(), state).await
         }
-        _ => Ok(provider.statistics().as_ref().map(convert).unwrap_or_default()),
+        _ => Ok(reported(provider, state).await.as_ref().map(convert).unwrap_or_default()),
     }
+}
+
+/// Delta and Lance report their statistics on the plan of a scan, which is not run. If it fails, so will the query.
+async fn reported(provider: &Arc<dyn TableProvider>, state: &SessionState) -> Option<Statistics> {
+    let own = provider.statistics();
+    let has_rows = |statistics: &Statistics| statistics.num_rows.get_value().is_some();
+    // A provider of another type may hand its rows to the first scan that is planned.
+    if own.as_ref().is_some_and(has_rows) || provider.table_type() != TableType::Base {
+        return own;
+    }
+    let Ok(scan) = provider.scan(state, None, &[], None).await else { return own };
+    let of_scan = StatisticsContext::new().compute(&*scan, &StatisticsArgs::new()).ok();
+    of_scan.map(Arc::unwrap_or_clone).filter(has_rows).or(own)
 }
 
 pub(super) fn convert(reported: &Statistics) -> TableStatistics {
@@ -82,19 +97,6 @@ async fn count(memory: &MemTable) -> TableStatistics {
         table.columns.push(column);
     }
     table
-}
-
-/// The bytes of the values in `array`, without those of its offsets and of unused buffers.
-pub fn value_bytes(array: &dyn Array) -> usize {
-    match array.data_type() {
-        DataType::Utf8 => array.as_string::<i32>().iter().flatten().map(str::len).sum(),
-        DataType::LargeUtf8 => array.as_string::<i64>().iter().flatten().map(str::len).sum(),
-        DataType::Utf8View => array.as_string_view().iter().flatten().map(str::len).sum(),
-        other => match fixed_width(other) {
-            Some(width) => width * array.len(),
-            None => array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_buffer_memory_size()),
-        },
-    }
 }
 
 /// Footers come through the cache that inferring the schema filled, and that scans use.

@@ -27,11 +27,11 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use parking_lot::Mutex;
-use vaterite_algebra::{Enforcement, Handle, KeyKind, Nullability, Table, TableKey, TableKind, TableStatistics};
+use vaterite_algebra::{Enforcement, Handle, KeyKind, Table, TableKey, TableKind, TableStatistics};
+use vaterite_statistics::types::table_of;
 
-pub use self::measure::value_bytes;
 pub use self::statement::{Tables, qualified_name};
-use crate::{Result, types};
+use crate::Result;
 
 /// What [`Table::source`] holds. Two are equal if they are the same provider.
 #[derive(Debug)]
@@ -202,9 +202,17 @@ impl CatalogTable {
             self.state.lock().is_probed = true;
         }
         if !self.state.lock().is_measured {
-            self.set_statistics(measure::measure(&self.provider, self.listing(), state).await?);
+            self.set_statistics(self.measured(state).await?);
         }
         Ok(())
+    }
+
+    /// What is known of its rows now, without reading them.
+    pub(crate) async fn measured(&self, state: &SessionState) -> Result<TableStatistics> {
+        match self.storage {
+            Storage::Absent(_) => Ok(TableStatistics::default()),
+            _ => measure::measure(&self.provider, self.listing(), state).await,
+        }
     }
 
     /// Gives it statistics in the place of measured ones, until the next write.
@@ -225,11 +233,7 @@ fn describe(name: &str, provider: &Arc<dyn TableProvider>) -> Arc<Table> {
     if let Some(table) = provider.downcast_ref::<CatalogTable>() {
         return table.description();
     }
-    let mut table = Table::new(name);
-    for field in provider.schema().fields() {
-        let nullability = if field.is_nullable() { Nullability::Nullable } else { Nullability::NotNull };
-        table = table.with_column(field.name(), types::from_arrow(field.data_type()), nullability);
-    }
+    let mut table = table_of(name, &provider.schema());
     for constraint in provider.constraints().iter().flat_map(|constraints| constraints.iter()) {
         let (columns, kind) = match constraint {
             Constraint::PrimaryKey(columns) => (columns, KeyKind::Primary),

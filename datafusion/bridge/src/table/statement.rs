@@ -10,6 +10,7 @@ use datafusion::config::CatalogOptions;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use hashbrown::HashMap;
 use indexmap::IndexMap;
 use vaterite_algebra::Table;
 
@@ -25,7 +26,11 @@ fn key(name: &TableReference, provider: &Arc<dyn TableProvider>) -> Key {
 
 /// The tables of a statement. A provider that belongs to no catalog of ours is described anew for each statement.
 #[derive(Debug, Default)]
-pub struct Tables(IndexMap<Key, Arc<CatalogTable>>);
+pub struct Tables {
+    all: IndexMap<Key, Arc<CatalogTable>>,
+    /// Descriptions with samples that were drawn for this statement alone, by the address of their table.
+    sampled: HashMap<usize, Arc<Table>>,
+}
 
 impl Tables {
     pub(crate) fn read_by(statements: &[&LogicalPlan], defaults: &CatalogOptions) -> Result<Self> {
@@ -43,16 +48,16 @@ impl Tables {
                 Ok(TreeNodeRecursion::Continue)
             })?;
         }
-        Ok(Self(tables))
+        Ok(Self { all: tables, sampled: HashMap::new() })
     }
 
     /// Each table, once for each way that the statement spells its name.
     pub fn iter(&self) -> impl Iterator<Item = &Arc<CatalogTable>> {
-        self.0.values()
+        self.all.values()
     }
 
     pub(crate) async fn measure(&self, state: &SessionState) -> Result<()> {
-        for table in self.0.values() {
+        for table in self.all.values() {
             table.measure(state).await?;
         }
         Ok(())
@@ -60,7 +65,12 @@ impl Tables {
 
     /// A table that only a view reads is not among them, and is described as it is.
     pub(crate) fn description(&self, name: &TableReference, provider: &Arc<dyn TableProvider>) -> Arc<Table> {
-        self.0.get(&key(name, provider)).map_or_else(|| describe(name.table(), provider), |table| table.description())
+        let Some(table) = self.all.get(&key(name, provider)) else { return describe(name.table(), provider) };
+        self.sampled.get(&Arc::as_ptr(table).addr()).cloned().unwrap_or_else(|| table.description())
+    }
+
+    pub(crate) fn set_sampled(&mut self, table: &Arc<CatalogTable>, description: Table) {
+        self.sampled.insert(Arc::as_ptr(table).addr(), Arc::new(description));
     }
 }
 

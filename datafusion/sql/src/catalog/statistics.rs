@@ -5,7 +5,8 @@ use std::sync::Arc;
 use datafusion::catalog::SchemaProvider;
 use datafusion::execution::SessionState;
 use vaterite_bridge::CatalogTable;
-use vaterite_statistics::{AnalyzeOptions, Loaded, StaleTable, Statistics};
+use vaterite_bridge::statistics::{Loaded, StaleTable, Statistics};
+use vaterite_statistics::AnalyzeOptions;
 
 use super::{Catalog, Entry, absent};
 use crate::Result;
@@ -18,7 +19,7 @@ impl Catalog {
                 tables.push(table);
             }
         }
-        vaterite_statistics::collect(tables, state, options).await
+        Statistics::collect(tables, state, options).await
     }
 
     /// Makes a table without rows or constraints of each analyzed table that has no entry.

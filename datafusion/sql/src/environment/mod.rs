@@ -18,10 +18,11 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement::CopyTo;
 use vaterite_algebra::{NodeId, Plan};
+use vaterite_bridge::statistics::{StaleTable, Statistics};
 use vaterite_bridge::{CatalogTable, Storage};
 use vaterite_files::FileTable;
 use vaterite_metadata::Providers;
-use vaterite_statistics::{AnalyzeOptions, StaleTable, Statistics};
+use vaterite_statistics::AnalyzeOptions;
 
 pub use self::table::{GroupedTable, Table};
 use crate::catalog::{Catalog, Entry};
@@ -51,6 +52,7 @@ impl TableEnvironment {
         config.options_mut().sql_parser.collect_spans = true;
         if options.optimizer != vaterite_bridge::Optimizer::Stock {
             vaterite_bridge::read_int96_as_microseconds(&mut config);
+            vaterite_bridge::statistics::keep_samples(&mut config);
         }
         let names = &config.options().catalog;
         let catalog = Arc::new(Catalog::default());

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use vaterite_algebra::{ExprId, RowSet};
 
+use super::pairs::PairCount;
 use crate::estimation::Repeats;
+use crate::kinds::skewed::WeightCache;
 
 /// A number for each stored row. Two are equal if they are the same array.
 #[derive(Clone, Debug)]
@@ -43,10 +45,20 @@ pub(super) struct ColumnPath {
 
 /// A predicate, the columns that it reads, and the rows that it is tested on, if not all.
 type Selection = (ExprId, Vec<ColumnPath>, Option<Arc<RowSet>>);
-/// The value codes of the grouping columns, the rows to group, and how many of those are in the uniform sample.
-type Combination = (Vec<(Path, PerRow)>, Arc<RowSet>, usize);
+/// The grouping columns, the rows to group, and how many of those are in the uniform sample.
+type Combination = (Vec<Coded>, Arc<RowSet>, usize);
+/// Some inequalities, and the rows of each side with the columns that they read there.
+type Pairing = (Vec<ExprId>, [(Arc<RowSet>, Vec<ColumnPath>); 2]);
 
-pub(super) struct Cache<K, V>(RefCell<HashMap<K, V>>);
+/// A value that rows are grouped by.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) enum Coded {
+    /// The path to its table, and its codes there.
+    Column(Path, PerRow),
+    Expression(ExprId, Vec<ColumnPath>),
+}
+
+pub(crate) struct Cache<K, V>(RefCell<HashMap<K, V>>);
 
 impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
@@ -55,7 +67,11 @@ impl<K, V> Default for Cache<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
-    pub(super) fn get_or(&self, key: K, count: impl FnOnce(&K) -> V) -> V {
+    pub(crate) fn clear(&self) {
+        self.0.borrow_mut().clear();
+    }
+
+    pub(crate) fn get_or(&self, key: K, count: impl FnOnce(&K) -> V) -> V {
         if let Some(known) = self.0.borrow().get(&key) {
             return known.clone();
         }
@@ -70,5 +86,8 @@ pub(crate) struct SampleCache {
     pub(super) selected: Cache<Selection, Option<Arc<RowSet>>>,
     /// The rows from which a path leads to one of a set.
     pub(super) leading_to: Cache<(Path, Arc<RowSet>), Arc<RowSet>>,
-    pub(super) repeats: Cache<Combination, Repeats>,
+    pub(super) repeats: Cache<Combination, Option<Repeats>>,
+    pub(super) reach: Cache<PerRow, Option<usize>>,
+    pub(super) pairs: Cache<Pairing, Option<PairCount>>,
+    pub(crate) weights: WeightCache,
 }

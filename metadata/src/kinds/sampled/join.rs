@@ -11,7 +11,7 @@ use super::cache::{Path, PerRow};
 use super::share::prior_weight;
 use super::view::{View, follow, follow_all};
 use crate::estimation::{Repeats, share_from_sample};
-use crate::kinds::support::join_estimate::pairs_from_columns;
+use crate::kinds::support::join_estimate::{is_condition_stated, pairs_from_columns};
 use crate::{Answer, Call, Estimate, Kind, Nature, Provider, Result, RowCount, Source};
 
 /// The matches of a join whose one side, the child, finds its partner through a synopsis.
@@ -84,6 +84,9 @@ fn join(join: &Join, call: &Call<'_, SampledJoin>) -> Answer<SampledJoin> {
     let Some(right) = call.get(Sampled, call.input(1))? else { return Ok(None) };
     let Some(left) = call.get(Sampled, call.input(0))? else { return Ok(None) };
     let plan = call.plan();
+    if is_condition_stated(join.condition, call)? {
+        return Ok(None);
+    }
     let views = [left, right];
     let plain = |conjunct| match plan.expr(conjunct).parts() {
         (ExprKind::Is(Test::NotFalse), &[inner]) => inner,
@@ -162,12 +165,13 @@ impl Joined {
         if side == self.child_side {
             return Ok(per_row(self.pairs));
         }
-        let partners = follow_all(&self.path, self.child.sampled(&self.matched)).into_iter().map(u64::from);
+        let sampled = self.child.uniform(&self.matched);
+        let partners = follow_all(&self.path, self.matched.first(sampled.count)).into_iter().map(u64::from);
         let repeats = Repeats::count(partners);
         let own_rows = self.parent.own_rows();
         // Each parent is taken to have as many more chances of a match as there are more pairs than expected.
         let prior = prior()?.map(|share| 1.0 - (1.0 - share).powf(self.surprise));
-        let share = prior.map(|prior| repeats.blend(self.child.coverage(), prior * own_rows) / own_rows);
+        let share = prior.map(|prior| repeats.blend(sampled.coverage, prior * own_rows) / own_rows);
         Ok(share
             .zip(per_row(self.pairs), f64::min)
             .value()

@@ -9,17 +9,19 @@
 mod cache;
 mod distinct;
 mod join;
+mod pairs;
 mod share;
 mod view;
 
 use std::sync::Arc;
 
-use vaterite_algebra::{AnyNode, Exchange, Filter, Hint, Join, Project, Scan, Sort, Window};
+use vaterite_algebra::{AnyNode, Exchange, Filter, Hint, Join, NodeId, Project, RowSet, Scan, Sort, Window};
 
-pub(crate) use self::cache::SampleCache;
-pub(crate) use self::distinct::refine_distinct;
+pub(crate) use self::cache::{Cache, SampleCache};
+pub(crate) use self::distinct::{refine_distinct, sampled_groups};
 use self::join::SampledJoin;
 pub(crate) use self::join::sampled_join;
+pub(crate) use self::pairs::{Inequality, sampled_numbers, sampled_pairs};
 use self::share::Matching;
 pub(crate) use self::share::SampledShare;
 use self::view::View;
@@ -44,6 +46,12 @@ impl Kind for Sampled {
 #[inline]
 pub(crate) fn has_view<K: Kind>(call: &Call<'_, K>) -> Result<bool> {
     Ok(call.plan().has_samples() && call.get(Sampled, call.node())?.is_some())
+}
+
+/// The stored rows of its one table that are in `node`, if a sample has told of some.
+pub(crate) fn passing_rows<K: Kind>(call: &Call<'_, K>, node: NodeId) -> Result<Option<Arc<RowSet>>> {
+    let view = call.get(Sampled, node)?.filter(|view| view.members().len() == 1 && view.count(view.passing()) > 0);
+    Ok(view.map(|view| view.passing().clone()))
 }
 
 pub(super) fn register(provider: Provider) -> Provider {

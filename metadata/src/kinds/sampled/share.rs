@@ -102,11 +102,12 @@ fn counted(call: &Call<'_, SampledShare>, from_columns: impl Fn(ExprId) -> Resul
     };
     let (prior, sampled) = (from_columns(found.evaluated)?, view.count(view.passing()));
     let weight = prior_weight(prior, call.plan().expr(found.evaluated).columns().len());
+    let hits = view.count(&found.rows);
     let share = match prior.value() {
-        Some(prior) if sampled > 0 => Estimate::new(
-            share_from_sample(view.count(&found.rows), sampled, view.coverage(), prior, weight),
-            Source::Sample,
-        ),
+        Some(_) if hits == 0 && view.is_of_blocks() => prior,
+        Some(prior) if sampled > 0 => {
+            Estimate::new(share_from_sample(hits, sampled, view.coverage(), prior, weight), Source::Sample)
+        }
         _ => prior,
     };
     Ok(Some(if found.evaluated == predicate { share } else { share * from_columns(found.left_over)? }))

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use vaterite_algebra::{ColumnId, ColumnSet, ExprId, NO_ROW, Plan, RowSet, Sample, SampledColumn, Scan};
+use vaterite_algebra::{ColumnId, ColumnSet, ExprId, NO_ROW, Plan, RowSet, Sample, SampledColumn, Scan, Selection};
 
 use super::cache::{ColumnPath, Path, PerRow};
 use crate::Query;
+use crate::estimation::defaults;
 
 /// A relation with at most one row for each row of a root table, seen on that table's stored rows.
 #[derive(Clone, Debug)]
@@ -15,10 +16,19 @@ pub(crate) struct View {
     /// Computed columns, in terms of the members' columns.
     computed: Vec<(ColumnId, ExprId)>,
     passing: Arc<RowSet>,
-    /// The share of the root table that was sampled.
+    /// How many of the first stored rows are counted: all if the table is stored whole, and else the uniform sample.
+    counted_rows: usize,
+    /// The share of the root table that those are.
     coverage: f64,
     /// The rows that the built-in estimates give. A provider's say shows as the ratio to this.
     own_rows: f64,
+}
+
+/// The lowest `count` of some rows, which stand for the share `coverage` of their relation.
+#[derive(Clone, Copy)]
+pub(super) struct Uniform {
+    pub(super) count: usize,
+    pub(super) coverage: f64,
 }
 
 /// One occurrence of a table.
@@ -32,13 +42,22 @@ pub(super) struct Member {
 
 impl Member {
     pub(super) fn position(&self, column: ColumnId) -> Option<usize> {
-        self.columns.iter().find(|(id, _)| *id == column).map(|&(_, position)| position)
+        self.columns
+            .iter()
+            .find(|(id, _)| *id == column)
+            .map(|&(_, position)| position)
+            .filter(|&at| self.sample.has_column(at))
     }
 }
 
 #[inline]
 pub(super) fn follow(path: &[PerRow], row: u32) -> u32 {
     path.iter().fold(row, |row, partners| partners.0.get(row as usize).copied().unwrap_or(NO_ROW))
+}
+
+/// One past the last partner, unless a row has none.
+fn reach(partners: &[u32]) -> Option<usize> {
+    Some(partners.iter().copied().fold(0, u32::max).checked_add(1)? as usize)
 }
 
 /// Step by step for all rows, so that their loads overlap.
@@ -53,15 +72,17 @@ impl View {
     pub(super) fn of_scan(scan: &Scan) -> Option<Self> {
         let statistics = &scan.table.statistics;
         let sample = statistics.sample.clone()?;
-        let rows = statistics.rows?;
+        let rows = statistics.rows.unwrap_or(defaults::TABLE_ROWS);
         let passing = Arc::new(RowSet::all(sample.stored_rows()));
-        let uniform = sample.uniform_rows() as f64;
+        let counted_rows =
+            if sample.selection() == Selection::Whole { sample.stored_rows() } else { sample.uniform_rows() };
         let members = vec![Member { sample, columns: scan.columns[..].into(), path: Vec::new() }];
-        (uniform > 0.0).then(|| Self {
+        (counted_rows > 0).then(|| Self {
             members,
             computed: Vec::new(),
             passing,
-            coverage: (uniform / rows).min(1.0),
+            counted_rows,
+            coverage: (counted_rows as f64 / rows).min(1.0),
             own_rows: rows,
         })
     }
@@ -87,14 +108,51 @@ impl View {
         self.own_rows
     }
 
-    /// How many of `rows` are in the uniform sample.
-    pub(super) fn count(&self, rows: &RowSet) -> usize {
-        rows.count_below(self.root().sample.uniform_rows())
+    /// Whether the sample may have missed what is common.
+    pub(super) fn is_of_blocks(&self) -> bool {
+        self.root().sample.selection() == Selection::Blocks
     }
 
-    /// Those of `rows` that are in the uniform sample.
-    pub(super) fn sampled(&self, rows: &RowSet) -> Vec<u32> {
-        rows.first(self.count(rows))
+    /// How many of `rows` are counted.
+    pub(super) fn count(&self, rows: &RowSet) -> usize {
+        rows.count_below(self.counted_rows)
+    }
+
+    /// The uniform sample among `rows`, or all that are counted if those are no more than it could have.
+    pub(super) fn uniform(&self, rows: &RowSet) -> Uniform {
+        let uniform_rows = self.root().sample.uniform_rows();
+        match self.count(rows) {
+            counted if counted <= uniform_rows => Uniform { count: counted, coverage: self.coverage },
+            _ => Uniform {
+                count: rows.count_below(uniform_rows),
+                coverage: self.coverage * uniform_rows as f64 / self.counted_rows as f64,
+            },
+        }
+    }
+
+    /// What `evaluate` makes of `expr`, in terms of the members' columns, on the stored `rows` of the root.
+    pub(super) fn on_rows<T>(
+        &self,
+        plan: &Plan,
+        expr: ExprId,
+        rows: &[u32],
+        evaluate: impl FnOnce(&dyn Sample, ExprId, &[SampledColumn<'_>]) -> Option<T>,
+    ) -> Option<T> {
+        let expr = self.expanded(plan, expr)?;
+        let mut gathered: Vec<(&Path, Vec<u32>)> = Vec::new();
+        let mut found = Vec::new();
+        for column in plan.expr(expr).columns() {
+            let (member, position) = self.find(column)?;
+            let step = gathered.iter().position(|(path, _)| **path == member.path).unwrap_or_else(|| {
+                gathered.push((&member.path, follow_all(&member.path, rows.to_vec())));
+                gathered.len() - 1
+            });
+            found.push((column, member, position, step));
+        }
+        let columns = found
+            .iter()
+            .map(|&(id, member, at, step)| SampledColumn::new(id, &*member.sample, at, Some(&gathered[step].1)));
+        evaluate(&*self.root().sample, expr, &columns.collect::<Vec<_>>())
     }
 
     /// The part of the relation that `passing` stands for, which is estimated at `share` of it.
@@ -131,6 +189,16 @@ impl View {
         self.members.iter().find_map(|member| Some((member, member.position(column)?)))
     }
 
+    /// Where each of the members' `columns` is stored.
+    pub(super) fn column_paths(&self, columns: &ColumnSet) -> Option<Vec<ColumnPath>> {
+        let path = |(member, position): (&Member, usize)| ColumnPath {
+            path: member.path.clone(),
+            address: Arc::as_ptr(&member.sample).addr(),
+            position,
+        };
+        columns.iter().map(|column| self.find(column).map(path)).collect()
+    }
+
     /// Whether `predicate` has one value for each stored row, which the sample can tell.
     pub(super) fn can_evaluate(&self, plan: &Plan, predicate: ExprId) -> bool {
         self.expanded(plan, predicate).map(|expanded| plan.expr(expanded)).is_some_and(|expr| {
@@ -150,12 +218,7 @@ impl View {
             .iter()
             .map(|column| self.find(column).map(|(member, at)| (column, member, at)))
             .collect::<Option<_>>()?;
-        let column_paths = found.iter().map(|&(_, member, position)| ColumnPath {
-            path: member.path.clone(),
-            address: Arc::as_ptr(&member.sample).addr(),
-            position,
-        });
-        let column_paths: Vec<_> = column_paths.collect();
+        let column_paths = self.column_paths(read)?;
         let selected = &query.sample_cache().selected;
         if !found.is_empty() && found.iter().all(|(_, member, _)| member.path.is_empty()) {
             // Reading columns whole is faster than gathering a part of them.
@@ -165,13 +228,9 @@ impl View {
         }
         selected.get_or((predicate, column_paths, Some(rows.clone())), |_| {
             let listed = rows.first(rows.count_below(root.stored_rows()));
-            let gathered: Vec<_> =
-                found.iter().map(|(_, member, _)| follow_all(&member.path, listed.clone())).collect();
-            let columns = found
-                .iter()
-                .zip(&gathered)
-                .map(|(&(id, member, at), rows)| SampledColumn::new(id, &*member.sample, at, Some(rows)));
-            let selected = root.select(plan, predicate, &columns.collect::<Vec<_>>(), listed.len())?;
+            let selected = self.on_rows(plan, predicate, &listed, |sample, expr, columns| {
+                sample.select(plan, expr, columns, listed.len())
+            })?;
             let mut tuples = 0..;
             Some(Arc::new(rows.filter(|_| tuples.next().is_some_and(|tuple| selected.contains(tuple)))))
         })
@@ -182,6 +241,15 @@ impl View {
         /// Below this share of the stored rows, following just those is faster than a pass that others can use too.
         const SPARSE: usize = 16;
         let stored = self.root().sample.stored_rows();
+        // Most joins are to a parent without a filter, along a key that does not dangle.
+        let reached = path.iter().map(|step| query.sample_cache().reach.get_or(step.clone(), |it| reach(&it.0)));
+        if reached
+            .reduce(|before, rows| before.and(rows))
+            .flatten()
+            .is_some_and(|rows| targets.count_below(rows) == rows)
+        {
+            return RowSet::clone(&self.passing);
+        }
         if self.passing.count_below(stored) * SPARSE < stored {
             return self.passing.filter(|row| targets.contains(follow(path, row)));
         }

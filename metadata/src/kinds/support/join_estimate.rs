@@ -3,17 +3,23 @@
 use smallvec::SmallVec;
 use vaterite_algebra::{ColumnSet, Comparison, EquiKey, ExprId, ExprKind, Join, Side, Test};
 
+use super::from_columns::Conjuncts;
+use super::overrides::{is_any_column_stated, may_state_columns, stated_population};
 use super::population_source::population_source;
 use super::predicate_estimate::{Columns, estimate};
+use super::range_join::take_inequalities;
 use super::unfiltered_rows::UnfilteredRows;
 use crate::estimation::join_key_domain;
 use crate::kinds::sampled::sampled_join;
+use crate::kinds::skewed::SkewedKeys;
 use crate::{
     Answer, Call, DistinctRowCount, Estimate, Kind, Nature, NullFraction, PopulationSize, Provider, Range, Result,
     RowCount, Selectivity, Source,
 };
 
 const SIDES: [Side; 2] = [Side::Left, Side::Right];
+/// A longer `OR` of keys is judged from columns.
+const MOST_ALTERNATIVE_KEYS: usize = 8;
 
 /// The share of the rows on one side of a join that have a match.
 #[derive(Clone, Copy, Debug)]
@@ -48,11 +54,12 @@ struct Condition {
 
 impl Condition {
     #[inline(always)]
-    fn of<K: Kind>(join: &Join, call: &Call<'_, K>) -> Self {
+    fn of<K: Kind>(condition: ExprId, call: &Call<'_, K>) -> Self {
         let plan = call.plan();
         let columns = [call.input_columns(0), call.input_columns(1)];
+        let conjuncts = plan.conjuncts(condition);
         let mut condition = Self::default();
-        for mut conjunct in plan.conjuncts(join.condition) {
+        for mut conjunct in conjuncts {
             // The NULLs of a `NOT IN` are left to `all_match_a_null`.
             if let (ExprKind::Is(Test::NotFalse), &[inner]) = plan.expr(conjunct).parts() {
                 conjunct = inner;
@@ -84,7 +91,27 @@ impl Condition {
     }
 
     fn residual_selectivity<K: Kind>(&self, call: &Call<'_, K>) -> Result<Estimate> {
-        estimate(&Columns::Inputs(call), &self.residual)
+        let mut residual: Conjuncts = self.residual.iter().copied().collect();
+        let mut share = take_inequalities(call, &mut residual)?;
+        let mut others = Conjuncts::new();
+        for conjunct in residual {
+            match alternative_keys(conjunct, call)? {
+                Some(any) => share = share * any,
+                None => others.push(conjunct),
+            }
+        }
+        Ok(share * estimate(&Columns::Inputs(call), &others)?)
+    }
+
+    /// Of the pairs whose keys are equal, the share that satisfy the rest.
+    #[inline]
+    fn beyond_keys<K: Kind>(&self, mut pairs: Estimate, call: &Call<'_, K>) -> Result<Estimate> {
+        for side in SIDES {
+            if !self.local[side.index()].is_empty() {
+                pairs = pairs * self.local_selectivity(side, call)?;
+            }
+        }
+        Ok(if self.residual.is_empty() { pairs } else { pairs * self.residual_selectivity(call)? })
     }
 
     /// The share of all pairs of rows whose keys are equal.
@@ -96,6 +123,10 @@ impl Condition {
         let population = |side: usize| {
             let input = call.input(side);
             let keys = &self.keys[side];
+            let stated = stated_population(call, input, keys)?;
+            if stated.is_known() {
+                return Ok(stated);
+            }
             call.ask(
                 PopulationSize,
                 if is_built_in { population_source(call.plan(), input, keys) } else { input },
@@ -144,16 +175,54 @@ impl Condition {
     }
 }
 
-/// The pairs of rows that satisfy the condition, whatever the kind of the join.
+/// The pairs of rows that satisfy the condition, whatever the kind of the join. Keys are taken to be spread evenly.
 pub(crate) fn pairs_from_columns<K: Kind>(join: &Join, rows: [Estimate; 2], call: &Call<'_, K>) -> Result<Estimate> {
-    let condition = Condition::of(join, call);
-    let mut pairs = condition.key_selectivity(rows, call)? * rows[0] * rows[1];
-    for side in SIDES {
-        if !condition.local[side.index()].is_empty() {
-            pairs = pairs * condition.local_selectivity(side, call)?;
+    let condition = Condition::of(join.condition, call);
+    condition.beyond_keys(condition.key_selectivity(rows, call)? * rows[0] * rows[1], call)
+}
+
+/// Likewise for any `condition` on the inputs, and by the frequencies of the keys where those are skewed.
+#[inline]
+pub(crate) fn pairs<K: Kind>(condition: ExprId, rows: [Estimate; 2], call: &Call<'_, K>) -> Result<Estimate> {
+    let mut equal = None;
+    if let Some(keys) = SkewedKeys::of(condition, call)?
+        && let Some(mut share) = keys.equal_share(call)
+    {
+        for &other in &keys.others {
+            share = share * Condition::of(other, call).key_selectivity(rows, call)?;
         }
+        equal = Some(share);
     }
-    Ok(if condition.residual.is_empty() { pairs } else { pairs * condition.residual_selectivity(call)? })
+    let condition = Condition::of(condition, call);
+    let equal = equal.map_or_else(|| condition.key_selectivity(rows, call), Ok)?;
+    condition.beyond_keys(equal * rows[0] * rows[1], call)
+}
+
+/// The share of all pairs that satisfy `conjunct`, if it is an `OR` each of whose parts has a key.
+fn alternative_keys<K: Kind>(conjunct: ExprId, call: &Call<'_, K>) -> Result<Option<Estimate>> {
+    let (ExprKind::Or, parts) = call.plan().expr(conjunct).parts() else { return Ok(None) };
+    if parts.len() > MOST_ALTERNATIVE_KEYS || parts.iter().any(|&part| Condition::of(part, call).keys[0].is_empty()) {
+        return Ok(None);
+    }
+    let rows = [call.get(RowCount, call.input(0))?, call.get(RowCount, call.input(1))?];
+    let mut any = Estimate::exact(0.0);
+    for &part in parts {
+        let matching = vaterite_algebra::with_stack(|| pairs(part, rows, call))?;
+        let share = matching.zip(rows[0] * rows[1], |matching, all| (matching / all.max(1.0)).min(1.0));
+        any = any + share * any.complement();
+    }
+    Ok(Some(any))
+}
+
+/// Whether a provider answers for a column that `condition` reads.
+#[inline]
+pub(crate) fn is_condition_stated<K: Kind>(condition: ExprId, call: &Call<'_, K>) -> Result<bool> {
+    if !may_state_columns(call) {
+        return Ok(false);
+    }
+    let read = call.plan().expr(condition).columns();
+    let is_stated = |side| is_any_column_stated(call, call.input(side), &read.intersection(call.input_columns(side)));
+    Ok(is_stated(0)? || is_stated(1)?)
 }
 
 fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFraction> {
@@ -186,10 +255,16 @@ fn all_match_a_null(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Optio
 
 fn matched_from_columns(join: &Join, call: &Call<'_, MatchFraction>) -> Result<Estimate> {
     let side = call.args();
-    let condition = Condition::of(join, call);
+    let condition = Condition::of(join.condition, call);
     let other = call.input(side.other().index());
     let rows = [call.get(RowCount, call.input(0))?, call.get(RowCount, call.input(1))?];
     let other_rows = rows[side.other().index()];
+    if let Some(keys) = SkewedKeys::of(join.condition, call)?.filter(|keys| keys.others.is_empty()) {
+        let passes = condition.local_selectivity(side.other(), call)? * condition.residual_selectivity(call)?;
+        if let Some(matched) = keys.matched_share(side, other_rows * passes, call) {
+            return Ok(matched * condition.local_selectivity(side, call)?);
+        }
+    }
     let other_keys = call.ask(DistinctRowCount, other, condition.keys[side.other().index()].clone())?;
 
     let key_is_there =

@@ -2,12 +2,17 @@
 
 mod decide;
 pub(super) mod from_columns;
+pub(super) mod group_sizes;
+pub(super) mod group_tests;
 pub(super) mod join_estimate;
 pub(super) mod join_facts;
 pub(super) mod keys;
+pub(super) mod overrides;
 mod population_source;
 pub(super) mod predicate_estimate;
+mod range_join;
 pub(super) mod unfiltered_rows;
+mod value_points;
 
 use std::sync::Arc;
 

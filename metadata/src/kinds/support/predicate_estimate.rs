@@ -4,11 +4,13 @@ use std::ops::Bound;
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    Arithmetic, CaseSensitivity, ColumnId, ColumnStatistics, Comparison, DataType, Expr, ExprId, ExprKind, NodeId,
-    Plan, Scan, Test, Value, with_stack,
+    Arithmetic, CaseSensitivity, ColumnId, Comparison, DataType, Expr, ExprId, ExprKind, NodeId, Plan, Scan, Test,
+    Value, with_stack,
 };
 
-use crate::estimation::{ValueRange, defaults, equal_fraction, range_fraction, rough_order};
+use super::overrides::stated_population;
+use crate::estimation::{ValueRange, defaults, equal_fraction, guesses_together, range_fraction, rough_order};
+use crate::kinds::column_stats::{self, Statistics};
 use crate::{Call, DistinctRowCount, Estimate, Kind, NullFraction, PopulationSize, Result, Source};
 
 /// Where to learn about the columns that a predicate reads.
@@ -52,7 +54,7 @@ pub(crate) fn estimate<K: Kind>(columns: &Columns<'_, '_, K>, conjuncts: &[ExprI
 
 /// The column that `expr` is, through any cast that keeps values roughly as they are.
 #[inline(always)]
-fn plain_column(plan: &Plan, expr: ExprId) -> Option<ColumnId> {
+pub(super) fn plain_column(plan: &Plan, expr: ExprId) -> Option<ColumnId> {
     let expr = plan.expr(expr);
     let is_text = |expr: &Expr| matches!(expr.data_type(), DataType::Text(_));
     expr.as_column().or_else(|| match expr.parts() {
@@ -65,7 +67,7 @@ fn plain_column(plan: &Plan, expr: ExprId) -> Option<ColumnId> {
 
 /// `conjunct` as a column within an interval.
 #[inline(always)]
-fn as_range(plan: &Plan, conjunct: ExprId) -> Option<(ColumnId, ValueRange<'_>)> {
+pub(super) fn as_range(plan: &Plan, conjunct: ExprId) -> Option<(ColumnId, ValueRange<'_>)> {
     let (&ExprKind::Compare(op), &[left, right]) = plan.expr(conjunct).parts() else { return None };
     let (op, operand, value) = match plan.expr(right).as_literal() {
         Some(value) => (op, left, value),
@@ -119,8 +121,22 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
         }
     }
 
-    fn statistics(&self, column: ColumnId) -> Option<&ColumnStatistics> {
-        if let Self::Scan(_, scan) = self { scan.statistics(column) } else { None }
+    fn statistics(&self, column: ColumnId) -> Result<Option<Statistics<'_>>> {
+        if let Self::Scan(call, scan) = self { column_stats::of_scan(scan, call, column) } else { Ok(None) }
+    }
+
+    fn statistics_of(&self, operand: ExprId) -> Result<Option<Statistics<'_>>> {
+        plain_column(self.call().plan(), operand).map_or(Ok(None), |column| self.statistics(column))
+    }
+
+    /// The distinct values that a provider gives a scan's column. They rank above its common values.
+    fn stated_distinct(&self, operand: ExprId) -> Result<Estimate> {
+        match (self, plain_column(self.call().plan(), operand)) {
+            (Self::Scan(call, scan), Some(column)) if scan.position(column).is_some() => {
+                stated_population(call, call.node(), &column.into())
+            }
+            _ => Ok(Estimate::UNKNOWN),
+        }
     }
 
     /// The node that has `column`, unless an enclosing query does.
@@ -172,8 +188,12 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
         let mut ranges = SmallVec::<[(ColumnId, ValueRange<'_>); 4]>::new();
         let mut holds = Estimate::exact(1.0);
         let mut not_false = 1.0;
+        let mut guesses = SmallVec::<[f64; 4]>::new();
         let mut include = |truth: Truth| {
-            holds = holds * truth.holds;
+            match truth.holds.value() {
+                Some(share) if truth.holds.source() == Source::Default => guesses.push(share),
+                _ => holds = holds * truth.holds,
+            }
             not_false *= truth.holds.value().unwrap_or(0.0) + truth.null;
         };
         for &conjunct in conjuncts {
@@ -196,6 +216,9 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
         for (column, interval) in ranges {
             include(self.range(column, interval)?);
         }
+        if !guesses.is_empty() {
+            holds = holds * Estimate::guess(guesses_together(&mut guesses));
+        }
         Ok(Truth { holds, null: (not_false - holds.value().unwrap_or(0.0)).max(0.0) })
     }
 
@@ -203,7 +226,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
     fn range(&self, column: ColumnId, interval: ValueRange<'_>) -> Result<Truth> {
         let null = self.null_fraction(column)?.value().unwrap_or(0.0);
         let measured =
-            Estimate::measured(self.statistics(column).and_then(|statistics| range_fraction(statistics, interval)));
+            Estimate::measured(self.statistics(column)?.and_then(|statistics| range_fraction(&statistics, interval)));
         let share = |bound: Bound<&Value>| if matches!(bound, Bound::Unbounded) { 1.0 } else { defaults::RANGE };
         Ok(Truth { holds: measured.or(Estimate::guess(share(interval.0) * share(interval.1) * (1.0 - null))), null })
     }
@@ -289,13 +312,14 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
 
     fn one_of(&self, operand: ExprId, candidates: impl Iterator<Item = ExprId>) -> Result<Truth> {
         let plan = self.call().plan();
-        let distinct = self.distinct(operand)?;
+        let stated = self.stated_distinct(operand)?;
+        let distinct = if stated.is_known() { stated } else { self.distinct(operand)? };
         let null = self.nulls(operand)?;
-        let statistics = plain_column(plan, operand).and_then(|column| self.statistics(column));
+        let statistics = self.statistics_of(operand)?.filter(|_| !stated.is_known());
         let mut known = Estimate::exact(0.0);
         let mut guessed_misses = Estimate::exact(1.0);
         for candidate in candidates {
-            let share = match (plan.expr(candidate).as_literal(), statistics) {
+            let share = match (plan.expr(candidate).as_literal(), &statistics) {
                 (Some(Value::Null), _) => Estimate::exact(0.0),
                 (Some(value), Some(statistics)) => {
                     Estimate::measured(equal_fraction(statistics, distinct.value(), value))
@@ -326,14 +350,14 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
             return Ok(Truth { holds: Estimate::measured(Some(1.0 - null)), null });
         }
         // Between just a least and a greatest string, a prefix would look far too rare.
-        let statistics = plain_column(plan, operand).and_then(|column| self.statistics(column));
+        let statistics = self.statistics_of(operand)?;
         let statistics = statistics.filter(|known| !known.histogram.is_empty() || !known.most_common.is_empty());
         let Some(statistics) = statistics.filter(|_| !prefix.is_empty() && case == CaseSensitivity::Sensitive) else {
             return Ok(guess);
         };
         let (first, last) = (Value::from(prefix), Value::from(&*format!("{prefix}{}", char::MAX)));
         let with_prefix =
-            Estimate::measured(range_fraction(statistics, (Bound::Included(&first), Bound::Included(&last))));
+            Estimate::measured(range_fraction(&statistics, (Bound::Included(&first), Bound::Included(&last))));
         let holds = if rest == "%" { with_prefix } else { with_prefix * Estimate::guess(defaults::PREDICATE) };
         Ok(Truth { holds: holds.or(guess.holds), null })
     }

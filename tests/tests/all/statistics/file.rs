@@ -30,7 +30,7 @@ fn every_cut_and_every_flipped_byte_is_refused_by_name() {
         refusal(&flipped);
     }
     assert!(refusal(&[&whole[..], b"\n"].concat()).contains("is corrupt"));
-    assert!(refusal(&[&whole[..12], &[2, 0, 0, 0]].concat()).contains("format version 2, which is newer"));
+    assert!(refusal(&[&whole[..12], &[3, 0, 0, 0]].concat()).contains("format version 3, which is newer"));
     assert!(refusal(b"a,b\n1,2\n").contains("not a statistics file"));
 }
 

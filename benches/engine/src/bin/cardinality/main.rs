@@ -6,13 +6,14 @@ mod workload;
 
 use std::fs;
 use std::io::{self, Write};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{ArgGroup, Parser};
 use tempfile::TempDir;
-use vaterite_datafusion::{AnalyzeOptions, Explanation, Options, Statistics, TableEnvironment};
+use vaterite_datafusion::{AnalyzeOptions, Explanation, Options, Samples, Statistics, TableEnvironment};
 use vaterite_engine_benches::{Outcome, run_main};
 
 use crate::score::Estimator;
@@ -34,6 +35,12 @@ struct Arguments {
     /// Keep the statistics as DIR/SET.keys.stats and DIR/SET.nokeys.stats; without --data, reuse those files
     #[arg(long, value_name = "DIR", group = "source")]
     stats: Option<PathBuf>,
+    /// With --data, the most rows in a table's uniform sample
+    #[arg(long, value_name = "ROWS")]
+    sample_rows: Option<NonZeroU32>,
+    /// With --data, keep no sampled rows
+    #[arg(long)]
+    no_samples: bool,
     /// Score just this data set; may be repeated
     #[arg(long, value_name = "SET")]
     only: Vec<String>,
@@ -65,6 +72,9 @@ async fn score_all(arguments: &Arguments) -> Outcome {
         [] => workload::data_sets(&arguments.workloads)?,
         only => only.to_vec(),
     };
+    let mut options = AnalyzeOptions::default();
+    options.sample_rows = arguments.sample_rows.unwrap_or(options.sample_rows);
+    options.samples = if arguments.no_samples { Samples::Omit } else { Samples::Keep };
     for data_set in &data_sets {
         let cases = workload::cases(&arguments.workloads, data_set)?;
         let keys = arguments.workloads.join("keys").join(format!("{data_set}.sql"));
@@ -74,7 +84,7 @@ async fn score_all(arguments: &Arguments) -> Outcome {
             let file = stats.join(format!("{data_set}.{suffix}.stats"));
             if let Some(data) = &arguments.data {
                 fs::create_dir_all(stats).map_err(|cause| format!("cannot make {}: {cause}", stats.display()))?;
-                analyze(&data.join(data_set), schema, &file).await?;
+                analyze(&data.join(data_set), schema, &options, &file).await?;
             }
             let estimator = estimate(name, &file, &cases).await?;
             if let Some(data) = &arguments.data {
@@ -87,14 +97,14 @@ async fn score_all(arguments: &Arguments) -> Outcome {
     Ok(())
 }
 
-async fn analyze(data: &Path, schema: Option<&Path>, file: &Path) -> Outcome {
+async fn analyze(data: &Path, schema: Option<&Path>, options: &AnalyzeOptions, file: &Path) -> Outcome {
     let (environment, start) = (TableEnvironment::new(Options::default()), Instant::now());
     environment.register_folder(data)?;
     if let Some(schema) = schema {
         let declared = environment.declare_script(&workload::read_text(schema)?).await;
         declared.map_err(|cause| format!("{}: {cause}", schema.display()))?;
     }
-    environment.analyze(&AnalyzeOptions::default()).await?.write(file)?;
+    environment.analyze(options).await?.write(file)?;
     let megabytes = fs::metadata(file)?.len() as f64 / 1e6;
     eprintln!("wrote {} in {:.1?}, {megabytes:.1} MB", file.display(), start.elapsed());
     Ok(())
@@ -133,7 +143,7 @@ fn report(
     out: &mut impl Write,
 ) -> io::Result<()> {
     let ours = estimators.len();
-    for (position, name) in PEERS.into_iter().enumerate() {
+    for (position, (_, name)) in PEERS.into_iter().enumerate() {
         let estimates: Vec<_> = cases.iter().map(|case| case.peers[position]).collect();
         if estimates.iter().any(Option::is_some) {
             estimators.push(Estimator { name, estimates, planning_ms: None });

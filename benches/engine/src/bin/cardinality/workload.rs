@@ -6,15 +6,26 @@ use std::path::Path;
 
 use crate::Outcome;
 
-/// In the order of [`Case::peers`].
-pub(crate) const PEERS: [&str; 4] = ["PostgreSQL, foreign keys", "PostgreSQL", "DuckDB", "DataFusion"];
+/// The column of each peer's estimates and its name, in the order of [`Case::peers`].
+pub(crate) const PEERS: [(&str, &str); 8] = [
+    (WITH_FOREIGN_KEYS, "PostgreSQL, foreign keys"),
+    ("postgres", "PostgreSQL"),
+    ("duckdb", "DuckDB"),
+    ("datafusion", "DataFusion"),
+    ("factorjoin", "FactorJoin"),
+    ("bayescard", "BayesCard"),
+    ("safebound", "SafeBound"),
+    ("lpbound", "LpBound"),
+];
+/// These estimates are in a folder of their own.
+const WITH_FOREIGN_KEYS: &str = "postgres-fk";
 
 pub(crate) struct Case {
     pub(crate) id: String,
     pub(crate) class: String,
     pub(crate) sql: String,
     pub(crate) true_rows: f64,
-    pub(crate) peers: [Option<f64>; 4],
+    pub(crate) peers: Vec<Option<f64>>,
 }
 
 /// A line of a file of tab-separated values.
@@ -73,25 +84,33 @@ pub(crate) fn data_sets(workloads: &Path) -> Outcome<Vec<String>> {
 pub(crate) fn cases(workloads: &Path, data_set: &str) -> Outcome<Vec<Case>> {
     let file = |folder| workloads.join(folder).join(format!("{data_set}.tsv"));
     let mut with_foreign_keys = HashMap::new();
-    if file("postgres-fk").exists() {
-        for record in records(&file("postgres-fk"))? {
+    if file(WITH_FOREIGN_KEYS).exists() {
+        for record in records(&file(WITH_FOREIGN_KEYS))? {
             with_foreign_keys.insert(record.text("id")?.to_owned(), record.rows("rows")?);
         }
     }
     let case = |record: &Record| {
         let id = record.text("id")?;
+        let estimate = |&(column, _): &(&str, &str)| match column {
+            WITH_FOREIGN_KEYS => Ok(with_foreign_keys.get(id).copied().flatten()),
+            _ => record.rows(column),
+        };
         Ok(Case {
             id: id.to_owned(),
-            class: record.text("class")?.to_owned(),
-            sql: record.text("sql")?.to_owned(),
+            class: record.text("class").unwrap_or_default().to_owned(),
+            sql: counted_rows(record.text("sql")?),
             true_rows: record.rows("true_rows")?.ok_or_else(|| format!("{}: true_rows is missing", record.place))?,
-            peers: [
-                with_foreign_keys.get(id).copied().flatten(),
-                record.rows("postgres")?,
-                record.rows("duckdb")?,
-                record.rows("datafusion")?,
-            ],
+            peers: PEERS.iter().map(estimate).collect::<Outcome<_>>()?,
         })
     };
     records(&file("cardinality"))?.iter().map(case).collect()
+}
+
+/// Published workloads give the result of a `count(*)` as the true count, so it is the counted rows that are estimated.
+fn counted_rows(sql: &str) -> String {
+    const COUNT: &str = "select count(*) ";
+    match sql.split_at_checked(COUNT.len()) {
+        Some((start, rest)) if start.eq_ignore_ascii_case(COUNT) => format!("SELECT 1 {rest}"),
+        _ => sql.to_owned(),
+    }
 }

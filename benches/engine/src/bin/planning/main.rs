@@ -9,6 +9,8 @@ use std::time::Duration;
 use clap::Parser;
 use vaterite_engine_benches::{Outcome, run_main};
 
+use crate::peer::Knowledge;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -29,13 +31,15 @@ fn main() -> Outcome<ExitCode> {
     let arguments = Arguments::parse();
     run_main(move || async move {
         let flink = if arguments.flink { peer::flink_times()? } else { Vec::new() };
-        println!("SQL text to the finished plan");
-        for (case, times) in peer::our_times().await? {
-            let ours = median_milliseconds(times);
-            let theirs = flink.iter().find(|(name, _)| name.ends_with(&case));
-            let beside =
-                theirs.map_or_else(String::new, |(_, ms)| format!("  Flink {ms:>8.1} ms  {:>6.1}x", ms / ours));
-            println!("{case:<10} {ours:>8.2} ms{beside}");
+        for knowledge in [Knowledge::Declared, Knowledge::Analyzed] {
+            println!("SQL text to the finished plan; statistics: {knowledge:?}");
+            for (case, times) in peer::our_times(knowledge).await? {
+                let ours = median_milliseconds(times);
+                let theirs = flink.iter().find(|(name, _)| name.ends_with(&case));
+                let beside =
+                    theirs.map_or_else(String::new, |(_, ms)| format!("  Flink {ms:>8.1} ms  {:>6.1}x", ms / ours));
+                println!("{case:<10} {ours:>8.2} ms{beside}");
+            }
         }
         println!("\n{} relations: join order alone, and all phases", large::RELATIONS);
         for shape in large::SHAPES {

@@ -12,7 +12,7 @@ use datafusion::common::{ColumnStatistics, Constraint, Constraints, Statistics, 
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::SessionConfig;
-use vaterite_datafusion::{Options, TableEnvironment};
+use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment};
 use vaterite_engine_benches::Outcome;
 
 const TABLES: usize = 12;
@@ -31,12 +31,16 @@ struct Described {
     key: Constraints,
 }
 
+/// The name and the number of distinct values of each column.
+fn columns(table: usize) -> Vec<(String, usize)> {
+    let referred = if table == 0 { 1..TABLES } else { table + 1..TABLES.min(table + 2) };
+    let references = referred.map(|other| (format!("k{other}"), rows(table).min(rows(other))));
+    [("id".to_owned(), rows(table)), ("v".to_owned(), 100)].into_iter().chain(references).collect()
+}
+
 impl Described {
     fn new(table: usize) -> Self {
-        let referred = if table == 0 { 1..TABLES } else { table + 1..TABLES.min(table + 2) };
-        let references = referred.map(|other| (format!("k{other}"), rows(table).min(rows(other))));
-        let columns: Vec<_> =
-            [("id".to_owned(), rows(table)), ("v".to_owned(), 100)].into_iter().chain(references).collect();
+        let columns = columns(table);
         let column = |&(_, distinct): &(String, usize)| {
             ColumnStatistics::new_unknown()
                 .with_distinct_count(Precision::Exact(distinct))
@@ -89,12 +93,43 @@ fn query(tables: usize, referrer: fn(usize) -> usize) -> String {
     format!("SELECT t0.id{values} FROM t0{}", (1..tables).map(join).collect::<String>())
 }
 
+/// What Vaterite knows of the tables.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Knowledge {
+    /// What Flink is given: rows, keys, and each column's distinct values and range.
+    Declared,
+    /// What `analyze` finds in tables with those figures, samples included.
+    Analyzed,
+}
+
+async fn analyzed() -> Outcome<vaterite_datafusion::Statistics> {
+    let folder = tempfile::tempdir()?;
+    let environment = TableEnvironment::new(Options::default());
+    for table in 0..TABLES {
+        // Each column goes through its values in an order of its own. The steps are primes that divide no count.
+        let steps = [1, 7919, 104_729, 1_299_709, 15_485_863, 3571, 611_953, 86_243, 44_497, 21_701, 9973, 4253, 2203];
+        let value = |((name, distinct), step): (_, u32)| format!("value * {step} % {distinct} + 1 AS {name}");
+        let values: Vec<String> = columns(table).into_iter().zip(steps).map(value).collect();
+        let file = folder.path().join(format!("t{table}.parquet"));
+        let copy = format!("COPY (SELECT {} FROM range({})) TO '{}'", values.join(", "), rows(table), file.display());
+        environment.run_script(&copy).await?;
+    }
+    environment.register_folder(folder.path())?;
+    let keys: String = (0..TABLES).map(|table| format!("ALTER TABLE t{table} ADD PRIMARY KEY (id);")).collect();
+    environment.declare_script(&keys).await?;
+    Ok(environment.analyze(&AnalyzeOptions::default()).await?)
+}
+
 /// The cases take turns, as Flink's do.
-pub(crate) async fn our_times() -> Outcome<Vec<(String, Vec<Duration>)>> {
+pub(crate) async fn our_times(knowledge: Knowledge) -> Outcome<Vec<(String, Vec<Duration>)>> {
     let environment =
         TableEnvironment::new(Options::default().with_session(SessionConfig::new().with_target_partitions(8)));
-    (0..TABLES)
-        .try_for_each(|table| environment.register_provider(&format!("t{table}"), Arc::new(Described::new(table))))?;
+    match knowledge {
+        Knowledge::Declared => (0..TABLES).try_for_each(|table| {
+            environment.register_provider(&format!("t{table}"), Arc::new(Described::new(table)))
+        })?,
+        Knowledge::Analyzed => _ = environment.load_statistics(&analyzed().await?).await?,
+    }
     let chains = [4, 8, 12].map(|tables| (format!("chain{tables}"), query(tables, |table| table - 1)));
     let stars = [4, 8, 12].map(|tables| (format!("star{tables}"), query(tables, |_| 0)));
     let cases = [chains, stars].concat();

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use url::Url;
-use vaterite_statistics::HIDDEN_PREFIX;
+use vaterite_statistics::atomic::HIDDEN_PREFIX;
 
 use crate::{Error, Result};
 

@@ -1,0 +1,35 @@
+//! Recorded statistics, for a table whose rows have changed since.
+
+use vaterite_algebra::{ColumnStatistics, TableStatistics, Value};
+
+/// A table that has grown or shrunk by more than this factor is no longer the one that was analyzed.
+const MOST_GROWTH: f64 = 2.0;
+/// A column with a value for at least this share of the rows gains values as its table gains rows.
+const LEAST_GROWING_SHARE: f64 = 0.1;
+
+/// By what factor the rows have changed, unless that is too much. Without a new count, they are taken to be as many.
+pub(crate) fn growth(recorded_rows: u64, now: &TableStatistics) -> Option<f64> {
+    let growth = now.rows.map_or(1.0, |rows| rows.max(1.0) / recorded_rows.max(1) as f64);
+    (MOST_GROWTH.recip()..=MOST_GROWTH).contains(&growth).then_some(growth)
+}
+
+/// Whether the least or greatest value has changed. The histogram and the sample then lack the very values that are new.
+pub(crate) fn has_moved(recorded: &ColumnStatistics, now: &ColumnStatistics) -> bool {
+    // Footers cut long text short, so only numbers and times are compared.
+    let place = |bound: &Option<Value>| bound.as_ref()?.as_f64();
+    let differ = |a, b| place(a).zip(place(b)).is_some_and(|(a, b)| a != b);
+    differ(&recorded.min, &now.min) || differ(&recorded.max, &now.max)
+}
+
+pub(crate) fn adjust_column(column: &mut ColumnStatistics, now: &ColumnStatistics, recorded_rows: u64, growth: f64) {
+    if has_moved(column, now) {
+        column.min.clone_from(&now.min);
+        column.max.clone_from(&now.max);
+        column.most_common.clear();
+        column.histogram.clear();
+    }
+    column.null_fraction = now.null_fraction.or(column.null_fraction);
+    if let Some(distinct) = column.distinct.as_mut().filter(|it| **it >= LEAST_GROWING_SHARE * recorded_rows as f64) {
+        *distinct *= growth;
+    }
+}
