@@ -173,14 +173,16 @@ fn analyze_writes_a_file_that_explain_needs_no_data_for() {
     assert_eq!(fs::read(&stats).unwrap(), before);
 }
 
-/// Never write the fixture anew: it stands for the files that users have.
+/// Never write the fixtures anew: they stand for the files that users have.
 #[test]
-fn a_statistics_file_of_version_1_is_still_read() {
-    let stats = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/version-1.stats");
-    let script = "SELECT id FROM owners; SELECT pet FROM pets JOIN owners ON owner = id WHERE town = 'Oslo'";
-    let lines = json_lines(&["explain", "--stats", stats], script);
-    assert_eq!((&lines[0]["rows"], &lines[0]["plan"]["unique_keys"]), (&json!(4), &json!([["id"]])));
-    assert_eq!(lines[1]["rows"], 2);
+fn a_statistics_file_of_each_version_is_still_read() {
+    for version in [1, 2] {
+        let stats = format!("{}/tests/fixtures/version-{version}.stats", env!("CARGO_MANIFEST_DIR"));
+        let script = "SELECT id FROM owners; SELECT pet FROM pets JOIN owners ON owner = id WHERE town = 'Oslo'";
+        let lines = json_lines(&["explain", "--stats", &stats], script);
+        assert_eq!((&lines[0]["rows"], &lines[0]["plan"]["unique_keys"]), (&json!(4), &json!([["id"]])));
+        assert_eq!(lines[1]["rows"], 2);
+    }
 }
 
 #[test]

@@ -9,13 +9,16 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::take;
 use hashbrown::HashMap;
 use parking_lot::RwLock;
-use vaterite_algebra::{ExprId, NO_ROW, Plan, RowSet, Sample, SampledColumn, Selection};
+use vaterite_algebra::{ExprId, ExprKind, NO_ROW, Plan, RowSet, Sample, SampledColumn, Selection, with_stack};
 
 use super::dense::Dense;
 use super::file::arrays;
 use super::hashing::{self, Family, NULL};
 use super::record::{Link, Record};
 use crate::evaluate::{self, Functions};
+
+/// Texts that repeat so often on average are tested once each.
+const LEAST_REPEATS: usize = 4;
 
 pub(super) struct StoredSample {
     pub(super) record: Arc<Record>,
@@ -32,6 +35,8 @@ pub(super) struct StoredSample {
 struct Column {
     values: OnceLock<Option<ArrayRef>>,
     codes: OnceLock<Option<Arc<[u32]>>>,
+    /// The text that each code stands for, if there are few.
+    texts: OnceLock<Option<ArrayRef>>,
 }
 
 impl StoredSample {
@@ -43,7 +48,7 @@ impl StoredSample {
 
     /// One whose rows were never encoded. `record` has only their layout.
     pub(super) fn with_decoded(self, arrays: Vec<ArrayRef>, selection: Selection) -> Self {
-        let column = |array| Column { values: OnceLock::from(Some(array)), codes: OnceLock::new() };
+        let column = |array| Column { values: OnceLock::from(Some(array)), ..Column::default() };
         Self { columns: arrays.into_iter().map(column).collect(), selection, ..self }
     }
 
@@ -54,6 +59,36 @@ impl StoredSample {
         }
         let read = expr.columns().as_slice().iter().map(|&id| gather(columns.iter().find(|it| it.id == id)?, count));
         evaluate::evaluate(&**self.functions, plan, id, read.collect::<Option<_>>()?, count)
+    }
+
+    fn true_rows(&self, plan: &Plan, id: ExprId, columns: &[SampledColumn<'_>], count: usize) -> Option<BooleanBuffer> {
+        let expr = plan.expr(id);
+        if let &[only] = expr.columns().as_slice()
+            && let Some(rows) = true_texts(plan, id, columns.iter().find(|it| it.id == only)?, count)
+        {
+            return Some(rows);
+        }
+        let of_part = |&part: &ExprId| with_stack(|| self.true_rows(plan, part, columns, count));
+        let by_parts = match expr.parts() {
+            (ExprKind::And, parts) => parts.iter().map(of_part).reduce(|all, next| Some(&all? & &next?)).flatten(),
+            (ExprKind::Or, parts) => parts.iter().map(of_part).reduce(|any, next| Some(&any? | &next?)).flatten(),
+            _ => None,
+        };
+        // One part may fail on the rows that another keeps from it.
+        by_parts.or_else(|| Some(evaluate::true_rows(self.evaluate(plan, id, columns, count)?.as_boolean_opt()?)))
+    }
+
+    fn texts(&self, column: usize) -> Option<&ArrayRef> {
+        let recorded = self.recorded(column)?;
+        let collect = || {
+            let values = self.values(recorded).filter(|values| values.data_type().is_string())?;
+            let codes = self.codes(column)?;
+            let distinct = *codes.iter().max()? as usize + 1;
+            let mut rows = (distinct * LEAST_REPEATS <= codes.len()).then(|| vec![None; distinct])?;
+            codes.iter().zip(0..).for_each(|(&code, row)| rows[code as usize] = Some(row));
+            take(values, &UInt32Array::from(rows), None).ok()
+        };
+        self.columns.get(recorded)?.texts.get_or_init(collect).as_ref()
     }
 
     fn of(sample: &dyn Sample) -> Option<&Self> {
@@ -155,7 +190,7 @@ impl Sample for StoredSample {
     }
 
     fn select(&self, plan: &Plan, predicate: ExprId, columns: &[SampledColumn<'_>], count: usize) -> Option<RowSet> {
-        let selected = evaluate::true_rows(self.evaluate(plan, predicate, columns, count)?.as_boolean_opt()?);
+        let selected = self.true_rows(plan, predicate, columns, count)?;
         Some(RowSet::from_words(selected.bit_chunks().iter_padded().take(count.div_ceil(64)).collect()))
     }
 
@@ -166,6 +201,25 @@ impl Sample for StoredSample {
     fn numbers(&self, plan: &Plan, expr: ExprId, columns: &[SampledColumn<'_>], count: usize) -> Option<Vec<f64>> {
         evaluate::numbers(&self.evaluate(plan, expr, columns, count)?)
     }
+}
+
+/// Tests each text of `column` once, and not once for each of `count` tuples.
+fn true_texts(plan: &Plan, predicate: ExprId, column: &SampledColumn<'_>, count: usize) -> Option<BooleanBuffer> {
+    let sample = StoredSample::of(column.sample)?;
+    let expr = plan.expr(predicate);
+    let texts = sample.texts(column.position).filter(|_| !expr.is_volatile() && !expr.has_subquery())?;
+    let truths = evaluate::evaluate(&**sample.functions, plan, predicate, vec![texts.clone()], texts.len())?;
+    let passes: Vec<bool> = evaluate::true_rows(truths.as_boolean_opt()?).iter().collect();
+    let codes = sample.codes(column.position)?;
+    // A missing row is NULL, whose code is 0.
+    let is_passed = |row: usize| passes[codes.get(row).map_or(0, |&code| code as usize)];
+    Some(match column.rows {
+        Some(rows) => {
+            let rows = rows.get(..count)?;
+            BooleanBuffer::collect_bool(count, |tuple| is_passed(rows[tuple] as usize))
+        }
+        None => BooleanBuffer::collect_bool(count, is_passed),
+    })
 }
 
 /// The column's value in each of `count` tuples.

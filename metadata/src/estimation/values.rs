@@ -85,7 +85,9 @@ pub fn range_fraction(statistics: &ColumnStatistics, interval: ValueRange<'_>) -
         Bound::Included(value) => up_to(value, true)?,
         Bound::Excluded(value) => up_to(value, false)?,
     };
-    Some((common + remainder * (end - start).max(0.0)).min(1.0))
+    // The extremes occur for certain.
+    let extreme = [min, max].into_iter().flatten().filter(|value| contains(interval, value)).map(one_value);
+    Some((common + remainder * extreme.fold((end - start).max(0.0), f64::max)).min(1.0))
 }
 
 /// The share of rows that pass several tests whose `shares` are guessed.

@@ -26,6 +26,10 @@ fn expand_distinct(found: &Match<'_>) -> Offer {
     let input = found.input(0, 0);
     let aggregate = found.operator::<Aggregate>(0)?;
     let Some((_, first)) = aggregate.calls.first() else { return Ok(None) };
+    // A value that two groups of the finest set have would count twice in a coarser one.
+    if let Grouping::Sets(_) = aggregate.grouping {
+        return Ok(None);
+    }
     let is_alike = |call: &AggregateCall| {
         call.quantifier == Quantifier::Distinct
             && call.args == first.args

@@ -32,10 +32,10 @@ fn the_changes_of_random_queries_add_up_to_the_batch_answer_after_every_batch() 
     assert!(with_rows >= SEEDS / 3 && refused <= SEEDS / 3, "{with_rows} had rows, and {refused} were refused");
 }
 
-/// Their planners leave constants unfolded, for which `guards/constant_call.rs` is needed.
 #[test]
-fn a_column_that_equals_a_call_of_constants_is_sorted_and_grouped_by() {
-    for seed in [45_762, 84_509] {
+fn seeds_that_need_a_rare_guard_agree() {
+    // The first two need `constant_call`, as their planners leave constants unfolded. The last needs `false_keys`.
+    for seed in [45_762, 84_509, 149_033] {
         let outcome = Fuzzer::of_tables().check(seed);
         assert!(matches!(outcome, Outcome::Agreed(_)), "{outcome:?}");
     }

@@ -22,6 +22,7 @@ use datafusion::physical_plan::{ChildSatisfactionOptions, ExecutionPlanPropertie
 use vaterite_algebra::with_stack;
 
 use crate::Operator;
+use crate::guards::false_keys::without_keys;
 use crate::operators::stand_in::StandIn;
 
 /// `plan`, with the exchanges and sorts that its operators lack.
@@ -89,6 +90,7 @@ fn with_required_inputs(operator: Operator, config: &ConfigOptions) -> Result<Tr
 
 /// `input`, with each partition in `order`.
 pub(super) fn sorted(input: Operator, order: Option<&LexRequirement>) -> Result<Operator> {
+    let input = if order.is_some_and(|order| order.len() > 1) { without_keys(input) } else { input };
     match order {
         Some(order) if !input.equivalence_properties().ordering_satisfy_requirement(order.clone())? => {
             let is_partitioned = input.output_partitioning().partition_count() > 1;

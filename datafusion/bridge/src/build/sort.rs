@@ -17,9 +17,11 @@ use super::request::{Request, RowLimit};
 use super::runtime_filter::{Benefit, DynamicFilter};
 use super::subplan::Subplan;
 use crate::Result;
+use crate::guards::false_keys::without_keys;
 
 impl Subplan {
-    pub(super) fn sorted_within_partitions(self, order: LexOrdering) -> Result<Self> {
+    pub(super) fn sorted_within_partitions(mut self, order: LexOrdering) -> Result<Self> {
+        self.operator = without_keys(self.operator);
         if self.is_sorted_by(&order)? {
             return Ok(self);
         }
@@ -67,6 +69,7 @@ impl Builder<'_> {
         }
 
         let fetch = limit.map(|limit| limit.rows);
+        rows.operator = without_keys(rows.operator);
         if self.read_in_order(&mut rows, &order)? {
             if let Some(count) = fetch.filter(|_| self.pushes_down()) {
                 rows.operator = stopping_after(rows.operator, count)?;
@@ -131,7 +134,7 @@ impl Builder<'_> {
             && let SortOrderPushdownResult::Exact { inner } | SortOrderPushdownResult::Inexact { inner } =
                 rows.operator.try_pushdown_sort(order)?
         {
-            rows.operator = inner;
+            rows.operator = without_keys(inner);
             return rows.is_sorted_by(order);
         }
         Ok(false)

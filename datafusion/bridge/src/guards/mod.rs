@@ -19,6 +19,7 @@ pub(crate) mod eager_subquery;
 pub(crate) mod exchange_spill;
 mod fallback;
 pub(crate) mod false_constants;
+pub(crate) mod false_keys;
 pub(crate) mod file_functions;
 mod float_extremes;
 pub(crate) mod float_keys;

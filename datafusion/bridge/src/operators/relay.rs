@@ -25,12 +25,17 @@ pub(crate) trait Relay: Clone + Debug + Send + Sync + 'static {
         f.write_str(Self::NAME)
     }
 
+    /// What is known of the batches.
+    fn properties(&self, input: &Operator) -> Arc<PlanProperties> {
+        input.properties().clone()
+    }
+
     fn release(&self, input: Operator) {
         drop(input);
     }
 
     fn over(self, input: Operator) -> Operator {
-        Arc::new(RelayExec { input, relay: self })
+        Arc::new(RelayExec { properties: self.properties(&input), input, relay: self })
     }
 }
 
@@ -70,6 +75,7 @@ impl<T> Debug for RunState<T> {
 struct RelayExec<R: Relay> {
     input: Operator,
     relay: R,
+    properties: Arc<PlanProperties>,
 }
 
 impl<R: Relay> DisplayAs for RelayExec<R> {
@@ -84,7 +90,7 @@ impl<R: Relay> ExecutionPlan for RelayExec<R> {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
+        &self.properties
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {

@@ -34,13 +34,19 @@ pub(crate) struct PairCount {
     own_hits: f64,
 }
 
+/// A share of pairs, and whether a few rows that were not sampled could change it much.
+pub(crate) struct PairShare {
+    pub(crate) share: Estimate,
+    pub(crate) is_doubtful: bool,
+}
+
 /// The share of the pairs from two `sources` that satisfy one or two inequalities, which come from `conjuncts`.
 pub(crate) fn sampled_pairs<K: Kind>(
     call: &Call<'_, K>,
     sources: [NodeId; 2],
     conjuncts: &[ExprId],
     inequalities: &[Inequality],
-) -> Result<Option<Estimate>> {
+) -> Result<Option<PairShare>> {
     let plan = call.plan();
     let [Some(left), Some(right)] = [uniform_view(call, sources[0])?, uniform_view(call, sources[1])?] else {
         return Ok(None);
@@ -66,7 +72,8 @@ pub(crate) fn sampled_pairs<K: Kind>(
     // A row meets itself once among the pairs of a sample, as among the far more pairs of its table.
     let sampled_share = (left_rows as f64 / call.get(RowCount, sources[0])?.value().unwrap_or(f64::MAX)).min(1.0);
     let hits = hits - own_hits + own_hits * sampled_share;
-    Ok(Some(Estimate::new(hits.max(0.5) / (left_rows as f64 * right_rows as f64), Source::Sample)))
+    let share = Estimate::new(hits.max(0.5) / (left_rows as f64 * right_rows as f64), Source::Sample);
+    Ok(Some(PairShare { share, is_doubtful: hits < ENOUGH_HITS && views.iter().any(|view| view.coverage() < 1.0) }))
 }
 
 /// The values of `expr` on up to `most` sampled rows of `node`, with NaN for NULL.

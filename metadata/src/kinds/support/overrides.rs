@@ -119,6 +119,16 @@ pub(crate) fn stated_population<K: Kind>(call: &Call<'_, K>, node: NodeId, colum
     }
 }
 
+/// The number of values that a provider gives a column of the scan of `call`, by either kind that counts them.
+#[inline]
+pub(crate) fn stated_values<K: Kind>(call: &Call<'_, K>, column: ColumnId) -> Result<Estimate> {
+    let stated = stated_population(call, call.node(), &column.into())?;
+    if stated.is_known() || !is_stated(call, PopulationSize, column.into())? {
+        return Ok(stated);
+    }
+    call.ask(PopulationSize, call.node(), column.into())
+}
+
 fn population(_: &AnyNode, call: &Call<'_, StatedPopulation>) -> Answer<StatedPopulation> {
     let columns = call.args();
     if is_stated(call, DistinctRowCount, columns.clone())? {

@@ -8,7 +8,7 @@ use vaterite_algebra::{
     Value, with_stack,
 };
 
-use super::overrides::stated_population;
+use super::overrides::stated_values;
 use crate::estimation::{ValueRange, defaults, equal_fraction, guesses_together, range_fraction, rough_order};
 use crate::kinds::column_stats::{self, Statistics};
 use crate::{Call, DistinctRowCount, Estimate, Kind, NullFraction, PopulationSize, Result, Source};
@@ -132,9 +132,7 @@ impl<'q, K: Kind> Columns<'_, 'q, K> {
     /// The distinct values that a provider gives a scan's column. They rank above its common values.
     fn stated_distinct(&self, operand: ExprId) -> Result<Estimate> {
         match (self, plain_column(self.call().plan(), operand)) {
-            (Self::Scan(call, scan), Some(column)) if scan.position(column).is_some() => {
-                stated_population(call, call.node(), &column.into())
-            }
+            (Self::Scan(call, scan), Some(column)) if scan.position(column).is_some() => stated_values(call, column),
             _ => Ok(Estimate::UNKNOWN),
         }
     }

@@ -38,14 +38,14 @@ pub(super) fn take_inequalities<K: Kind>(call: &Call<'_, K>, conjuncts: &mut Con
     let sources = [0, 1].map(|side| source(plan, call.input(side), &read(side)));
     let is_stated =
         is_any_column_stated(call, sources[0], &read(0))? || is_any_column_stated(call, sources[1], &read(1))?;
-    let mut share = if is_stated { None } else { sampled_pairs(call, sources, &taken, &all)? };
-    for side in [0, 1] {
-        if share.is_none() {
-            share = from_statistics(call, sources, &all, side)?;
-        }
+    let sampled = if is_stated { None } else { sampled_pairs(call, sources, &taken, &all)? };
+    let mut share = sampled.as_ref().map_or(Estimate::UNKNOWN, |sampled| sampled.share);
+    // Too low an estimate does the most harm.
+    for side in (0..2).filter(|_| sampled.as_ref().is_none_or(|sampled| sampled.is_doubtful)) {
+        share = share.max(from_statistics(call, sources, &all, side)?.unwrap_or(Estimate::UNKNOWN));
     }
-    conjuncts.retain(|conjunct| share.is_none() || !taken.contains(conjunct));
-    Ok(share.unwrap_or(Estimate::exact(1.0)))
+    conjuncts.retain(|conjunct| !share.is_known() || !taken.contains(conjunct));
+    Ok(share.or(Estimate::exact(1.0)))
 }
 
 /// The relation below all joins that has `columns`. It is the same for every set of a join search.

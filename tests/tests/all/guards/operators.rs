@@ -139,3 +139,12 @@ fn null_aware_join() {
     assert_eq!(partitions(&db.session), Some(1));
     assert_eq!(partitions(&db.stock), Some(4), "stock is right");
 }
+
+#[test]
+fn false_keys() {
+    let db = Engines::with(four_partitions().with_target_partitions(1), Default::default());
+    db.execute("CREATE TABLE t (k INT, x INT) AS VALUES (1, 5), (2, 9), (3, 7)");
+    let ranked =
+        "SELECT c, m, rank() OVER (ORDER BY c) AS r FROM (SELECT count(*) AS c, max(x) AS m FROM t GROUP BY k)";
+    db.check_fault(&format!("SELECT m, r FROM ({ranked}) ORDER BY c, m DESC LIMIT 1"), &["9 1"]);
+}

@@ -4,8 +4,11 @@ mod columns;
 mod constraints;
 mod estimates;
 mod file;
+mod overrides;
 mod samples;
+mod skew;
 mod stale;
+mod unanalyzed;
 
 use std::num::NonZeroU32;
 

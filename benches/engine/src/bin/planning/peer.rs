@@ -8,9 +8,10 @@ use async_trait::async_trait;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{ColumnStatistics, Constraint, Constraints, Statistics, not_impl_err};
+use datafusion::common::{ColumnStatistics, Constraint, Constraints, Statistics, project_schema};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::prelude::SessionConfig;
 use vaterite_datafusion::{AnalyzeOptions, Options, TableEnvironment};
 use vaterite_engine_benches::Outcome;
@@ -79,11 +80,11 @@ impl TableProvider for Described {
     async fn scan(
         &self,
         _: &dyn Session,
-        _: Option<&Vec<usize>>,
+        projection: Option<&Vec<usize>>,
         _: &[Expr],
         _: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        not_impl_err!("this table is only planned for")
+        Ok(Arc::new(EmptyExec::new(project_schema(&self.schema, projection)?)))
     }
 }
 
