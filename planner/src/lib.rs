@@ -27,6 +27,7 @@ mod cancellation;
 mod context;
 pub mod cost;
 mod decorrelate;
+mod eager;
 mod effects;
 mod error;
 mod hep;

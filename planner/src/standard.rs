@@ -1,9 +1,10 @@
 //! The standard phases, and the order of their rules.
 
 use crate::rules::{
-    aggregate, aggregate_join, empty, filter, join, join_predicates, limit, project, reduce, set_operation, sort,
+    aggregate, aggregate_join, empty, filter, join, join_predicates, limit, project, reduce, semi_join, set_operation,
+    sort,
 };
-use crate::{Order, Pass, Phase, RuleSet, Volcano, decorrelate, passes, simplify};
+use crate::{Order, Pass, Phase, RuleSet, Volcano, decorrelate, eager, passes, simplify};
 
 pub(crate) fn phases() -> [Phase; 4] {
     let push_down = || {
@@ -45,12 +46,15 @@ pub(crate) fn phases() -> [Phase; 4] {
         Phase::new("logical")
             .pass(prune())
             .rules(on_facts())
-            .rules(RuleSet::new(Order::BottomUp, [aggregate::distinct_to_grouping()]))
+            .rules(RuleSet::new(Order::OnceBottomUp, [eager::distinct::rule()]))
             .pass(Pass::join_order())
+            .rules(RuleSet::new(Order::OnceBottomUp, semi_join::rules()))
             .rules(RuleSet::new(Order::BottomUp, project::rules()))
+            .pass(eager::pass())
             .search(Volcano::new(aggregate_join::rules()))
             .pass(prune())
-            .rules(RuleSet::new(Order::BottomUp, project::rules())),
+            .rules(RuleSet::new(Order::BottomUp, project::rules()))
+            .pass(Pass::new("ShareExpressions", passes::share_expressions)),
         Phase::new("physical").search(Volcano::physical()),
     ]
 }

@@ -20,6 +20,11 @@ pub struct Strategies {
     /// Whether the engine computes a block once for all its readers. Without that, a query that must read the same
     /// volatile rows twice is an error.
     pub materialize: bool,
+    /// Whether the engine runs an [`IndexJoin`](vaterite_algebra::IndexJoin). It is off by default.
+    pub index_joins: bool,
+    /// The bytes that all operators together may hold. What may not fit is then left to operators that spill:
+    /// repartitioned hash joins, nested loops, and groupings in the place of `DISTINCT` calls.
+    pub memory_limit: Option<u64>,
 }
 
 impl Default for Strategies {
@@ -32,6 +37,8 @@ impl Default for Strategies {
             repartition_windows: true,
             catch_errors: false,
             materialize: true,
+            index_joins: false,
+            memory_limit: None,
         }
     }
 }

@@ -6,6 +6,9 @@ use vaterite_algebra::{ColumnStatistics, TableStatistics, Value};
 const MOST_GROWTH: f64 = 2.0;
 /// A column with a value for at least this share of the rows gains values as its table gains rows.
 const LEAST_GROWING_SHARE: f64 = 0.1;
+/// A sample that misses more than this share of the rows is not trusted.
+const MOST_UNSEEN_SHARE: f64 = 0.1;
+const COMPARED_LETTERS: usize = 8;
 
 /// By what factor the rows have changed, unless that is too much. Without a new count, they are taken to be as many.
 pub(crate) fn growth(recorded_rows: u64, now: &TableStatistics) -> Option<f64> {
@@ -13,16 +16,26 @@ pub(crate) fn growth(recorded_rows: u64, now: &TableStatistics) -> Option<f64> {
     (MOST_GROWTH.recip()..=MOST_GROWTH).contains(&growth).then_some(growth)
 }
 
-/// Whether the least or greatest value has changed. The histogram and the sample then lack the very values that are new.
-pub(crate) fn has_moved(recorded: &ColumnStatistics, now: &ColumnStatistics) -> bool {
-    // Footers cut long text short, so only numbers and times are compared.
-    let place = |bound: &Option<Value>| bound.as_ref()?.as_f64();
-    let differ = |a, b| place(a).zip(place(b)).is_some_and(|(a, b)| a != b);
-    differ(&recorded.min, &now.min) || differ(&recorded.max, &now.max)
+/// Whether the column may have many values that its histogram and the sample lack.
+pub(crate) fn has_moved(recorded: &ColumnStatistics, now: &ColumnStatistics, growth: f64) -> bool {
+    let differ = |recorded: &Option<Value>, now: &Option<Value>| match (recorded, now) {
+        // Footers cut long text short, and may raise its last letter.
+        (Some(Value::Text(a)), Some(Value::Text(b))) => {
+            a.chars().zip(b.chars()).take(COMPARED_LETTERS).any(|(a, b)| a != b)
+        }
+        (Some(a), Some(b)) => a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| a != b),
+        // Nothing tells what the new rows hold.
+        (Some(_), None) => growth > 1.0 + MOST_UNSEEN_SHARE,
+        (None, _) => false,
+    };
+    let nulls = recorded.null_fraction.zip(now.null_fraction);
+    differ(&recorded.min, &now.min)
+        || differ(&recorded.max, &now.max)
+        || nulls.is_some_and(|(a, b)| (a - b).abs() > MOST_UNSEEN_SHARE)
 }
 
 pub(crate) fn adjust_column(column: &mut ColumnStatistics, now: &ColumnStatistics, recorded_rows: u64, growth: f64) {
-    if has_moved(column, now) {
+    if has_moved(column, now, growth) {
         column.min.clone_from(&now.min);
         column.max.clone_from(&now.max);
         column.most_common.clear();

@@ -152,7 +152,7 @@ impl Loaded {
             };
             let mut column = self.column(&entry.columns[at], &record.values[at], rows);
             if let Some(now) = now {
-                recorded.take_if(|_| adjust::has_moved(&column, now));
+                recorded.take_if(|_| adjust::has_moved(&column, now, growth));
                 adjust::adjust_column(&mut column, now, rows, growth);
             }
             table.columns.push(column);

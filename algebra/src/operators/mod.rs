@@ -33,6 +33,7 @@ mod exchange;
 mod filter;
 mod group;
 mod hint;
+mod index_join;
 mod join;
 mod limit;
 mod opaque;
@@ -51,6 +52,7 @@ pub use self::exchange::{Distribution, Exchange};
 pub use self::filter::Filter;
 pub use self::group::{Cut, Group};
 pub use self::hint::{Hint, Hints};
+pub use self::index_join::{IndexJoin, Lookup, Restriction};
 pub use self::join::{EquiKey, Join, JoinKind, Side};
 pub use self::limit::Limit;
 pub use self::opaque::Opaque;
@@ -108,6 +110,7 @@ pub(crate) fn register_built_in(registry: &mut Registry) {
     registry.register::<StreamTopN>();
     registry.register::<StreamUnion>();
     registry.register::<StreamSink>();
+    registry.register::<IndexJoin>();
 }
 
 fn exactly<'a, const N: usize>(inputs: &[&'a Node]) -> Result<[&'a Node; N], String> {

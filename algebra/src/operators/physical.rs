@@ -171,6 +171,6 @@ impl Operator for Presorted {
     computes!(sort: Sort);
 }
 
-fn describe_with_build(join: &Join, build: Side, plan: &Plan) -> String {
+pub(super) fn describe_with_build(join: &Join, build: Side, plan: &Plan) -> String {
     format!("{}, build {}", join.describe(plan), if build == Side::Left { "left" } else { "right" })
 }

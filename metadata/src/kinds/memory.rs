@@ -1,7 +1,7 @@
 //! The memory that operators hold while they run.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, Exchange, HashJoin, Join, MergeJoin, NestedLoopJoin, Presorted, Quantifier, SetKind,
+    Aggregate, AnyNode, Exchange, HashJoin, IndexJoin, Join, MergeJoin, NestedLoopJoin, Presorted, Quantifier, SetKind,
     SetOperation, Side, Sort, Window,
 };
 
@@ -50,6 +50,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .constant::<Memory, MergeJoin>(Estimate::exact(0.0))
         .constant::<Memory, Presorted>(Estimate::exact(0.0))
         .on::<Memory, HashJoin>(|join, call| loaded(call, join.build))
+        .on::<Memory, IndexJoin>(|join, call| loaded(call, join.build))
         .on::<Memory, NestedLoopJoin>(|join, call| loaded(call, join.build))
         .on::<Memory, SetOperation>(|operation, call| match (operation.kind, operation.quantifier) {
             (SetKind::Union, Quantifier::All) => Ok(None),

@@ -2,8 +2,8 @@
 
 use vaterite_algebra::{
     Aggregate, AnyNode, Cut, Distribution, EquiKey, Exchange, ExprId, Filter, Grouping, HashAggregate, HashJoin, Hint,
-    Job, Join, JoinKind, Limit, MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted, Project, Quantifier,
-    Ref, Scan, SetKind, SetOperation, Shipping, Sink, Sort, Values, Window,
+    IndexJoin, Job, Join, JoinKind, Limit, Lookup, MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted,
+    Project, Quantifier, Ref, Scan, SetKind, SetOperation, Shipping, Side, Sink, Sort, Values, Window,
 };
 use vaterite_metadata::{Call, Provider, Result};
 
@@ -51,6 +51,7 @@ pub(super) fn register(mut provider: Provider) -> Provider {
     provider = priced(provider, |own: &HashAggregate, node| hash_aggregate(&own.aggregate, own.phases, node));
     provider = priced(provider, join);
     provider = priced(provider, hash_join);
+    provider = priced(provider, index_join);
     provider = priced(provider, |own: &MergeJoin, node| {
         Ok(node.join(&own.join)?.merge() + residual(&own.join, node)? + node.emit()?)
     });
@@ -199,4 +200,25 @@ fn residual(join: &Join, node: &Priced<'_, '_>) -> Result<Costs> {
     let pairs = node.pricing.size(node.call.query(), plan.add(Join::new(JoinKind::Inner, plan.and(keys)), &sides)?)?;
     let terms = plan.expr(plan.and(rest)).size();
     Ok(node.run(Driver::Output { output: pairs }) + node.run(Driver::Map { input: pairs, terms }))
+}
+
+/// Each look-up sorts one input and searches it for each row of the other. The whole condition is tested on what it finds.
+fn index_join(own: &IndexJoin, node: &Priced<'_, '_>) -> Result<Costs> {
+    /// Listing a pair and gathering its values, in terms of an expression.
+    const TERMS_OF_A_PAIR: u32 = 16;
+    let plan = node.call.plan();
+    let sides = node.sides();
+    let lookups = own.lookups(plan, sides.map(|side| plan.node(side).column_set()));
+    let condition =
+        |lookup: &Lookup| plan.and(lookup.restrictions().map(|it| plan.compare(it.comparison, it.sorted, it.probing)));
+    let found = plan.add(Join::new(JoinKind::Inner, plan.or(lookups.iter().map(condition))), &sides)?;
+    let pairs = node.pricing.size(node.call.query(), found)?;
+
+    let sort = |side: Side| node.input(side.index()).map(|it| node.pricing.estimator().local(LocalStrategy::Sort, it));
+    // One thread sorts, while the others wait.
+    let searching = sort(own.build)? * f64::from(node.setting.parallelism.get()) + sort(own.build.other())?;
+    let terms = plan.expr(own.join.condition).size().saturating_add(TERMS_OF_A_PAIR);
+    Ok(searching * (lookups.len() as f64 * node.setting.weight)
+        + node.run(Driver::Map { input: pairs, terms })
+        + node.emit()?)
 }

@@ -120,13 +120,13 @@ impl Collector<'_> {
 }
 
 impl Graph {
-    /// The graph of the tree at `root`, if that leaves a choice.
-    pub(super) fn of(context: &Context<'_>, root: NodeId) -> Option<Self> {
+    /// The graph of the tree at `root`, if it has at least so many relations.
+    pub(super) fn of(context: &Context<'_>, root: NodeId, least_relations: usize) -> Option<Self> {
         let plan = context.plan();
         let mut collector = Collector { plan, relations: Vec::new(), steps: Vec::new() };
         collector.collect(root);
         let Collector { relations, steps, .. } = collector;
-        if relations.len() < 3 {
+        if relations.len() < least_relations {
             return None;
         }
         // A projection may have hidden a second use of a column, and a lateral input must stay to the right of its source.

@@ -10,10 +10,12 @@
 //! | `dphyp.rs` | All pairs of connected sets (Moerkotte and Neumann, 2008) |
 //! | `linearized.rs` | The pairs that are next to each other in one good order |
 //! | `greedy.rs` | The smallest join first (Fegaras, 1998) |
+//! | `ears.rs` | From the leaves inwards, for joins whose parts will be grouped |
 //!
 //! Every size comes from the metadata query, about one join for each set of relations: the cheapest found.
 
 mod dphyp;
+mod ears;
 mod equalities;
 mod graph;
 mod greedy;
@@ -26,6 +28,7 @@ mod table;
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnSet, NodeId, Project, with_stack};
 
+pub(crate) use self::ears::order_by_ears;
 use self::graph::Graph;
 use self::joiner::Joiner;
 use self::table::Table;
@@ -58,7 +61,7 @@ impl Orderer<'_> {
         let (plan, node) = (self.context.plan(), self.context.plan().node(id));
         // A projection on top tells which columns the joins have to carry to the end.
         let project = node.exact_operator::<Project>();
-        let Some(graph) = Graph::of(self.context, project.map_or(id, |_| node.inputs()[0])) else {
+        let Some(graph) = Graph::of(self.context, project.map_or(id, |_| node.inputs()[0]), 3) else {
             return map_children(plan, id, &mut |child| self.visit(child));
         };
         let mut wanted = node.column_set().clone();

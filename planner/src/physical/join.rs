@@ -1,9 +1,9 @@
-//! Hash, merge and nested-loop joins.
+//! Hash, merge, index and nested-loop joins.
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    ColumnId, Comparison, DataType, Distribution, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin, NodeId,
-    Operator, Shipping, Side, SortKey,
+    ColumnId, Comparison, DataType, Distribution, HashJoin, IndexJoin, Join, JoinKind, Lookup, MergeJoin,
+    NestedLoopJoin, NodeId, Operator, Shipping, Side, SortKey,
 };
 use vaterite_metadata::{Bound, MaxRows, RowCount, Source};
 
@@ -14,6 +14,11 @@ use crate::{Alternative, Request, Result, Traits};
 
 /// A smaller hash table does no harm, though it is on the wrong side.
 const LEAST_RISKY_BYTES: f64 = (1 << 20) as f64;
+
+/// Under a memory limit, a join loads at most this share of it whole. Its table takes several times as much.
+const LOADED_SHARE: f64 = 1.0 / 16.0;
+/// With so few rows on one side, nested loops take no longer than look-ups.
+const FEW_ROWS: f64 = 32.0;
 
 /// The two inputs. The right input of a lateral join runs anew for each left row, so it has no algorithm to choose.
 fn sides(request: &Request<'_>) -> Option<[NodeId; 2]> {
@@ -50,6 +55,12 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
     if is_too_risky(request, inputs, smaller)? {
         narrow(&mut choices, |&(build, _)| build != smaller);
     }
+    let fitting = [fits(request, inputs[0])?, fits(request, inputs[1])?];
+    let may_spill = Keys::of(plan, join, inputs) == Keys::Some && strategies.repartition_joins;
+    if may_spill && !pricing.is_parallel() {
+        choices.iter_mut().filter(|it| !fitting[it.0.index()]).for_each(|it| it.1 = Shipping::Repartition);
+    }
+    narrow(&mut choices, |&(build, shipping)| shipping == Shipping::Repartition || fitting[build.index()]);
     choices.sort_by_key(|&(build, _)| build != smaller);
     for (build, shipping) in choices {
         let operator = HashJoin::new(join.clone(), build).with_shipping(shipping);
@@ -79,6 +90,13 @@ fn is_too_risky(request: &Request<'_>, inputs: [NodeId; 2], smaller: Side) -> Re
     Ok(cautious(smaller)? > cautious(smaller.other())?.max(LEAST_RISKY_BYTES))
 }
 
+/// Whether `input` may be loaded by an operator that cannot spill.
+fn fits(request: &Request<'_>, input: NodeId) -> Result<bool> {
+    let Some(limit) = request.strategies().memory_limit else { return Ok(true) };
+    let risk = request.query().get(GuessRisk, input)?.value().unwrap_or(1.0);
+    Ok(request.pricing().size(request.query(), input)?.bytes() * risk <= limit as f64 * LOADED_SHARE)
+}
+
 /// Keeps the choices that are `wanted`, unless none would be left.
 fn narrow<T>(choices: &mut SmallVec<[T; 4]>, wanted: impl Fn(&T) -> bool) {
     if choices.iter().any(&wanted) {
@@ -91,6 +109,14 @@ pub(super) fn nested_loops(join: &Join, request: &mut Request<'_>) -> Result<()>
     let Some(inputs) = sides(request) else { return Ok(()) };
     let keys = Keys::of(request.plan(), join, inputs);
     let may_swap = request.strategies().reorder_joins;
+    let rows = |input| request.pricing().size(request.query(), input).map(|size| size.rows());
+    // Likewise without keys: the share of pairs in a range is often guessed, and then far too high.
+    if keys == Keys::None
+        && rows(inputs[0])?.min(rows(inputs[1])?) > FEW_ROWS
+        && index_joins(join, request, inputs)?.iter().any(|(_, lookups)| lookups.iter().all(Lookup::is_narrow))
+    {
+        return Ok(());
+    }
     for build in smaller_first(request, inputs)?.into_iter().filter(|&build| may_swap || build == Side::Left) {
         let is_tiny = || request.query().get(MaxRows, inputs[build.index()]).map(|rows| rows <= Bound::AtMost(1));
         if keys == Keys::None || (keys == Keys::Some && is_tiny()?) {
@@ -98,6 +124,34 @@ pub(super) fn nested_loops(join: &Join, request: &mut Request<'_>) -> Result<()>
         }
     }
     Ok(())
+}
+
+pub(super) fn index(join: &Join, request: &mut Request<'_>) -> Result<()> {
+    let Some(inputs) = sides(request) else { return Ok(()) };
+    for (operator, _) in index_joins(join, request, inputs)? {
+        let build = operator.build;
+        broadcasting(request, operator, join.kind, build)?;
+    }
+    Ok(())
+}
+
+/// Those that can run `join`, and look up more than a hash join does.
+fn index_joins(join: &Join, request: &Request<'_>, inputs: [NodeId; 2]) -> Result<Vec<(IndexJoin, Vec<Lookup>)>> {
+    let (plan, strategies) = (request.plan(), request.strategies());
+    let has_keys = Keys::of(plan, join, inputs) != Keys::None;
+    let has_band = |lookup: &Lookup| lookup.restrictions().count() > lookup.equalities.len() + 1;
+    let mut all = Vec::new();
+    for build in
+        SIDES.into_iter().filter(|&it| strategies.index_joins && (strategies.reorder_joins || it == Side::Left))
+    {
+        let operator = IndexJoin::new(join.clone(), build);
+        let lookups = operator.lookups(plan, inputs.map(|input| plan.node(input).column_set()));
+        let is_useful = !lookups.is_empty() && (!has_keys || lookups.iter().all(has_band));
+        if is_useful && fits(request, inputs[build.index()])? {
+            all.push((operator, lookups));
+        }
+    }
+    Ok(all)
 }
 
 pub(super) fn merge(join: &Join, request: &mut Request<'_>) -> Result<()> {

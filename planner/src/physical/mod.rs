@@ -11,11 +11,12 @@ use vaterite_algebra::{
 
 use crate::{Implementation, Request, Traits};
 
-pub(crate) fn implementations() -> [Implementation; 14] {
+pub(crate) fn implementations() -> [Implementation; 15] {
     [
         Implementation::of::<Join>("HashJoin", join::hash),
         Implementation::of::<Join>("MergeJoin", join::merge),
         Implementation::of::<Join>("NestedLoopJoin", join::nested_loops),
+        Implementation::of::<Join>("IndexJoin", join::index),
         Implementation::of::<Aggregate>("OnePhaseAggregate", aggregate::one_phase),
         Implementation::of::<Aggregate>("TwoPhaseAggregate", aggregate::two_phases),
         Implementation::of::<Sort>("SortPlacement", unary::sort),

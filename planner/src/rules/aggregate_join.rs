@@ -8,6 +8,7 @@ use vaterite_metadata::{ColumnUniqueness, DistinctRowCount, RowCount, Source};
 
 use super::{Offer, pair};
 use crate::cost::joins::SIDES;
+use crate::eager::may_overflow_early;
 use crate::effects::may_fail;
 use crate::rewrite::{extended, is_lateral};
 use crate::{Match, Operand, Result, Rule};
@@ -167,7 +168,7 @@ impl Split {
             let skips_padding = !join.kind.pads(side) || early.args.iter().any(|&arg| plan.is_null_when(arg, own));
             // Over no rows a count is 0, and a sum of counts is NULL.
             let always_has_rows = call.function.name() != "count" || matches!(aggregate.grouping, Grouping::Keys(_));
-            if !skips_padding || !always_has_rows {
+            if !skips_padding || !always_has_rows || may_overflow_early(plan, &early) {
                 return Ok(None);
             }
             calls.push((*output, early));

@@ -11,6 +11,7 @@ pub(crate) mod limit;
 pub(crate) mod project;
 mod pushdown;
 pub(crate) mod reduce;
+pub(crate) mod semi_join;
 pub(crate) mod set_operation;
 pub(crate) mod sort;
 

@@ -16,6 +16,7 @@ mod guards;
 mod hints;
 mod import;
 mod jobs;
+mod less_work;
 mod limits;
 mod literals;
 mod physical;

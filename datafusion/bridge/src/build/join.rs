@@ -12,7 +12,7 @@ use datafusion::physical_plan::joins::utils::JoinFilter;
 use datafusion::physical_plan::joins::{
     CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode, SortMergeJoinExec,
 };
-use vaterite_algebra::{ColumnId, ColumnSet, Join, JoinKind, NodeId};
+use vaterite_algebra::{ColumnId, ColumnSet, Join, JoinKind, NodeId, Restriction};
 
 use super::Builder;
 use super::exchange::Work;
@@ -25,7 +25,9 @@ use crate::guards::join_filter_wait::starting_together;
 use crate::guards::runtime_filter_keys::can_filter_join;
 use crate::guards::{self, nested_loop_spill, null_aware_join};
 use crate::operators::array_table::ArrayTable;
+use crate::operators::index_join::{self, IndexJoinExec};
 use crate::operators::relay::Relay;
+use crate::operators::spilling_join::SpillingJoin;
 use crate::{Operator, Result};
 
 const BUILD: usize = 0;
@@ -82,8 +84,12 @@ impl Builder<'_> {
         }
         let kept = narrowed(&spec, &mut columns, &request.columns);
         let is_filter_read = runtime_filter.is_some() && sides.inputs[PROBE].cuts.iter().any(|cut| cut.owner == id);
-        let operator = self.join_operator(&spec, &sides, kept, runtime_filter.filter(|_| is_filter_read))?;
-        let mut operator = without_false_constants(operator, spec.join_type)?;
+        let mut operator = self.join_operator(&spec, &sides, kept, runtime_filter.filter(|_| is_filter_read))?;
+        if spec.algorithm == Algorithm::SpillingHash {
+            operator = SpillingJoin.over(operator);
+        }
+        let inputs = sides.inputs.each_ref().map(|input| input.operator.schema());
+        operator = without_false_constants(operator, spec.join_type, inputs)?;
         if is_filter_read {
             operator = starting_together(operator);
         }
@@ -163,6 +169,7 @@ impl Builder<'_> {
             Algorithm::PartitionedHash => {
                 [self.hashed(build, keys[BUILD].clone())?, self.hashed(probe, keys[PROBE].clone())?]
             }
+            Algorithm::SpillingHash => [self.aligned(build, &keys[BUILD])?, self.aligned(probe, &keys[PROBE])?],
             Algorithm::Merge => [self.for_merging(build, &keys[BUILD])?, self.for_merging(probe, &keys[PROBE])?],
             Algorithm::NullAwareHash => {
                 [build.gathered()?, Subplan { operator: null_aware_join::in_one_partition(probe.operator), ..probe }]
@@ -180,22 +187,46 @@ impl Builder<'_> {
             build.operator = nested_loop_spill::replayable(build.operator);
         }
         let buffer_bytes = self.state.config_options().execution.hash_join_buffering_capacity;
-        if buffer_bytes > 0 && !matches!(spec.algorithm, Algorithm::Merge | Algorithm::NestedLoop) {
+        if buffer_bytes > 0 && !matches!(spec.algorithm, Algorithm::Merge | Algorithm::NestedLoop | Algorithm::Index) {
             probe.operator = Arc::new(BufferExec::new(probe.operator, buffer_bytes));
         }
         Ok(Sides { inputs: [build, probe], keys })
     }
 
+    /// In the partitions that the other input has, if that is aligned by its own keys.
+    fn aligned(&self, rows: Subplan, keys: &[PhysicalValue]) -> Result<Subplan> {
+        if self.target_partitions() > 1 { self.hashed(rows, keys.to_vec()) } else { rows.gathered() }
+    }
+
     fn for_merging(&self, rows: Subplan, keys: &[PhysicalValue]) -> Result<Subplan> {
-        let rows = if self.target_partitions() > 1 { self.hashed(rows, keys.to_vec())? } else { rows.gathered()? };
+        let rows = self.aligned(rows, keys)?;
         match LexOrdering::new(keys.iter().map(|key| PhysicalSortExpr::new(key.clone(), MERGE_ORDER))) {
             Some(order) => rows.sorted_within_partitions(order),
             None => Ok(rows),
         }
     }
 
+    fn lookups(&mut self, spec: &JoinSpec, sides: &Sides) -> Result<Vec<index_join::Lookup>> {
+        let schemas =
+            [self.exporter.schema(&sides.inputs[BUILD].columns)?, self.exporter.schema(&sides.inputs[PROBE].columns)?];
+        let mut lowered = |it: &Restriction| -> Result<_> {
+            let (sorted, probing) = self.exporter.comparable(it.sorted, it.probing)?;
+            Ok(index_join::Restriction {
+                sorted: self.lower_key(&sorted, &schemas[BUILD])?,
+                comparison: it.comparison,
+                probing: self.lower_key(&probing, &schemas[PROBE])?,
+            })
+        };
+        let mut lookups = Vec::with_capacity(spec.lookups.len());
+        for lookup in &spec.lookups {
+            let ordered = lookup.equalities.iter().chain(&lookup.bounds).map(&mut lowered).collect::<Result<_>>()?;
+            lookups.push(index_join::Lookup { ordered, far: lookup.far_bound.as_ref().map(&mut lowered).transpose()? });
+        }
+        Ok(lookups)
+    }
+
     fn join_operator(
-        &self,
+        &mut self,
         spec: &JoinSpec,
         sides: &Sides,
         kept: Option<Vec<usize>>,
@@ -211,10 +242,13 @@ impl Builder<'_> {
                 let order = vec![MERGE_ORDER; on.len()];
                 Arc::new(SortMergeJoinExec::try_new(build, probe, on, filter, join_type, order, null_equality)?)
             }
+            Algorithm::Index if let Some(filter) = filter => {
+                Arc::new(IndexJoinExec::new([build, probe], join_type, self.lookups(spec, sides)?, filter, kept)?)
+            }
             _ if is_cross(spec) => Arc::new(CrossJoinExec::new(build, probe)),
             Algorithm::NestedLoop => Arc::new(NestedLoopJoinExec::try_new(build, probe, filter, &join_type, kept)?),
             hash => {
-                let is_partitioned = hash == Algorithm::PartitionedHash;
+                let is_partitioned = matches!(hash, Algorithm::PartitionedHash | Algorithm::SpillingHash);
                 let mode = if is_partitioned { PartitionMode::Partitioned } else { PartitionMode::CollectLeft };
                 let null_aware = hash == Algorithm::NullAwareHash;
                 let join =

@@ -10,6 +10,7 @@
 //! | `request`, `subplan` | nothing: what goes down the plan, and what comes up |
 //! | `estimates` | nothing: the row counts that size exchanges and runtime filters |
 //! | `scan`, `pushdown` | scans, with the filters and limits that reach them |
+//! | `struct_fields` | scans that read only some fields of a struct |
 //! | `runtime_filter` | the filters that joins, top-Ns and extremes fill in while they run |
 //! | `projection` | projections and filters |
 //! | `exchange` | exchanges |
@@ -37,6 +38,7 @@ mod runtime_filter;
 mod scan;
 mod sort;
 mod statement;
+mod struct_fields;
 mod subplan;
 mod union;
 mod window;
@@ -65,6 +67,7 @@ pub(crate) use self::foreign::ForeignPlanner;
 use self::projection::Placement;
 use self::request::Request;
 pub(crate) use self::statement::Nullability;
+use self::struct_fields::UsedFields;
 use self::subplan::{PhysicalValue, Subplan};
 use crate::guards::keys::{guard_key, needs_guard};
 use crate::operators::array_table::ArrayTable;
@@ -88,6 +91,8 @@ pub struct Builder<'a> {
     ordered_blocks: HashSet<NodeId>,
     /// The scalar subqueries of the query that is being built.
     subqueries: PhysicalPlanningContext,
+    /// Of the query that is being built.
+    used_fields: UsedFields,
     /// The bound that a join built now would inherit from those above it, if that is known.
     array_table: Option<ArrayTable>,
     /// The recursive queries in each of whose rounds the operators built now run, the innermost last.
@@ -116,6 +121,7 @@ impl<'a> Builder<'a> {
             spools: Spools::default(),
             ordered_blocks: HashSet::new(),
             subqueries: PhysicalPlanningContext::default(),
+            used_fields: UsedFields::default(),
             array_table: Some(ArrayTable::new(None, state.config_options())),
             loops: Vec::new(),
             replays: HashMap::new(),
@@ -178,7 +184,9 @@ impl<'a> Builder<'a> {
             let results = ScalarSubqueryResults::new(links.len());
             let own = PhysicalPlanningContext::new(indexes.into_iter().collect(), results.clone());
             let outer = std::mem::replace(&mut self.subqueries, own);
+            let outer_fields = std::mem::replace(&mut self.used_fields, UsedFields::of(self.plan, root));
             let mut rows = self.node(root, Request::of(columns)).await?;
+            self.used_fields = outer_fields;
             self.subqueries = outer;
             if !links.is_empty() {
                 rows.operator = Arc::new(ScalarSubqueryExec::new(rows.operator, links, results));

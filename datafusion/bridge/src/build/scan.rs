@@ -66,6 +66,7 @@ impl Builder<'_> {
         let is_stored = |&column: &ColumnId| !rows.column(column).is_ok_and(|value| reads_file_column(&value));
         let filters = request.filters.below(|column| nodes.representative(column).filter(is_stored));
         let row_filters = self.offer_runtime_filters(nodes, &filters, &mut rows)?;
+        self.offer_fields(scan, &mut rows)?;
         if nodes.filter.is_some() {
             rows = self.finished(id, rows)?;
         }

@@ -46,7 +46,7 @@ impl Builder<'_> {
     pub(super) async fn sort(&mut self, id: NodeId, sort: &Sort, request: Request) -> Result<Subplan> {
         let node = self.plan.node(id);
         let input = node.inputs()[0];
-        let limit = request.first_rows();
+        let limit = request.first_rows().filter(|limit| self.is_worth_a_heap(limit.rows, input));
         let mut below = Request { limit: None, ..request }.and_columns(sort.keys.iter().map(|key| key.column));
         below.filters = below.filters.saving_work();
         let threshold = match limit {
@@ -80,6 +80,13 @@ impl Builder<'_> {
         }
         rows.cuts.extend(limit.map(|limit| limit.applied_at(id)));
         Ok(rows.merged(order, fetch))
+    }
+
+    /// A heap takes several times as long for a row that enters it as a sort does, and cannot spill.
+    fn is_worth_a_heap(&self, kept: usize, input: NodeId) -> bool {
+        const LARGEST_SHARE: f64 = 0.02;
+        let is_small_share = self.estimates.rows(input).is_some_and(|rows| kept as f64 <= rows * LARGEST_SHARE);
+        kept <= self.state.config().batch_size().max(8192) || is_small_share
     }
 
     /// It is `None` without keys.

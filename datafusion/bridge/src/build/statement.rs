@@ -22,6 +22,8 @@ use crate::guards::exchange_spill::with_exchange_per_input;
 use crate::guards::may_spill;
 use crate::nullability::{as_nullable_as, conforming};
 use crate::operators::grow_stack::with_enough_stack;
+use crate::operators::headroom::Headroom;
+use crate::operators::relay::Relay;
 use crate::operators::stand_in::{RoundRobin, StandIn};
 use crate::statement::{is_query, query_of, query_within};
 use crate::{Error, Operator, Result};
@@ -121,7 +123,7 @@ impl Builder<'_> {
         }
         plan = SanityCheckPlan::new().optimize(plan, config)?;
         if may_spill(self.state) {
-            plan = with_exchange_per_input(plan)?;
+            plan = Headroom.over(with_exchange_per_input(plan)?);
         }
         Ok(with_enough_stack(plan)?)
     }

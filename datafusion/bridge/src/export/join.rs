@@ -3,12 +3,13 @@
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::Expr;
 use vaterite_algebra::{
-    ColumnId, ColumnSet, Comparison, EquiKey, ExprId, ExprKind, HashJoin, Join, JoinKind, MergeJoin, NestedLoopJoin,
-    Node, NodeId, Plan, Shipping, Side, Test,
+    ColumnId, ColumnSet, Comparison, EquiKey, ExprId, ExprKind, HashJoin, IndexJoin, Join, JoinKind, Lookup, MergeJoin,
+    NestedLoopJoin, Node, NodeId, Plan, Shipping, Side, Test,
 };
 
 use super::{Exporter, Target};
 use crate::functions::has_async_call;
+use crate::guards::may_spill;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,9 +18,12 @@ pub(crate) enum Algorithm {
     CollectedHash,
     /// Both inputs are partitioned by their keys, with a hash table for each partition.
     PartitionedHash,
+    /// Likewise, in parts if a table does not fit.
+    SpillingHash,
     /// `NOT IN`, which has to know of a NULL anywhere on the probe side, and so is always collected.
     NullAwareHash,
     NestedLoop,
+    Index,
     Merge,
 }
 
@@ -36,6 +40,7 @@ pub(crate) struct JoinSpec {
     pub(crate) join_type: JoinType,
     pub(crate) inputs: [NodeId; 2],
     pub(crate) keys: Vec<[Key; 2]>,
+    pub(crate) lookups: Vec<Lookup>,
     /// The rest of the condition.
     pub(crate) filter: Option<Expr>,
     pub(crate) null_equality: NullEquality,
@@ -51,7 +56,9 @@ impl Exporter<'_> {
         if has_async_call(plan, join.condition) {
             return Err(Error::unsupported("an async function in the condition of a join"));
         }
-        let nested = node.operator::<NestedLoopJoin>().map(|nested| nested.build);
+        let index = node.operator::<IndexJoin>();
+        let lookups = index.map(|it| it.lookups(plan, [left.column_set(), right.column_set()])).unwrap_or_default();
+        let nested = node.operator::<NestedLoopJoin>().map(|nested| nested.build).or(index.map(|index| index.build));
         let build = node.operator::<HashJoin>().map(|hash| hash.build).or(nested).unwrap_or(Side::Left);
 
         let not_in = join.null_aware_key(plan, left.column_set(), right.column_set());
@@ -73,13 +80,16 @@ impl Exporter<'_> {
             let strict = equalities.iter().filter(|key| key.comparison == Comparison::Eq);
             residual.extend(strict.map(|key| plan.is(Test::NotNull, key.left)));
         }
-        let is_repartitioned = node.operator::<HashJoin>().is_some_and(|hash| hash.shipping == Shipping::Repartition)
-            && self.state.config().target_partitions() > 1;
+        let is_repartitioned = node.operator::<HashJoin>().is_some_and(|hash| hash.shipping == Shipping::Repartition);
         let algorithm = match not_in {
             Some(_) => Algorithm::NullAwareHash,
+            None if !lookups.is_empty() => Algorithm::Index,
             None if equalities.is_empty() => Algorithm::NestedLoop,
             None if node.operator::<MergeJoin>().is_some() => Algorithm::Merge,
-            None if is_repartitioned => Algorithm::PartitionedHash,
+            None if is_repartitioned && self.target == Target::Local && may_spill(self.state) => {
+                Algorithm::SpillingHash
+            }
+            None if is_repartitioned && self.state.config().target_partitions() > 1 => Algorithm::PartitionedHash,
             None => Algorithm::CollectedHash,
         };
 
@@ -98,6 +108,7 @@ impl Exporter<'_> {
             join_type: join_type(join.kind, build)?,
             inputs: [build, build.other()].map(|side| node.inputs()[side.index()]),
             keys,
+            lookups,
             filter: (!residual.is_empty()).then(|| self.predicate(plan.and(residual))).transpose()?,
             null_equality,
         })

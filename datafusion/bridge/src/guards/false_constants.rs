@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::{DataType, Field, SchemaRef};
 use datafusion::common::{JoinType, Result, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, Volatility, create_udf, when};
@@ -16,11 +16,15 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 /// The result of `join`, without what is only true of the rows that were not padded.
-pub(crate) fn without_false_constants(join: Arc<dyn ExecutionPlan>, kind: JoinType) -> Result<Arc<dyn ExecutionPlan>> {
+pub(crate) fn without_false_constants(
+    join: Arc<dyn ExecutionPlan>,
+    kind: JoinType,
+    [left, right]: [SchemaRef; 2],
+) -> Result<Arc<dyn ExecutionPlan>> {
     let schema = join.schema();
     let padded = match kind {
-        JoinType::Left => join.children()[1].schema(),
-        JoinType::Right => join.children()[0].schema(),
+        JoinType::Left => right,
+        JoinType::Right => left,
         JoinType::Full => schema.clone(),
         _ => return Ok(join),
     };

@@ -14,7 +14,8 @@ use crate::guards::false_constants::opaque;
 
 impl LogicalExporter<'_> {
     pub(super) fn join(&mut self, node: &Node, join: &Join) -> Result<Arc<LogicalPlan>> {
-        let JoinSpec { algorithm, join_type, inputs, keys, mut filter, null_equality } = self.exprs.join(node, join)?;
+        let JoinSpec { algorithm, join_type, inputs, keys, mut filter, null_equality, .. } =
+            self.exprs.join(node, join)?;
         let mut sides = [self.node(inputs[0])?, self.node(inputs[1])?];
         if algorithm == Algorithm::Merge {
             sides = sides.map(|side| self.to_be_sorted(side));

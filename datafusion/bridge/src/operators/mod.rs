@@ -4,6 +4,9 @@
 //! |---|---|
 //! | `spool/` | runs a block once for several readers |
 //! | `recursion/` | recursive queries |
+//! | `index_join/` | joins by ranges, and by the parts of an `OR` |
+//! | `spilling_join` | runs a hash join in parts under a memory limit |
+//! | `headroom` | keeps operators that can spill from starving the others |
 //! | `relay` | the common part of operators that only pass batches on |
 //! | `array_table` | lets a join on one integer use a larger array |
 //! | `grow_stack` | gives a deep plan the stack to run |
@@ -11,8 +14,11 @@
 
 pub(crate) mod array_table;
 pub(crate) mod grow_stack;
+pub(crate) mod headroom;
+pub(crate) mod index_join;
 pub(crate) mod recursion;
 pub(crate) mod relay;
+pub(crate) mod spilling_join;
 pub(crate) mod spool;
 pub(crate) mod stand_in;
 

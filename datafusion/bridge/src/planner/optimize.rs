@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::logical_expr::LogicalPlan;
 use vaterite_algebra::{Accepts, Job, NodeId, Plan, Sink};
 use vaterite_metadata::Query;
@@ -125,6 +126,10 @@ impl StatementPlanner {
         strategies.repartition_windows &= settings.repartition_windows;
         strategies.catch_errors = self.target == Target::Local;
         strategies.materialize = self.target == Target::Local;
+        strategies.index_joins = self.target == Target::Local;
+        if let MemoryLimit::Finite(bytes) = self.state.runtime_env().memory_pool.memory_limit() {
+            strategies.memory_limit = Some(bytes as u64);
+        }
         let planner = self.options.planner.clone().with_budget(budget).with_strategies(strategies);
         planner.with_parallelism(partitions.unwrap_or(NonZeroU32::MIN))
     }

@@ -127,13 +127,13 @@ fn choice_for(table: &Arc<CatalogTable>, survey: &Survey<'_>, budget: f64) -> Op
         Vec::from_iter(columns.collect::<BTreeSet<_>>())
     };
     let choice = |columns, extent, cost| Some(Choice { table: table.clone(), columns, extent, cost });
-    let tested = columns_from(Doubt::None);
+    let tested = columns_from(Doubt::Range);
     if description.statistics.rows.is_none() {
         // Even without a filter, it is worth knowing whether the table is small.
         let cost = BLOCK_COST * tested.len().max(1) as f64;
         return choice(tested, Extent::Start, cost);
     }
-    tests().find(|test| test.doubt > Doubt::None)?;
+    tests().find(|test| test.doubt > Doubt::Range)?;
     let cost = cost_of(table, tested.len());
     if cost <= budget / 2.0 {
         return choice(tested, Extent::Whole, cost);
@@ -147,8 +147,8 @@ fn choice_for(table: &Arc<CatalogTable>, survey: &Survey<'_>, budget: f64) -> Op
 /// How far the estimate of a test is to be doubted, given a column's extremes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Doubt {
-    /// It is a range.
-    None,
+    /// The extremes tell much of a range.
+    Range,
     /// It is an equality, for which all values between the extremes are taken to occur equally often.
     Spread,
     Guess,
@@ -212,7 +212,7 @@ impl<'a> Test<'a> {
         let doubt = match expr.parts() {
             (_, operands) if read.len() > 1 || !operands.iter().any(has_extremes) => Doubt::Guess,
             (ExprKind::Compare(Comparison::Eq | Comparison::NotEq) | ExprKind::InList, _) => Doubt::Spread,
-            (ExprKind::Compare(_) | ExprKind::Is(_), _) => Doubt::None,
+            (ExprKind::Compare(_) | ExprKind::Is(_), _) => Doubt::Range,
             _ => Doubt::Guess,
         };
         Some(Self { table: &scan.table, columns, doubt })

@@ -172,8 +172,11 @@ impl Joined {
         // Each parent is taken to have as many more chances of a match as there are more pairs than expected.
         let prior = prior()?.map(|share| 1.0 - (1.0 - share).powf(self.surprise));
         let share = prior.map(|prior| repeats.blend(sampled.coverage, prior * own_rows) / own_rows);
+        // A filter that leaves each parent a few children on average leaves some with none, as in Poisson's law.
+        let is_thinned = sampled.coverage < 1.0 && 2 * sampled.count < self.child.root().sample.uniform_rows();
+        let most = |mean: f64| if is_thinned && mean > 2.0 { 1.0 - (-mean).exp() } else { mean.min(1.0) };
         Ok(share
-            .zip(per_row(self.pairs), f64::min)
+            .zip(self.pairs.zip(rows, |pairs, rows| most(pairs / rows.max(f64::MIN_POSITIVE))), f64::min)
             .value()
             .map_or(Estimate::UNKNOWN, |share| Estimate::new(share, self.pairs.source())))
     }

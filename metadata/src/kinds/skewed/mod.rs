@@ -125,7 +125,7 @@ pub(crate) struct SkewedKeys {
 }
 
 impl SkewedKeys {
-    /// That of `condition` on the inputs of `call`, if skew makes a difference to it.
+    /// The keys of `condition` between the inputs of `call`, if one of them is skewed.
     #[inline]
     pub(crate) fn of<K: Kind>(condition: ExprId, call: &Call<'_, K>) -> Result<Option<Self>> {
         if !call.plan().has_samples() {
@@ -151,7 +151,9 @@ impl SkewedKeys {
                 (Some([a, b]), Some((c, d))) if left.are_equal(a, c) && right.are_equal(b, d) => {}
                 // The parts of a composite key are far from independent.
                 (Some([a, b]), Some((c, d))) if a.member == c.member && b.member == d.member => return Ok(None),
-                (_, None) => return Ok(None),
+                (_, None) if plan.widened_column(key.left).and(plan.widened_column(key.right)).is_some() => {
+                    return Ok(None);
+                }
                 _ => others.push(conjunct),
             }
         }

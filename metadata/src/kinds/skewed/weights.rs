@@ -152,7 +152,7 @@ impl<'a> Weigher<'a> {
     /// The rows of `graph` with one more gate, as a share of those without it.
     pub(super) fn share_through(&self, graph: &Graph, gate: &Gate) -> Option<f64> {
         let mut rows = self.rows(graph, gate.at)?;
-        let before = self.total(rows.clone());
+        let before = Some(self.total(rows.clone())).filter(|total| total.is_finite())?;
         rows.factors.push(self.gate(graph, gate)?);
         Some(self.total(rows) / before).filter(|share| share.is_finite())
     }

@@ -91,7 +91,22 @@ pub(crate) fn on_window(window: &Window, call: &Call<'_, Selectivity>, conjuncts
         (end - first).max(0.0) * peers * chances.iter().map(|chance| chance(size)).product::<f64>()
     };
     let sizes = GroupSizes::of(call, input, &window.partition_by[..].into())?;
-    Ok(sizes.map_or(Estimate::UNKNOWN, |sizes| share(&sizes, passing, |size| size)))
+    let share = sizes.map_or(Estimate::UNKNOWN, |sizes| share(&sizes, passing, |size| size));
+    let has_first_peers = function != "row_number" && chances.is_empty() && ranks.0 <= 1.0 && ranks.1 >= 1.0;
+    Ok(if has_first_peers { share.max(first_peers(window, call)?) } else { share })
+}
+
+/// The share of the rows with the value that sorts first of all. They rank first in any partition, however many they are.
+fn first_peers(window: &Window, call: &Call<'_, Selectivity>) -> Result<Estimate> {
+    let (plan, input) = (call.plan(), call.input(0));
+    let &[key] = &window.order_by[..] else { return Ok(Estimate::UNKNOWN) };
+    let statistics = call.ask(crate::ColumnStats, input, key.column)?;
+    let is_ascending = key.direction == vaterite_algebra::Direction::Ascending;
+    let Some(first) = statistics.and_then(|it| if is_ascending { it.min.clone() } else { it.max.clone() }) else {
+        return Ok(Estimate::UNKNOWN);
+    };
+    let first = plan.typed_literal(first, plan.column(key.column).data_type().clone());
+    call.ask(Selectivity, input, plan.compare(Comparison::Eq, plan.reference(key.column), first))
 }
 
 /// The least and the greatest whole number within `bound`.

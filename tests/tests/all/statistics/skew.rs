@@ -137,3 +137,13 @@ fn filters_on_ranks() {
     ];
     check(&[(&STATISTICS.whole, 2.0), (&STATISTICS.sampled, 5.0)], &queries.each_ref().map(String::as_str));
 }
+
+#[test]
+fn ties_in_ranks_and_computed_keys() {
+    let queries = [
+        "SELECT 1 FROM (SELECT rank() OVER (ORDER BY author) AS n FROM posts) WHERE n = 1",
+        "SELECT 1 FROM (SELECT dense_rank() OVER (PARTITION BY words ORDER BY author) AS n FROM posts) WHERE n <= 2",
+        "SELECT 1 FROM posts JOIN votes ON author = voter AND words % 2 = kind % 2",
+    ];
+    check(&[(&STATISTICS.whole, 4.0), (&STATISTICS.sampled, 10.0)], &queries);
+}

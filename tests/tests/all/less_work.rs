@@ -1,0 +1,210 @@
+//! The rewrites that save work, on random queries of the shapes that they are for, against plans without them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::SessionConfig;
+use vaterite_datafusion::{AnalyzeOptions, Options, Trace};
+use vaterite_planner::Planner;
+use vaterite_tests::{Fixture, show};
+
+const REWRITES: [&str; 7] = [
+    "AggregateThroughJoins",
+    "AggregateJoinTranspose",
+    "AggregateDistinctToGrouping",
+    "NotInSplit",
+    "SemiJoinGroupRight",
+    "ShareExpressions",
+    "IndexJoin",
+];
+
+/// Few keys, with NULLs in every column. Some values of `big` overflow in pairs, but are on rows without a key.
+const TABLES: &str = "
+    CREATE TABLE t AS SELECT nullif(value * value % 7, 4) AS k, nullif(value % 5, 3) AS j, nullif(value * 7 % 23, 5) AS n,
+        CAST(nullif(value % 11, 2) / 4.0 AS DECIMAL(9, 2)) AS d, CAST(nullif(value % 9, 1) - 4 AS DOUBLE) * -0.5 AS f,
+        's' || nullif(value % 6, 0) AS s, CASE WHEN value * value % 7 = 4 THEN 9223372036854775807 ELSE -value END AS big
+        FROM range(48);
+    CREATE TABLE u AS SELECT * FROM t WHERE n % 5 <> 0 OR n IS NULL;";
+
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % bound
+    }
+
+    fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
+        choices[self.below(choices.len())]
+    }
+
+    /// One of `choices`, with each `@` replaced by one of so many tables.
+    fn over(&mut self, tables: usize, choices: &[&str]) -> String {
+        let choice = self.pick(choices);
+        choice.chars().map(|it| if it == '@' { format!("t{}", self.below(tables)) } else { it.to_string() }).collect()
+    }
+}
+
+fn aggregate_over_joins(random: &mut Random) -> String {
+    let tables = 1 + random.below(4);
+    let mut from = "t t0".to_owned();
+    for table in 1..tables {
+        let kind = random.pick(&["", "", "", "", "LEFT", "RIGHT", "FULL"]);
+        let other = random.over(table, &["@.k", "@.k", "@.j"]);
+        let own = random.pick(&["k", "j"]);
+        let more = random.over(table + 1, &["", "", "", " AND @.n > 6", " AND @.j <= @.k"]);
+        from += &format!(" {kind} JOIN {} t{table} ON {other} = t{table}.{own}{more}", random.pick(&["t", "u"]));
+    }
+    let calls = [
+        "count(*)",
+        "count(@.n)",
+        "count(coalesce(@.n, 0))",
+        "count(*) FILTER (WHERE @.j = 1)",
+        "sum(@.n)",
+        "sum(@.d * @.d)",
+        "sum(@.f) FILTER (WHERE @.n > 3)",
+        "sum(2)",
+        "avg(@.d)",
+        "avg(@.f)",
+        "min(@.s)",
+        "max(@.n + @.j)",
+        "bool_or(@.n > 20)",
+        "count(DISTINCT @.s)",
+        "sum(DISTINCT @.d) FILTER (WHERE @.k > 0)",
+        "max(length(upper(@.s))) + min(length(upper(@.s)))",
+    ];
+    let calls: Vec<_> =
+        (0..1 + random.below(3)).map(|at| format!("{} AS c{at}", random.over(tables, &calls))).collect();
+    let filter = random.over(tables, &["true", "true", "@.n < 12", "@.n > 100", "@.j IS NULL OR @.k = 1"]);
+    let first = random.over(tables, &["@.j", "@.s", "@.k + 1"]);
+    let second = random.over(tables, &["@.k"]);
+    let (keys, grouping) = match random.below(4) {
+        0 => (format!("{first} AS a, {second} AS b,"), format!("GROUP BY ROLLUP ({first}, {second})")),
+        1 => (format!("{first} AS a,"), "GROUP BY 1".to_owned()),
+        _ => (String::new(), String::new()),
+    };
+    format!("SELECT {keys} {} FROM {from} WHERE {filter} {grouping}", calls.join(", "))
+}
+
+fn join_without_a_key(random: &mut Random) -> String {
+    let condition = random.pick(&[
+        "t0.n BETWEEN t1.k AND t1.n",
+        "t1.n > t0.n - 2 AND t1.n <= t0.n + 1",
+        "t0.k < t1.n AND t1.k < t0.n",
+        "t0.f >= t1.f AND t0.f <= t1.f * -1",
+        "t0.s > t1.s AND t0.d <= t1.d",
+        "t0.j = t1.j AND t0.n BETWEEN t1.k AND t1.k + 1",
+        "t0.n = t1.n OR t0.k = t1.j",
+        "t0.n IN (t1.n, t1.k)",
+        "t0.n = t1.n AND t0.j > t1.j OR t0.d BETWEEN t1.d AND t1.j",
+        "t1.j > 0 AND t0.n >= 20 / t1.j AND t0.n < t1.n",
+        "t0.j = t1.j AND t0.n <> t1.n",
+        "t0.n < t1.n",
+    ]);
+    let inner = random.pick(&["u", "t", "(SELECT * FROM u WHERE upper(s) = 'NONE')"]);
+    match random.below(5) {
+        0 => format!(
+            "SELECT k, n FROM t t0 WHERE {} EXISTS (SELECT 1 FROM {inner} t1 WHERE {condition})",
+            random.pick(&["", "NOT"])
+        ),
+        1 => format!("SELECT k, n, EXISTS (SELECT 1 FROM {inner} t1 WHERE {condition}) FROM t t0"),
+        _ => format!(
+            "SELECT t0.n, t1.s FROM t t0 {} JOIN {inner} t1 ON {condition}",
+            random.pick(&["", "LEFT", "RIGHT"])
+        ),
+    }
+}
+
+fn quantified(random: &mut Random) -> String {
+    let test = random.pick(&["NOT IN", "NOT IN", "IN", ">= ALL", "< ALL", "= ALL", "> ANY", "<> ANY", "<= ANY"]);
+    let value = random.pick(&["n", "k", "f", "s"]);
+    let filter = random.pick(&["true", "t1.j = t0.j", "t1.j = t0.j AND t1.n > 15", "t1.n > 100", "t1.k > t0.j"]);
+    let filled = random.pick(&["", &format!(" AND t1.{value} IS NOT NULL")]).to_owned();
+    let test = format!("{value} {test} (SELECT t1.{value} FROM u t1 WHERE {filter}{filled})");
+    if random.below(3) == 0 {
+        format!("SELECT n, {test} FROM t t0")
+    } else {
+        format!("SELECT n, k FROM t t0 WHERE {test}")
+    }
+}
+
+#[test]
+fn rewritten_queries_have_the_same_rows() {
+    let options =
+        || Options::default().with_trace(Trace::Phases).with_session(SessionConfig::new().with_batch_size(64));
+    let plain = REWRITES.iter().fold(Planner::new(), |planner, rule| planner.without_rule(rule).unwrap());
+    let plain = Fixture::with_options(Options::default().with_planner(plain), TABLES);
+    let rewriting = [(); 2].map(|()| Fixture::with_options(options(), TABLES));
+    let statistics = rewriting[0].wait(rewriting[0].environment.analyze(&AnalyzeOptions::default())).unwrap();
+    rewriting[0].wait(rewriting[0].environment.load_statistics(&statistics)).unwrap();
+
+    let count = std::env::var("QUERIES").map_or(200, |count| count.parse().unwrap());
+    let mut fired = BTreeMap::<String, usize>::new();
+    for seed in 0..count {
+        let shape = [aggregate_over_joins, aggregate_over_joins, join_without_a_key, quantified][seed % 4];
+        let sql = shape(&mut Random(seed as u64));
+        let expected = plain.sorted_rows(plain.prepare(&sql));
+        let fixture = &rewriting[seed / 4 % 2];
+        assert_eq!(fixture.sorted_rows(fixture.prepare(&sql)), expected, "{sql}");
+        for (rule, _) in fixture.explain(&sql).phases.into_iter().flat_map(|phase| phase.fired) {
+            *fired.entry(rule).or_default() += 1;
+        }
+    }
+    assert!(REWRITES.iter().all(|&rule| fired.contains_key(rule)), "{fired:?}");
+}
+
+#[test]
+fn early_sums_overflow_only_where_the_query_does() {
+    let fixture = Fixture::new(TABLES);
+    fixture.check("SELECT sum(a.big) < 0 FROM t a JOIN t b USING (k) JOIN t c USING (k)", &["true"]);
+    fixture.check(
+        "SELECT count(*) FROM (SELECT sum(a.big) AS s FROM t a JOIN u b USING (k) GROUP BY b.j) WHERE s < 0",
+        &["5"],
+    );
+    let error = fixture.error("SELECT sum(a.big) FROM t a JOIN t b USING (j) JOIN t c USING (j)").to_string();
+    assert!(error.contains("Int64"), "{error}");
+}
+
+#[test]
+fn a_count_over_a_long_chain_never_makes_its_rows() {
+    let fixture = Fixture::new("CREATE TABLE e AS SELECT value % 10 AS a, value / 100 AS b FROM range(1000)");
+    let joins: String = (1..8).map(|it| format!(" JOIN e e{it} ON e{}.b = e{it}.a", it - 1)).collect();
+    fixture.check(&format!("SELECT count(*) FROM e e0{joins}"), &[&(1000 * 100u64.pow(7)).to_string()]);
+}
+
+#[test]
+fn joins_several_times_the_memory_limit_finish() {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(4 << 20, 1.0).build_arc().unwrap();
+    let setup = "
+        CREATE TABLE a AS SELECT nullif(value, 7) AS id, repeat('a', 100) || value AS text FROM range(60000);
+        CREATE TABLE b AS SELECT nullif(value + 10, 20) AS id, repeat('b', 100) || value AS text FROM range(60000);";
+    for partitions in [1, 2] {
+        let session = SessionConfig::new().with_target_partitions(partitions).with_batch_size(512);
+        let fixture =
+            Fixture::with_options(Options::default().with_session(session).with_runtime(Arc::clone(&runtime)), setup);
+        for (kind, rows) in [("INNER", "59989"), ("LEFT", "60000"), ("FULL", "60011")] {
+            let sql = format!("SELECT count(*) FROM a {kind} JOIN b ON a.id = b.id AND a.text < b.text");
+            assert!(show(fixture.prepare(&sql).physical_plan()).contains("SpillingJoinExec"));
+            fixture.check(&sql, &[rows]);
+        }
+    }
+}
+
+#[test]
+fn unused_fields_of_a_struct_are_not_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let fixture = Fixture::new("");
+    let rows = "SELECT value AS id, CASE WHEN value > 0 THEN named_struct('a', value, 'b', 'x' || value) END AS s FROM range(4)";
+    fixture.write_parquet(&folder.path().join("t.parquet"), rows);
+    fixture.environment.register_folder(folder.path()).unwrap();
+    let is_narrowed = |sql| show(fixture.prepare(sql).physical_plan()).contains("vaterite_struct");
+
+    let fields = "SELECT sum(s['a']), count(s['a']) FROM t WHERE id < 3";
+    fixture.check(fields, &["3 2"]);
+    assert!(is_narrowed(fields));
+    let whole = "SELECT s['a'], s FROM t WHERE id = 1";
+    fixture.check(whole, &["1 {a: 1, b: x1}"]);
+    assert!(!is_narrowed(whole));
+    fixture.check("SELECT count(s['a']) FROM t WHERE s IS NULL", &["0"]);
+}
