@@ -29,6 +29,9 @@ use crate::join_order::order_by_ears;
 use crate::rewrite::rewrite_top_down;
 use crate::{Context, Convention, Pass, Result};
 
+/// Early aggregates have to win by this much, for what costs leave out: they keep some runtime filters from the scans.
+const MARGIN: f64 = 1.1;
+
 pub(crate) fn pass() -> Pass {
     Pass::new("AggregateThroughJoins", |context, root| {
         if context.convention != Convention::BATCH {
@@ -95,15 +98,15 @@ fn cheapest(context: &Context<'_>, id: NodeId, aggregate: &Aggregate) -> Result<
             continue;
         }
         let candidate = tree.rebuilt(root, &needs, &points)?;
-        let cost = cost_of(context, candidate)?;
-        if cost.beats(best.map_or_else(|| cost_of(context, id), |(_, cost)| Ok(cost))?) {
+        let cost = cost_of(context, candidate, MARGIN)?;
+        if cost.beats(best.map_or_else(|| cost_of(context, id, 1.0), |(_, cost)| Ok(cost))?) {
             best = Some((candidate, cost));
         }
     }
     Ok(best.map(|(node, _)| node))
 }
 
-fn cost_of(context: &Context<'_>, node: NodeId) -> Result<Rank> {
+fn cost_of(context: &Context<'_>, node: NodeId, factor: f64) -> Result<Rank> {
     let pricing = context.pricing();
-    Ok(pricing.rank(&context.query().ask(CumulativeCost, node, pricing.clone())?))
+    Ok(pricing.rank(&(context.query().ask(CumulativeCost, node, pricing.clone())? * factor)))
 }

@@ -34,7 +34,11 @@ impl EarOrder {
             // Of three tables, two mostly refer to the third.
             let &[first, second] = &class[..] else { return Ok(true) };
             let [first, second] = [KeyEvidence::of(context, first)?, KeyEvidence::of(context, second)?];
-            if !first.may_be_key_of(&second) && !second.may_be_key_of(&first) {
+            // One join of two like tables is too often one-to-one.
+            let is_in_a_chain = self.classes.len() > 1;
+            let may_be_key =
+                |own: &KeyEvidence, other: &KeyEvidence| own.may_be_key(!is_in_a_chain || 2.0 * own.rows <= other.rows);
+            if !may_be_key(&first, &second) && !may_be_key(&second, &first) {
                 return Ok(true);
             }
         }
@@ -66,9 +70,9 @@ impl KeyEvidence {
         Ok(Self { rows, share: values.map(|values| values / rows), has_nulls })
     }
 
-    /// If nothing is known of its values, only a much smaller table is taken for the one that `other` refers to.
-    fn may_be_key_of(&self, other: &Self) -> bool {
-        !self.has_nulls && self.share.map_or(2.0 * self.rows <= other.rows, |share| share >= LEAST_SHARE_OF_A_KEY)
+    /// `guess` decides if nothing is known of its values.
+    fn may_be_key(&self, guess: bool) -> bool {
+        !self.has_nulls && self.share.map_or(guess, |share| share >= LEAST_SHARE_OF_A_KEY)
     }
 }
 

@@ -123,7 +123,10 @@ impl Builder<'_> {
         }
         plan = SanityCheckPlan::new().optimize(plan, config)?;
         if may_spill(self.state) {
-            plan = Headroom.over(with_exchange_per_input(plan)?);
+            plan = with_exchange_per_input(plan)?;
+            if self.state.runtime_env().disk_manager.tmp_files_enabled() {
+                plan = Headroom.over(plan);
+            }
         }
         Ok(with_enough_stack(plan)?)
     }

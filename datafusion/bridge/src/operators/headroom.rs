@@ -13,6 +13,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 
 use super::relay::Relay;
+use super::spilling_join::SpillingJoin;
 use super::{Operator, copy_of};
 
 #[derive(Clone, Debug)]
@@ -35,7 +36,9 @@ fn share_of(consumer: &MemoryConsumer) -> Option<f64> {
         name if name.starts_with("RepartitionExec") => Some(0.1),
         // It merges as many runs at once as it is granted buffers for.
         name if name.starts_with("ExternalSorterMerge") => Some(1.0),
-        _ => consumer.can_spill().then_some(0.5),
+        name if name.starts_with("ExternalSorter") || name == SpillingJoin::NAME => Some(0.5),
+        // An aggregate spills groups, but has to hold each one whole.
+        _ => consumer.can_spill().then_some(4.0),
     }
 }
 
@@ -77,7 +80,10 @@ impl MemoryPool for PoolWithHeadroom {
             && let Some(share) = share_of(reservation.consumer())
             && (held + bytes) as f64 > share * limit.saturating_sub(self.reserved() + bytes) as f64
         {
-            return resources_err!("{} has used its share of the memory limit", reservation.consumer().name());
+            return resources_err!(
+                "failed to allocate more for {}, which has used its share of the memory limit",
+                reservation.consumer().name()
+            );
         }
         self.0.try_grow(reservation, bytes)
     }

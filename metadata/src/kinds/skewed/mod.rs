@@ -192,7 +192,7 @@ impl SkewedKeys {
 }
 
 /// The share of the rows of `node` that each listed value of `key` has, and NULL, if skew makes a difference to that.
-pub(crate) fn rows_by_key<K: Kind>(call: &Call<'_, K>, node: NodeId, key: ColumnId) -> Result<Option<Vec<f64>>> {
+pub(crate) fn shares_by_key<K: Kind>(call: &Call<'_, K>, node: NodeId, key: ColumnId) -> Result<Option<Vec<f64>>> {
     let graph = if call.plan().has_samples() { call.get(KeyGraph, node)? } else { None };
     Ok(graph.and_then(|graph| {
         let end = graph.end_of(key).filter(|&end| graph.is_skewed_at(end))?;

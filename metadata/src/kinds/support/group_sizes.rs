@@ -6,7 +6,7 @@ use vaterite_algebra::{ColumnSet, NodeId};
 
 use super::overrides::is_any_column_stated;
 use crate::kinds::sampled::sampled_groups;
-use crate::kinds::skewed::rows_by_key;
+use crate::kinds::skewed::shares_by_key;
 use crate::{Call, ColumnStats, DistinctRowCount, Kind, Result, RowCount, Source};
 
 /// A group with so many sampled rows is measured by them.
@@ -67,7 +67,7 @@ impl GroupSizes {
 fn known_sizes<K: Kind>(call: &Call<'_, K>, node: NodeId, keys: &ColumnSet, rows: f64) -> Result<Vec<f64>> {
     let only_key = keys.iter().next().filter(|_| keys.len() == 1);
     if !is_any_column_stated(call, node, keys)? {
-        if let Some(shares) = only_key.map(|key| rows_by_key(call, node, key)).transpose()?.flatten() {
+        if let Some(shares) = only_key.map(|key| shares_by_key(call, node, key)).transpose()?.flatten() {
             return Ok(shares.into_iter().map(|share| share * rows).collect());
         }
         if let Some((sampled, coverage)) = sampled_groups(call, node, keys)? {

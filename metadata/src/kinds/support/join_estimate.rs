@@ -1,7 +1,9 @@
 //! How many rows of a join's inputs match.
 
 use smallvec::SmallVec;
-use vaterite_algebra::{ColumnSet, Comparison, EquiKey, ExprId, ExprKind, Join, Side, Test};
+use vaterite_algebra::{
+    Aggregate, ColumnSet, Comparison, EquiKey, Exchange, ExprId, ExprKind, Grouping, Join, NodeId, Plan, Side, Test,
+};
 
 use super::from_columns::Conjuncts;
 use super::overrides::{is_any_column_stated, may_state_columns, stated_population};
@@ -233,12 +235,27 @@ fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFr
     {
         return Ok(Some(all));
     }
+    if side == Side::Left
+        && let Some(ungrouped) = with_repeats(call.plan(), call.input(1))
+        && let Ok(same) = call.plan().add(join.clone(), &[call.input(0), ungrouped])
+    {
+        return call.ask(MatchFraction, same, side).map(Some);
+    }
     match sampled_join(call)? {
         Some(joined) => {
             joined.matched_share(side, call.get(RowCount, call.input(side.index()))?, from_columns).map(Some)
         }
         None => from_columns().map(Some),
     }
+}
+
+/// The input of `node`, if that only removes repeats. It has a partner for the same rows, and its samples are known.
+fn with_repeats(plan: &Plan, mut id: NodeId) -> Option<NodeId> {
+    while plan.node(id).operator::<Exchange>().is_some() {
+        id = plan.node(id).inputs()[0];
+    }
+    let is_distinct = |it: &&Aggregate| it.calls.is_empty() && matches!(it.grouping, Grouping::Keys(_));
+    plan.node(id).operator().filter(is_distinct).map(|_| plan.node(id).inputs()[0])
 }
 
 /// A share of one if `join` is a `NOT IN` whose subquery is measured to yield a NULL, which rules out every row.

@@ -143,7 +143,7 @@ fn ties_in_ranks_and_computed_keys() {
     let queries = [
         "SELECT 1 FROM (SELECT rank() OVER (ORDER BY author) AS n FROM posts) WHERE n = 1",
         "SELECT 1 FROM (SELECT dense_rank() OVER (PARTITION BY words ORDER BY author) AS n FROM posts) WHERE n <= 2",
-        "SELECT 1 FROM posts JOIN votes ON author = voter AND words % 2 = kind % 2",
+        "SELECT 1 FROM posts JOIN votes ON author = voter AND words + 1 = kind + 1",
     ];
     check(&[(&STATISTICS.whole, 4.0), (&STATISTICS.sampled, 10.0)], &queries);
 }
