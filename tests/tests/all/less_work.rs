@@ -208,3 +208,22 @@ fn unused_fields_of_a_struct_are_not_read() {
     assert!(!is_narrowed(whole));
     fixture.check("SELECT count(s['a']) FROM t WHERE s IS NULL", &["0"]);
 }
+
+#[test]
+fn the_first_rows_of_few_groups_need_no_full_sort() {
+    let fixture = Fixture::new(
+        "CREATE TABLE r AS SELECT nullif(value % 3, 0) AS g, nullif(value * 7919 % 10007 / 4, 1) AS v FROM range(30000)",
+    );
+    let statistics = fixture.wait(fixture.environment.analyze(&AnalyzeOptions::default())).unwrap();
+    fixture.wait(fixture.environment.load_statistics(&statistics)).unwrap();
+    for function in ["row_number", "rank"] {
+        for (order, test) in [("v", "= 1"), ("v DESC", "<= 7"), ("v DESC NULLS LAST", "< 14"), ("v NULLS FIRST", "= 5")]
+        {
+            let ranked = format!("SELECT g, v, {function}() OVER (PARTITION BY g ORDER BY {order}) AS n FROM r");
+            let [heaps, sort] =
+                ["n", "abs(n)"].map(|n| fixture.prepare(&format!("SELECT * FROM ({ranked}) WHERE {n} {test}")));
+            assert!(show(heaps.physical_plan()).contains("PartitionedTopKExec"), "{ranked} {test}");
+            assert_eq!(fixture.sorted_rows(heaps), fixture.sorted_rows(sort), "{ranked} {test}");
+        }
+    }
+}

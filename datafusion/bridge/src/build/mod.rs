@@ -16,6 +16,7 @@
 //! | `exchange` | exchanges |
 //! | `join`, `aggregate`, `window`, `sort`, `limit` | those operators |
 //! | `aggregate_shortcuts` | aggregates that keep few groups, skip files, or read only metadata |
+//! | `first_ranks` | the first rows of each group, below a filter on a rank |
 //! | `union` | unions and `VALUES` |
 //! | `recursion` | recursive queries |
 //! | `foreign` | `UNNEST` and extension nodes |
@@ -27,6 +28,7 @@ mod aggregate_shortcuts;
 mod enforce;
 mod estimates;
 mod exchange;
+mod first_ranks;
 mod foreign;
 mod join;
 mod limit;

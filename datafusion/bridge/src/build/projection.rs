@@ -143,7 +143,8 @@ impl Builder<'_> {
             return self.scan(input, scan, Some((id, predicate)), request).await;
         }
         let read = request.columns.union(self.plan.expr(predicate).columns());
-        let rows = self.node(input, Request { filters: request.filters, ..Request::of(read) }).await?;
+        let ranks = self.rank_limit(id, predicate);
+        let rows = self.node(input, Request { filters: request.filters, ranks, ..Request::of(read) }).await?;
         let predicate = self.exporter.predicate(predicate)?;
         let schema = self.exporter.schema(&rows.columns)?;
         let rows = self.spread(rows, Work::of([&predicate]))?;

@@ -2,16 +2,18 @@
 
 use vaterite_algebra::{ColumnId, ColumnSet, NodeId, SortKey};
 
+use super::first_ranks::RankLimit;
 use super::runtime_filter::RuntimeFilters;
 use crate::profile::Cut;
 
-/// Only the columns are binding. The filters and the limit are offers, which an operator may use or drop.
+/// Only the columns are binding. The filters and the limits are offers, which an operator may use or drop.
 #[derive(Clone)]
 pub(super) struct Request {
     pub(super) columns: ColumnSet,
     /// Rows that fail one of these may be left out.
     pub(super) filters: RuntimeFilters,
     pub(super) limit: Option<RowLimit>,
+    pub(super) ranks: Option<RankLimit>,
 }
 
 /// The reader needs only so many rows.
@@ -27,7 +29,7 @@ pub(super) struct RowLimit {
 impl Request {
     /// All rows.
     pub(super) fn of(columns: ColumnSet) -> Self {
-        Self { columns, filters: RuntimeFilters::default(), limit: None }
+        Self { columns, filters: RuntimeFilters::default(), limit: None, ranks: None }
     }
 
     /// The same, with more columns.
@@ -49,7 +51,7 @@ impl Request {
             }
             None => Some(limit),
         };
-        Self { columns, limit: self.limit.and_then(renamed), filters: self.filters.below(source) }
+        Self { columns, limit: self.limit.and_then(renamed), filters: self.filters.below(source), ranks: None }
     }
 }
 

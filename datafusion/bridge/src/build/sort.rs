@@ -47,7 +47,9 @@ impl Builder<'_> {
         let node = self.plan.node(id);
         let input = node.inputs()[0];
         let limit = request.first_rows().filter(|limit| self.is_worth_a_heap(limit.rows, input));
-        let mut below = Request { limit: None, ..request }.and_columns(sort.keys.iter().map(|key| key.column));
+        let ranks = request.ranks;
+        let mut below =
+            Request { limit: None, ranks: None, ..request }.and_columns(sort.keys.iter().map(|key| key.column));
         below.filters = below.filters.saving_work();
         let threshold = match limit {
             Some(limit) => self.offer_top_n(id, sort, limit, &mut below)?,
@@ -65,7 +67,10 @@ impl Builder<'_> {
         };
         let Some(order) = self.ordering(&rows, &sort.keys)? else { return Ok(rows) };
         if node.operator::<PartitionSort>().is_some() && !is_gathered && limit.is_none() {
-            return rows.sorted_within_partitions(order);
+            return match ranks {
+                Some(ranks) => ranks.sorted(id, rows, order),
+                None => rows.sorted_within_partitions(order),
+            };
         }
 
         let fetch = limit.map(|limit| limit.rows);

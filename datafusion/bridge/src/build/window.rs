@@ -32,7 +32,7 @@ impl Builder<'_> {
         let read = window.calls.iter().flat_map(|(_, it)| columns_read(plan, &it.call));
         let columns: ColumnSet = passed.iter().chain(keys).chain(read).collect();
         let limit = request.first_rows().and_then(|limit| self.limit_below(window, input, limit));
-        let rows = self.node(input, Request { limit, ..Request::of(columns) }).await?;
+        let rows = self.node(input, Request { limit, ranks: request.ranks, ..Request::of(columns) }).await?;
 
         let schema = self.exporter.schema(&rows.columns)?;
         let mut calls = Vec::with_capacity(window.calls.len());

@@ -6,6 +6,7 @@ mod summary;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use vaterite_datafusion::{Optimizer, Options, Statistics, TableEnvironment};
@@ -43,6 +44,9 @@ struct Arguments {
     /// How often each side runs each query
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
+    /// Stop a query after so long, and count that as its time
+    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
+    stop_after: u64,
 }
 
 fn main() -> Outcome<ExitCode> {
@@ -88,15 +92,16 @@ async fn compare(arguments: Arguments) -> Outcome<ExitCode> {
         for round in 0..usize::from(arguments.rounds) {
             for side in (0..names.len()).map(|side| (side + round) % names.len()) {
                 for (file, best) in turn.iter().zip(&mut bests) {
-                    let timing = sides[side].time(file).await;
+                    let timing = sides[side].time(file, Duration::from_secs(arguments.stop_after)).await;
                     best[side].lower_to(timing.map_err(|error| format!("{}: {error}", file.display()))?);
                 }
             }
         }
         for (file, best) in turn.iter().zip(bests) {
             let query = file.file_stem().unwrap_or_default().display().to_string();
-            if let Some((name, other)) = names.iter().zip(&best).find(|(_, other)| other.rows != best[0].rows) {
-                return Err(format!("{query}: {name} has {} rows, and stock has {}", other.rows, best[0].rows).into());
+            let counts: Vec<_> = names.iter().zip(&best).filter_map(|(name, it)| Some((name, it.rows?))).collect();
+            if counts.iter().any(|(_, rows)| *rows != counts[0].1) {
+                return Err(format!("{query}: the sides have other numbers of rows: {counts:?}").into());
             }
             println!("{query:<8}{}", best.iter().map(|timing| format!(" {timing}")).collect::<String>());
             all.push((query, best));

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fmt, fs};
 
 use vaterite_datafusion::{Statement, TableEnvironment};
@@ -27,14 +27,19 @@ pub(crate) struct Timing {
     pub(crate) total: f64,
     /// Infinite if it is not known.
     pub(crate) planning: f64,
-    pub(crate) rows: usize,
+    /// There are none if the query was stopped.
+    pub(crate) rows: Option<usize>,
 }
 
 impl Timing {
-    pub(crate) const NONE: Self = Self { total: f64::INFINITY, planning: f64::INFINITY, rows: 0 };
+    pub(crate) const NONE: Self = Self { total: f64::INFINITY, planning: f64::INFINITY, rows: None };
 
     pub(crate) fn lower_to(&mut self, other: Self) {
-        *self = Self { total: self.total.min(other.total), planning: self.planning.min(other.planning), ..other };
+        *self = Self {
+            total: self.total.min(other.total),
+            planning: self.planning.min(other.planning),
+            rows: self.rows.or(other.rows),
+        };
     }
 }
 
@@ -52,15 +57,22 @@ impl Side {
         Ok(Self::DuckDb(command.arg(data).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?))
     }
 
-    pub(crate) async fn time(&mut self, file: &Path) -> Outcome<Timing> {
+    /// A query that is stopped at `limit` counts as taking that long. DuckDB is not stopped.
+    pub(crate) async fn time(&mut self, file: &Path, limit: Duration) -> Outcome<Timing> {
         match self {
-            Self::Here(environment, extent) => time_here(environment, *extent, &fs::read_to_string(file)?).await,
+            Self::Here(environment, extent) => {
+                let stopped = Timing { total: limit.as_secs_f64() * 1e3, ..Timing::NONE };
+                let script = fs::read_to_string(file)?;
+                let timing = tokio::time::timeout(limit, time_here(environment, *extent, &script)).await;
+                let timing = timing.unwrap_or(Ok(stopped))?;
+                Ok(if timing.total < stopped.total { timing } else { stopped })
+            }
             Self::DuckDb(process) => {
                 let (input, output) = process.stdin.as_mut().zip(process.stdout.as_mut()).ok_or("there is no pipe")?;
                 writeln!(input, "{}", file.display())?;
                 let answer = BufReader::new(output).lines().next().ok_or("DuckDB has stopped")??;
                 let (total, rows) = answer.split_once(' ').ok_or_else(|| format!("DuckDB printed `{answer}`"))?;
-                Ok(Timing { total: total.parse()?, rows: rows.parse()?, ..Timing::NONE })
+                Ok(Timing { total: total.parse()?, rows: Some(rows.parse()?), ..Timing::NONE })
             }
         }
     }
@@ -81,5 +93,5 @@ async fn time_here(environment: &TableEnvironment, extent: Extent, script: &str)
         }
     }
     let total = milliseconds(start);
-    Ok(Timing { total, planning: total - execution, rows })
+    Ok(Timing { total, planning: total - execution, rows: Some(rows) })
 }

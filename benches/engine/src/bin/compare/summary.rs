@@ -29,6 +29,10 @@ pub(crate) fn print(names: &[&str], all: &[(String, Vec<Timing>)]) -> ExitCode {
         if let Some(median) = planning.get(planning.len() / 2).filter(|median| median.is_finite()) {
             print!("; median planning {median:.2} ms");
         }
+        let stopped = all.iter().filter(|(_, best)| best[side].rows.is_none()).count();
+        if stopped > 0 {
+            print!("; {stopped} stopped");
+        }
         let slowness = |best: &[Timing]| (best[side].total + ALLOWANCE_MS) / (best[0].total + ALLOWANCE_MS);
         match all.iter().map(|(query, best)| (query, slowness(best))).max_by(|a, b| a.1.total_cmp(&b.1)) {
             Some((query, slowness)) if side > 0 => println!("; at worst {slowness:.2}x stock's time, on {query}"),
