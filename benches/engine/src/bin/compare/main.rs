@@ -2,17 +2,19 @@
 
 mod side;
 mod summary;
+mod worker;
 
-use std::fs;
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::time::Duration;
+use std::{env, fs};
 
 use clap::Parser;
 use vaterite_datafusion::{Optimizer, Options, Statistics, TableEnvironment};
 use vaterite_engine_benches::{Outcome, query_files, run_main};
 
 use self::side::{Extent, Side, Timing};
+use self::worker::Worker;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -44,9 +46,12 @@ struct Arguments {
     /// How often each side runs each query
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Stop a query after so long, and count that as its time
-    #[arg(long, value_name = "SECONDS", default_value_t = 3600)]
-    stop_after: u64,
+    /// Stop a query after so long, and count that as its time. Each side then has a process of its own
+    #[arg(long, value_name = "SECONDS")]
+    stop_after: Option<u64>,
+    /// Be the process of this side
+    #[arg(long, hide = true)]
+    serve: Option<String>,
 }
 
 fn main() -> Outcome<ExitCode> {
@@ -55,7 +60,14 @@ fn main() -> Outcome<ExitCode> {
 }
 
 impl Arguments {
-    async fn side(&self, optimizer: Optimizer, statistics: Option<&PathBuf>) -> Outcome<Side> {
+    async fn side(&self, name: &str) -> Outcome<Side> {
+        if self.stop_after.is_some() && self.serve.is_none() {
+            let mut command = Command::new(env::current_exe()?);
+            command.args(["--serve", name]).args(env::args_os().skip(1));
+            return self.apart(command);
+        }
+        let optimizer = if matches!(name, "stock" | "again") { Optimizer::Stock } else { Optimizer::Vaterite };
+        let statistics = self.stats.as_ref().filter(|_| name == "ours");
         let environment = TableEnvironment::new(Options::default().with_optimizer(optimizer));
         self.data.iter().try_for_each(|folder| environment.register_folder(folder))?;
         if let Some(path) = &self.schema {
@@ -67,23 +79,29 @@ impl Arguments {
         Ok(Side::Here(Box::new(environment), if self.plan_only { Extent::Planning } else { Extent::Rows }))
     }
 
+    fn apart(&self, command: Command) -> Outcome<Side> {
+        let limit = self.stop_after.map_or(Duration::MAX, Duration::from_secs);
+        Ok(Side::Apart(Box::new(Worker::new(command, limit)?)))
+    }
+
     async fn sides(&self) -> Outcome<Vec<(&'static str, Side)>> {
-        let mut sides = vec![
-            ("stock", self.side(Optimizer::Stock, None).await?),
-            ("again", self.side(Optimizer::Stock, None).await?),
-            ("ours", self.side(Optimizer::Vaterite, self.stats.as_ref()).await?),
-        ];
-        if self.stats.is_some() {
-            sides.push(("plain", self.side(Optimizer::Vaterite, None).await?));
+        let mut sides = Vec::new();
+        for name in ["stock", "again", "ours"].into_iter().chain(self.stats.as_ref().map(|_| "plain")) {
+            sides.push((name, self.side(name).await?));
         }
         if let Some(data) = self.data.as_ref().filter(|_| self.duckdb) {
-            sides.push(("duckdb", Side::duckdb(data)?));
+            let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/duckdb/run"));
+            command.arg(data);
+            sides.push(("duckdb", self.apart(command)?));
         }
         Ok(sides)
     }
 }
 
 async fn compare(arguments: Arguments) -> Outcome<ExitCode> {
+    if let Some(name) = &arguments.serve {
+        return arguments.side(name).await?.serve().await.map(|()| ExitCode::SUCCESS);
+    }
     let (names, mut sides): (Vec<_>, Vec<_>) = arguments.sides().await?.into_iter().unzip();
     println!("{:<8}{}", "ms", names.iter().map(|name| format!(" {name:>9} {:>9}", "planning")).collect::<String>());
     let mut all = Vec::new();
@@ -92,7 +110,7 @@ async fn compare(arguments: Arguments) -> Outcome<ExitCode> {
         for round in 0..usize::from(arguments.rounds) {
             for side in (0..names.len()).map(|side| (side + round) % names.len()) {
                 for (file, best) in turn.iter().zip(&mut bests) {
-                    let timing = sides[side].time(file, Duration::from_secs(arguments.stop_after)).await;
+                    let timing = sides[side].time(file).await;
                     best[side].lower_to(timing.map_err(|error| format!("{}: {error}", file.display()))?);
                 }
             }

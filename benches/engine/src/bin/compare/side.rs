@@ -1,17 +1,17 @@
 //! What runs the queries.
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use std::{fmt, fs};
 
 use vaterite_datafusion::{Statement, TableEnvironment};
 use vaterite_engine_benches::Outcome;
 
+use crate::worker::Worker;
+
 pub(crate) enum Side {
     Here(Box<TableEnvironment>, Extent),
-    DuckDb(Child),
+    Apart(Box<Worker>),
 }
 
 /// How far a query is taken.
@@ -51,30 +51,20 @@ impl fmt::Display for Timing {
 }
 
 impl Side {
-    /// Its process ends with its input, and so with ours.
-    pub(crate) fn duckdb(data: &Path) -> Outcome<Self> {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../peers/duckdb/run"));
-        Ok(Self::DuckDb(command.arg(data).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?))
+    pub(crate) async fn time(&mut self, file: &Path) -> Outcome<Timing> {
+        match self {
+            Self::Here(environment, extent) => time_here(environment, *extent, &fs::read_to_string(file)?).await,
+            Self::Apart(worker) => worker.time(file),
+        }
     }
 
-    /// A query that is stopped at `limit` counts as taking that long. DuckDB is not stopped.
-    pub(crate) async fn time(&mut self, file: &Path, limit: Duration) -> Outcome<Timing> {
-        match self {
-            Self::Here(environment, extent) => {
-                let stopped = Timing { total: limit.as_secs_f64() * 1e3, ..Timing::NONE };
-                let script = fs::read_to_string(file)?;
-                let timing = tokio::time::timeout(limit, time_here(environment, *extent, &script)).await;
-                let timing = timing.unwrap_or(Ok(stopped))?;
-                Ok(if timing.total < stopped.total { timing } else { stopped })
-            }
-            Self::DuckDb(process) => {
-                let (input, output) = process.stdin.as_mut().zip(process.stdout.as_mut()).ok_or("there is no pipe")?;
-                writeln!(input, "{}", file.display())?;
-                let answer = BufReader::new(output).lines().next().ok_or("DuckDB has stopped")??;
-                let (total, rows) = answer.split_once(' ').ok_or_else(|| format!("DuckDB printed `{answer}`"))?;
-                Ok(Timing { total: total.parse()?, rows: Some(rows.parse()?), ..Timing::NONE })
-            }
+    /// Acts as the process of a [`Worker`].
+    pub(crate) async fn serve(mut self) -> Outcome<()> {
+        for file in std::io::stdin().lines() {
+            let Timing { total, planning, rows } = self.time(Path::new(&file?)).await?;
+            println!("{total} {} {planning}", rows.unwrap_or(0));
         }
+        Ok(())
     }
 }
 
