@@ -353,7 +353,7 @@ fn text_and_csv_are_printed_before_the_query_ends() {
 
 #[test]
 fn a_memory_limit_ends_a_query_that_cannot_spill() {
-    let sql = "SELECT count(*) FROM range(2000000) a JOIN range(2000000) b ON a.value + 1 = b.value * 2";
+    let sql = "SELECT median(value) FROM range(2000000)";
     assert!(complaint(&["run", "--memory-limit", "1M", sql], 1).contains("memory"));
 }
 

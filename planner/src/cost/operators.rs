@@ -5,7 +5,7 @@ use vaterite_algebra::{
     IndexJoin, Job, Join, JoinKind, Limit, Lookup, MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted,
     Project, Quantifier, Ref, Scan, SetKind, SetOperation, Shipping, Side, Sink, Sort, Values, Window,
 };
-use vaterite_metadata::{Call, Provider, Result};
+use vaterite_metadata::{Call, DistinctRowCount, Provider, Result, Source};
 
 use super::joins::{JoinShape, Keys, SIDES, key_columns};
 use super::kinds::IsDynamic;
@@ -151,8 +151,7 @@ fn hash_aggregate(aggregate: &Aggregate, phases: Phases, node: &Priced<'_, '_>) 
     let groups = node.output()?;
     let partitions = f64::from(node.setting.parallelism.get());
     if phases == Phases::One {
-        // Without keys one partition does it all, while the others wait.
-        let blocked_threads = if aggregate.grouping == Grouping::Global { partitions } else { 1.0 };
+        let blocked_threads = if may_fill_one_partition(&aggregate.grouping, node)? { partitions } else { 1.0 };
         return Ok((node.map()? + node.run(Driver::Aggregate { input, groups })) * blocked_threads);
     }
     // A group shows up in each partition that one of its rows falls into.
@@ -162,6 +161,17 @@ fn hash_aggregate(aggregate: &Aggregate, phases: Phases, node: &Priced<'_, '_>) 
         + node.run(Driver::Aggregate { input, groups: partial })
         + node.ship(gathering(&aggregate.grouping), partial)
         + node.run(Driver::Aggregate { input: partial, groups }))
+}
+
+/// Whether one partition may do it all, while the others wait: there are no keys, or a few whose values are guessed.
+fn may_fill_one_partition(grouping: &Grouping, node: &Priced<'_, '_>) -> Result<bool> {
+    const MOST_KEYS: usize = 2;
+    Ok(match grouping {
+        Grouping::Keys(keys) if keys.len() <= MOST_KEYS && !node.pricing.is_cluster() => {
+            node.call.ask(DistinctRowCount, node.call.input(0), keys[..].into())?.source() == Source::Default
+        }
+        other => *other == Grouping::Global,
+    })
 }
 
 fn join(join: &Join, node: &Priced<'_, '_>) -> Result<Costs> {

@@ -6,6 +6,8 @@ use vaterite_algebra::{AggregateCall, Arithmetic, DataType, ExprId, ExprKind, Fu
 const WIDEST: u8 = 38;
 /// A decimal of more digits leaves too few for its multiples.
 const MOST_SUMMED_DIGITS: u8 = 28;
+/// A sum must also leave room for the digits of a division.
+const MOST_AVERAGED_DIGITS: u8 = 19;
 /// The digits that the division of decimals, and their average, adds after the point.
 const DIGITS_OF_DIVISION: i8 = 4;
 
@@ -28,8 +30,8 @@ pub(super) fn can_sum(data_type: &DataType) -> bool {
 /// Whether [`quotient`] gives the very digits of an average of this type.
 pub(super) fn can_average(argument: &DataType, average: &DataType) -> bool {
     match (argument, average) {
-        (DataType::Decimal { scale, .. }, DataType::Decimal { scale: result, .. }) => {
-            can_sum(argument) && *result == scale + DIGITS_OF_DIVISION
+        (DataType::Decimal { precision, scale }, DataType::Decimal { scale: result, .. }) => {
+            can_sum(argument) && *precision <= MOST_AVERAGED_DIGITS && *result == scale + DIGITS_OF_DIVISION
         }
         _ => (argument, average) == (&DataType::Float64, &DataType::Float64),
     }

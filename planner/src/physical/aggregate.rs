@@ -1,7 +1,6 @@
 //! Aggregates in one phase or in two.
 
-use vaterite_algebra::{Aggregate, ColumnId, Distribution, Grouping, HashAggregate, Phases, Plan};
-use vaterite_metadata::{DistinctRowCount, Source};
+use vaterite_algebra::{Aggregate, Distribution, Grouping, HashAggregate, Phases, Plan};
 
 use super::comes_from_a_sort;
 use crate::{Alternative, Request, Result, Traits};
@@ -26,9 +25,6 @@ pub(super) fn one_phase(aggregate: &Aggregate, request: &mut Request<'_>) -> Res
                 let single = request.spread(Distribution::Single);
                 return request.offer(&single, |plan| Ok(make(plan)?.inheriting(0, single.clone())));
             }
-            if request.pricing().is_parallel() && may_have_few_groups(request, keys)? {
-                return Ok(());
-            }
             let traits = request.spread(if wanted.satisfies(&together) { wanted.clone() } else { together });
             request.offer(&traits, |plan| Ok(make(plan)?.needing(0, traits.clone())))
         }
@@ -39,13 +35,6 @@ pub(super) fn one_phase(aggregate: &Aggregate, request: &mut Request<'_>) -> Res
             request.offer(&request.spread(Distribution::Single), |plan| Ok(make(plan)?.needing(0, gathered)))
         }
     }
-}
-
-/// Exchanging all rows for a few groups takes far longer than a needless first phase, which an engine can give up.
-fn may_have_few_groups(request: &Request<'_>, keys: &[ColumnId]) -> Result<bool> {
-    const MOST_KEYS: usize = 2;
-    let groups = || request.query().ask(DistinctRowCount, request.inputs()[0], keys.into());
-    Ok(keys.len() <= MOST_KEYS && !request.pricing().is_cluster() && groups()?.source() == Source::Default)
 }
 
 pub(super) fn two_phases(aggregate: &Aggregate, request: &mut Request<'_>) -> Result<()> {

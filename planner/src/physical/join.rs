@@ -16,7 +16,9 @@ use crate::{Alternative, Request, Result, Traits};
 const LEAST_RISKY_BYTES: f64 = (1 << 20) as f64;
 
 /// Under a memory limit, a join loads at most this share of it whole. Its table takes several times as much.
-const LOADED_SHARE: f64 = 1.0 / 16.0;
+const HASHED_SHARE: f64 = 1.0 / 16.0;
+/// An index takes less, and what spills in its place compares all pairs.
+const SORTED_SHARE: f64 = 1.0 / 3.0;
 /// With so few rows on one side, nested loops take no longer than look-ups.
 const FEW_ROWS: f64 = 32.0;
 
@@ -55,7 +57,7 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
     if is_too_risky(request, inputs, smaller)? {
         narrow(&mut choices, |&(build, _)| build != smaller);
     }
-    let fitting = [fits(request, inputs[0])?, fits(request, inputs[1])?];
+    let fitting = [fits(request, inputs[0], HASHED_SHARE)?, fits(request, inputs[1], HASHED_SHARE)?];
     let may_spill = Keys::of(plan, join, inputs) == Keys::Some && strategies.repartition_joins;
     if may_spill && !pricing.is_parallel() {
         choices.iter_mut().filter(|it| !fitting[it.0.index()]).for_each(|it| it.1 = Shipping::Repartition);
@@ -91,10 +93,10 @@ fn is_too_risky(request: &Request<'_>, inputs: [NodeId; 2], smaller: Side) -> Re
 }
 
 /// Whether `input` may be loaded by an operator that cannot spill.
-fn fits(request: &Request<'_>, input: NodeId) -> Result<bool> {
+fn fits(request: &Request<'_>, input: NodeId, share: f64) -> Result<bool> {
     let Some(limit) = request.strategies().memory_limit else { return Ok(true) };
     let risk = request.query().get(GuessRisk, input)?.value().unwrap_or(1.0);
-    Ok(request.pricing().size(request.query(), input)?.bytes() * risk <= limit as f64 * LOADED_SHARE)
+    Ok(request.pricing().size(request.query(), input)?.bytes() * risk <= limit as f64 * share)
 }
 
 /// Keeps the choices that are `wanted`, unless none would be left.
@@ -147,7 +149,7 @@ fn index_joins(join: &Join, request: &Request<'_>, inputs: [NodeId; 2]) -> Resul
         let operator = IndexJoin::new(join.clone(), build);
         let lookups = operator.lookups(plan, inputs.map(|input| plan.node(input).column_set()));
         let is_useful = !lookups.is_empty() && (!has_keys || lookups.iter().all(has_band));
-        if is_useful && fits(request, inputs[build.index()])? {
+        if is_useful && fits(request, inputs[build.index()], SORTED_SHARE)? {
             all.push((operator, lookups));
         }
     }

@@ -162,6 +162,10 @@ fn early_sums_overflow_only_where_the_query_does() {
         "SELECT count(*) FROM (SELECT sum(a.big) AS s FROM t a JOIN u b USING (k) GROUP BY b.j) WHERE s < 0",
         &["5"],
     );
+    let large = "CAST('9999999999999999999999999999' AS DECIMAL(28, 0))";
+    let joins = "t a JOIN t b USING (j) JOIN t c USING (j) JOIN t d USING (j) JOIN t e USING (j) JOIN t f USING (j)";
+    let average = format!("SELECT avg(CASE WHEN a.j >= 0 THEN {large} END) > 0 FROM {joins}");
+    fixture.check(&average, &["true"]);
     let error = fixture.error("SELECT sum(a.big) FROM t a JOIN t b USING (j) JOIN t c USING (j)").to_string();
     assert!(error.contains("Int64"), "{error}");
 }
@@ -226,4 +230,12 @@ fn the_first_rows_of_few_groups_need_no_full_sort() {
             assert_eq!(fixture.sorted_rows(heaps), fixture.sorted_rows(sort), "{ranked} {test}");
         }
     }
+}
+
+#[test]
+fn a_small_sort_fits_a_small_memory_limit() {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(4 << 20, 1.0).build_arc().unwrap();
+    let fixture = Fixture::with_options(Options::default().with_runtime(runtime), "");
+    let rest = "SELECT value % 10 FROM range(100) EXCEPT ALL SELECT value FROM range(30)";
+    fixture.check(&format!("SELECT count(*) FROM ({rest})"), &["90"]);
 }

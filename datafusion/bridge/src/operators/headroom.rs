@@ -16,6 +16,9 @@ use super::relay::Relay;
 use super::spilling_join::SpillingJoin;
 use super::{Operator, copy_of};
 
+/// Each sort sets memory aside for its merge before it reads a row: at most one of so many shares of the limit.
+const SHARES_FOR_MERGES: usize = 16;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Headroom;
 
@@ -24,8 +27,13 @@ impl Relay for Headroom {
 
     fn execute(&self, input: &Operator, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let mut runtime = RuntimeEnv::clone(&task.runtime_env());
+        let mut config = task.session_config().clone();
+        if let MemoryLimit::Finite(limit) = runtime.memory_pool.memory_limit() {
+            let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+            *set_aside = (limit / SHARES_FOR_MERGES).min(*set_aside);
+        }
         runtime.memory_pool = Arc::new(PoolWithHeadroom(runtime.memory_pool));
-        input.execute(partition, Arc::new(copy_of(&task).with_runtime(Arc::new(runtime))))
+        input.execute(partition, Arc::new(copy_of(&task).with_session_config(config).with_runtime(Arc::new(runtime))))
     }
 }
 
