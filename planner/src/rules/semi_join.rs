@@ -128,9 +128,7 @@ fn group_right(found: &Match<'_>) -> Offer {
     let is_other = |&conjunct: &ExprId| inequality.as_ref().is_none_or(|it| it.conjunct != conjunct);
     let mut conjuncts: Conjuncts = plan.conjuncts(join.condition).filter(is_other).collect();
     let read = conjuncts.iter().flat_map(|&it| plan.expr(it).columns()).collect::<ColumnSet>().intersection(columns);
-    // The joins of `NOT IN` visit each key once.
     if read.is_empty() && inequality.is_none()
-        || join.null_aware_key(plan, found.columns_of(left), columns).is_some()
         || may_fail(plan, join.condition) && inequality.is_some()
         || read.iter().any(|column| plan.column(column).data_type().has_distinct_equals())
         || query.ask(ColumnUniqueness, right, read.clone())?
@@ -141,7 +139,10 @@ fn group_right(found: &Match<'_>) -> Offer {
     if !read.is_empty() {
         let groups = query.ask(DistinctRowCount, right, read.clone())?;
         let share = groups.zip(query.get(RowCount, right)?, |groups, rows| groups / rows.max(1.0));
-        if share.value().is_none_or(|share| share > 1.0 / MANY_PAIRS) {
+        // `NOT IN` probes in one partition, so its repeats cost the most, and a guess is not relied on.
+        let is_not_in = join.null_aware_key(plan, found.columns_of(left), columns).is_some();
+        let may_repeat = is_not_in && groups.source() == Source::Default;
+        if !may_repeat && share.value().is_none_or(|share| share > 1.0 / MANY_PAIRS) {
             return Ok(None);
         }
     }
