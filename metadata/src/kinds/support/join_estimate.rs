@@ -231,15 +231,15 @@ fn match_fraction(join: &Join, call: &Call<'_, MatchFraction>) -> Answer<MatchFr
     let side = call.args();
     let from_columns = || matched_from_columns(join, call);
     if side == Side::Left
-        && let Some(all) = all_match_a_null(join, call)?
-    {
-        return Ok(Some(all));
-    }
-    if side == Side::Left
         && let Some(ungrouped) = with_repeats(call.plan(), call.input(1))
         && let Ok(same) = call.plan().add(join.clone(), &[call.input(0), ungrouped])
     {
         return call.ask(MatchFraction, same, side).map(Some);
+    }
+    if side == Side::Left
+        && let Some(all) = all_match_a_null(join, call)?
+    {
+        return Ok(Some(all));
     }
     match sampled_join(call)? {
         Some(joined) => {
