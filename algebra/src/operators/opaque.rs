@@ -21,6 +21,28 @@ pub struct Opaque {
     pub loop_variable: Option<Arc<str>>,
     /// How many of its last columns it only [carries](Self::carrying).
     pub carried: usize,
+    /// For a recursive query that runs for many bindings at once, when each has had enough rows.
+    pub quota: Option<Quota>,
+}
+
+/// What a `LIMIT` above a correlated recursive query asks of each binding. It ends a recursion that has no end of its own.
+///
+/// The binding of a row is its carried columns, but for `flag`. Once `rows` of a binding's rows had the flag set, none of
+/// its rows needs to go into another round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Quota {
+    /// How many rows are enough.
+    pub rows: u64,
+    /// The position of the carried column that is true for the rows that count.
+    pub flag: usize,
+}
+
+impl Quota {
+    /// `rows` rows that are true in the column at position `flag`.
+    pub fn new(rows: u64, flag: usize) -> Self {
+        Self { rows, flag }
+    }
 }
 
 impl Opaque {
@@ -32,7 +54,7 @@ impl Opaque {
 
     /// An operator that turns `input_columns`, a list for each input, into `columns`.
     pub fn new(name: &str, implementation: Handle, columns: Vec<ColumnId>, input_columns: Vec<Vec<ColumnId>>) -> Self {
-        Self { name: name.into(), implementation, columns, input_columns, loop_variable: None, carried: 0 }
+        Self { name: name.into(), implementation, columns, input_columns, loop_variable: None, carried: 0, quota: None }
     }
 
     /// Whether it is a recursive query.

@@ -5,9 +5,9 @@ use vaterite_algebra::{
     with_stack,
 };
 
-use super::domain::{Domain, draws_for_each_row};
+use super::domain::{Domain, draws_for_each_row, needs_quota};
 use super::guards::Guard;
-use crate::effects::{any_node, can_fail};
+use crate::effects::{any_node, can_fail, is_loop};
 use crate::rewrite::{Conjuncts, filtered, is_lateral, joined, narrowed, new_columns_like, renamed};
 use crate::{Context, Error, Result};
 
@@ -24,6 +24,8 @@ pub(super) fn guarded_join(
     guard: Guard,
 ) -> Result<NodeId> {
     let plan = context.plan();
+    let first_match = first_match(plan, kind, [left, right], condition)?;
+    let (right, condition) = first_match.map_or((right, condition), |first| (first, plan.literal(true)));
     if !is_lateral(plan, [left, right]) {
         return joined(plan, kind, [left, right], [condition]);
     }
@@ -32,8 +34,11 @@ pub(super) fn guarded_join(
     }
     let left_columns = plan.node(left).column_set();
     let output = plan.node(joined(plan, kind, [left, right], [condition])?).column_set();
-    let (right, condition) =
-        if kind.outputs_right() { (right, condition) } else { for_existence(plan, right, condition) };
+    let (right, condition) = if kind.outputs_right() || first_match.is_some() {
+        (right, condition)
+    } else {
+        for_existence(plan, right, condition)
+    };
 
     let is_risky = plan.expr(condition).may_fail() || any_node(plan, right, |_| true, |node| can_fail(plan, node));
     if guard.is_some() && is_risky {
@@ -52,6 +57,21 @@ pub(super) fn guarded_join(
         None => Domain::of(context, left, right, None)?.join(kind, right, condition)?,
     };
     narrowed(plan, result, output)
+}
+
+/// A join that asks only for a match must not wait for the end of a recursive query, so there it says `LIMIT 1`.
+fn first_match(plan: &Plan, kind: JoinKind, [left, right]: [NodeId; 2], condition: ExprId) -> Result<Option<NodeId>> {
+    let mut below = right;
+    while let &[input] = plan.node(below).inputs() {
+        below = input;
+    }
+    if kind.outputs_right() || !is_loop(plan.node(below)) {
+        return Ok(None);
+    }
+    let (rows, test) = for_existence(plan, right, condition);
+    let matches = filtered(plan, rows, [test])?;
+    let is_needed = needs_quota(plan, matches, plan.node(left).column_set());
+    Ok(is_needed.then(|| plan.add(Limit::new(0, Some(1)), &[matches])).transpose()?)
 }
 
 /// Strips from the top of `right` what does not change whether it has a matching row.

@@ -10,7 +10,7 @@ use super::foreign::renamed;
 use super::request::Request;
 use super::subplan::Subplan;
 use super::{Builder, enforce};
-use crate::operators::recursion::{RecursiveQueryExec, Replay, WorkTable};
+use crate::operators::recursion::{Quota, RecursiveQueryExec, Replay, WorkTable};
 use crate::{Error, Result};
 
 impl Builder<'_> {
@@ -31,7 +31,7 @@ impl Builder<'_> {
         let built = [renamed(start, start_columns, &schema)?, renamed(step, step_columns, &schema)?];
         let terms = built.each_ref().map(|term| enforce::in_one_partition(term.operator.clone()));
         let quantifier = if query.is_distinct { Quantifier::Distinct } else { Quantifier::All };
-        let operator = Arc::new(RecursiveQueryExec::new(work_table, terms, quantifier));
+        let operator = Arc::new(RecursiveQueryExec::new(work_table, terms, quantifier, Quota::of(opaque)));
         // An exchange above it would run rounds ahead of a limit, and those may never end, or fail.
         Ok(Subplan { is_ordered: true, ..Subplan::above(operator, &opaque.columns, built) })
     }

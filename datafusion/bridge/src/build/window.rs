@@ -32,7 +32,10 @@ impl Builder<'_> {
         let read = window.calls.iter().flat_map(|(_, it)| columns_read(plan, &it.call));
         let columns: ColumnSet = passed.iter().chain(keys).chain(read).collect();
         let limit = request.first_rows().and_then(|limit| self.limit_below(window, input, limit));
-        let rows = self.node(input, Request { limit, ranks: request.ranks, ..Request::of(columns) }).await?;
+        // A filter on its keys keeps or drops a partition as a whole.
+        let filters = request.filters.below(|column| window.partition_by.contains(&column).then_some(column));
+        let filters = filters.saving_work();
+        let rows = self.node(input, Request { columns, filters, limit, ranks: request.ranks }).await?;
 
         let schema = self.exporter.schema(&rows.columns)?;
         let mut calls = Vec::with_capacity(window.calls.len());

@@ -2,16 +2,19 @@
 
 use std::fmt::Display;
 
+use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::source_as_provider;
 use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 use vaterite_metadata::Counters;
 
 use super::{Goal, Output, Planned, StatementPlanner};
+use crate::guards::exchange_spill::with_exchange_per_input;
 use crate::statement::query_within;
 use crate::{CatalogTable, Error, Explanation, HintNode, Operator, PlanNode, Profile, Result, guards};
 
@@ -37,7 +40,11 @@ impl StatementPlanner {
                 None => output.statement,
             };
             let planned = self.by_stock_rules(statement).await;
-            operators.push(planned.map_err(|error| with_reason(error, reason.as_deref()))?);
+            let planned = planned.map_err(|error| with_reason(error, reason.as_deref()))?;
+            operators.push(match &reason {
+                Some(reason) if guards::may_spill(&self.state) => safe_to_spill(planned, reason)?,
+                _ => planned,
+            });
         }
         self.planned_by_stock(operators, reason, goal)
     }
@@ -89,10 +96,22 @@ impl StatementPlanner {
 async fn guarded(mut statement: LogicalPlan, reason: &str, state: &SessionState) -> Result<LogicalPlan> {
     let query = query_within(&mut statement);
     if let Some(fault) = guards::why_stock_is_wrong(query, is_parquet, state).await? {
-        return Err(Error::sql(format!("{reason}; nor can it be left to DataFusion, as {fault}")));
+        return Err(refusal(reason, fault));
     }
     *query = guards::guarded_plan(guards::with_checked_arithmetic(query.clone())?)?;
     Ok(statement)
+}
+
+/// Likewise for its operators, under a memory limit.
+fn safe_to_spill(operators: Operator, reason: &str) -> Result<Operator> {
+    if operators.exists(|operator| Ok(operator.is::<NestedLoopJoinExec>()))? {
+        return Err(refusal(reason, "its nested-loop join loses rows if it meets the memory limit"));
+    }
+    Ok(with_exchange_per_input(operators)?)
+}
+
+fn refusal(reason: &str, fault: &str) -> Error {
+    Error::sql(format!("{reason}; nor can it be left to DataFusion, as {fault}"))
 }
 
 fn is_parquet(scan: &TableScan) -> bool {

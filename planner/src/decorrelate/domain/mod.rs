@@ -10,10 +10,12 @@
 //! | `bindings` | the domain itself |
 //! | `aggregate` | aggregates |
 //! | `opaque` | `UNNEST`, recursive queries and materialized nodes |
+//! | `quota` | recursive queries that a limit ends |
 
 mod aggregate;
 mod bindings;
 mod opaque;
+mod quota;
 
 use std::cell::RefCell;
 
@@ -28,6 +30,7 @@ use vaterite_metadata::{Collation, NotNull};
 
 use self::bindings::Precision;
 pub(super) use self::bindings::draws_for_each_row;
+pub(super) use self::quota::needs_quota;
 use super::guards::Guard;
 use crate::rewrite::{Conjuncts, extended, filtered, joined, new_columns_like};
 use crate::{Context, Error, Result};
@@ -122,16 +125,7 @@ impl Domain<'_> {
         } else if let Some(filter) = node.operator::<Filter>() {
             self.filter(node.inputs()[0], filter.predicate)
         } else if let Some(project) = node.operator::<Project>() {
-            let Bound { node: input, copies } = self.push(node.inputs()[0])?;
-            let computed = project
-                .computed()
-                .iter()
-                .map(|&(column, expr)| Ok((column, self.bind(expr, &copies)?)))
-                .collect::<Result<_>>()?;
-            Ok(Bound {
-                node: plan.add(Project::new([project.columns(), &copies].concat(), computed), &[input])?,
-                copies,
-            })
+            self.project(project, self.push(node.inputs()[0])?)
         } else if let Some(join) = node.operator::<Join>() {
             self.push_join(join, [node.inputs()[0], node.inputs()[1]])
         } else if let Some(aggregate) = node.operator::<Aggregate>() {
@@ -172,7 +166,7 @@ impl Domain<'_> {
         } else if let (Some(query), &[start, step]) =
             (node.operator::<Opaque>().filter(|it| it.is_loop()), node.inputs())
         {
-            self.recursive_query(query, start, step)
+            self.recursive_query(query, [start, step])
         } else if node.outer_columns().is_disjoint(&self.outer) {
             self.for_all_bindings(id)
         } else {
@@ -182,6 +176,13 @@ impl Domain<'_> {
                 node.describe(plan)
             )))
         }
+    }
+
+    fn project(&self, project: &Project, Bound { node: input, copies }: Bound) -> Result<Bound> {
+        let bound = |&(column, expr): &(ColumnId, ExprId)| Ok((column, self.bind(expr, &copies)?));
+        let computed = project.computed().iter().map(bound).collect::<Result<_>>()?;
+        let columns = [project.columns(), &copies].concat();
+        Ok(Bound { node: self.plan.add(Project::new(columns, computed), &[input])?, copies })
     }
 
     fn for_all_bindings(&self, uncorrelated: NodeId) -> Result<Bound> {
@@ -265,7 +266,12 @@ impl Domain<'_> {
             return self.limit(&merged, below.inputs()[0]);
         }
         let order = self.context.query().get(Collation, input)?.to_vec();
-        let Bound { node, copies } = self.push(input)?;
+        let Bound { node, copies } = match limit.fetch {
+            Some(fetch) if needs_quota(plan, input, &self.outer) => {
+                self.with_quota(input, plan.literal(true), fetch.saturating_add(limit.offset))?
+            }
+            _ => self.push(input)?,
+        };
         let (numbered, number) = numbered(plan, node, copies.clone(), order)?;
         let unsigned = |rows: u64| plan.typed_literal(Value::Integer(rows.into()), DataType::UInt64);
         let against = |op, rows| plan.compare(op, plan.reference(number), unsigned(rows));

@@ -18,7 +18,14 @@ impl Domain<'_> {
     }
 
     /// Each row keeps its binding from round to round, so all bindings run in one loop.
-    pub(super) fn recursive_query(&self, query: &Opaque, start: NodeId, step: NodeId) -> Result<Bound> {
+    pub(super) fn recursive_query(&self, query: &Opaque, terms: [NodeId; 2]) -> Result<Bound> {
+        let [start, step] = self.terms(query, terms)?;
+        let copies = self.new_copies();
+        let query = query.clone().carrying(&copies, &[&start.copies, &step.copies]);
+        Ok(Bound { node: self.plan.add(query, &[start.node, step.node])?, copies })
+    }
+
+    pub(super) fn terms(&self, query: &Opaque, [start, step]: [NodeId; 2]) -> Result<[Bound; 2]> {
         let plan = self.plan;
         let is_own = |scan: &&Scan| {
             scan.table.kind == TableKind::LoopVariable && query.loop_variable.as_ref() == Some(&scan.table.name)
@@ -27,24 +34,22 @@ impl Domain<'_> {
         let is_widened = |scan: &Scan| scan.table.columns.len() > query.columns.len();
         let step = rewrite_top_down(plan, step, &mut |id| {
             let scan = plan.node(id).operator::<Scan>().filter(is_own).filter(|scan| !is_widened(scan));
-            scan.map(|scan| self.rows_of_binding(scan)).transpose()
+            scan.map(|scan| self.rows_of_binding(query, scan)).transpose()
         })?;
-        let start = self.push(start)?;
-        let step = self.push(step)?;
-        let copies = self.new_copies();
-        let query = query.clone().carrying(&copies, &[&start.copies, &step.copies]);
-        Ok(Bound { node: plan.add(query, &[start.node, step.node])?, copies })
+        Ok([self.push(start)?, self.push(step)?])
     }
 
     /// A correlated stand-in for a `scan` of a loop variable, for which [`push`](Self::push) has the result ready.
-    fn rows_of_binding(&self, scan: &Scan) -> Result<NodeId> {
+    fn rows_of_binding(&self, query: &Opaque, scan: &Scan) -> Result<NodeId> {
         let plan = self.plan;
         let copies = self.new_copies();
         let mut table = Table::clone(&scan.table);
         let mut columns = scan.columns.clone();
-        for &copy in &copies {
-            let column = plan.column(copy);
-            columns.push((copy, table.columns.len()));
+        columns.extend(copies.iter().copied().zip(query.columns.len()..));
+        // The flag of a quota is in each round's rows, though nothing reads it there.
+        let unread = &query.columns[table.columns.len()..];
+        for &added in unread.iter().chain(&copies) {
+            let column = plan.column(added);
             table = table.with_column(column.name(), column.data_type().clone(), Nullability::Nullable);
         }
         let widened = plan.add(Scan::new(Arc::new(table), columns), &[])?;

@@ -4,11 +4,16 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{Int32Array, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use vaterite_tests::{Fixture, rows};
+use vaterite_datafusion::{Options, Statement};
+use vaterite_tests::{Fixture, rows, show};
 
 /// The table `t` has an extension type, which the algebra cannot hold.
 pub(super) fn with_declined_table() -> Fixture {
-    let db = Fixture::new("");
+    declined_table_under(Options::default())
+}
+
+fn declined_table_under(options: Options) -> Fixture {
+    let db = Fixture::with_options(options, "");
     let tags = [("ARROW:extension:name".to_owned(), "example.level".to_owned())];
     let schema = Arc::new(Schema::new(vec![Field::new("level", DataType::Int32, false).with_metadata(tags.into())]));
     let batch = RecordBatch::try_new(schema.clone(), vec![Arc::new(Int32Array::from(vec![7, 7]))]).unwrap();
@@ -52,4 +57,15 @@ fn guards_that_are_functions_go_along() {
     assert!(result.fallback.is_some());
     assert_eq!(rows(&result), ["3.5 14"]);
     assert_eq!(result.schema.field(1).name(), "sum(t.level)");
+}
+
+#[test]
+fn under_a_memory_limit_exchanges_are_guarded_and_nested_loops_refused() {
+    let db = declined_table_under(Options::default().with_runtime(super::limited_to(64 << 20)));
+    let message = db.error("SELECT a.level FROM t a JOIN t b ON a.level <= b.level").to_string();
+    assert!(message.contains("example.level") && message.contains("nested-loop join"), "{message}");
+    let sql = "SELECT level + value % 2, count(*) FROM t, range(100000) GROUP BY 1 ORDER BY 1";
+    assert_eq!(rows(&db.execute(sql)[0]), ["7 100000", "8 100000"]);
+    let run = db.wait(db.environment.run(&Statement::split(sql)[0])).unwrap().unwrap();
+    assert!(show(run.physical_plan()).contains("ExchangePerInputExec"));
 }

@@ -3,8 +3,10 @@
 //! | File | Job |
 //! |---|---|
 //! | `mod` | the loop |
+//! | `quota` | which bindings have had enough rows |
 //! | `source` | what a round reads: the last round, or a block that has several readers |
 
+mod quota;
 mod source;
 
 use std::fmt;
@@ -29,6 +31,8 @@ use datafusion::physical_plan::{
 use futures::{StreamExt, TryStreamExt};
 use vaterite_algebra::Quantifier;
 
+use self::quota::Counts;
+pub(crate) use self::quota::Quota;
 use self::source::in_one_partition;
 pub(crate) use self::source::{Replay, WorkTable};
 use super::Operator;
@@ -40,13 +44,19 @@ pub(crate) struct RecursiveQueryExec {
     start: Operator,
     step: Operator,
     quantifier: Quantifier,
+    quota: Option<Quota>,
     properties: Arc<PlanProperties>,
 }
 
 impl RecursiveQueryExec {
     /// Both terms have one partition, and the types of `work_table`.
-    pub(crate) fn new(work_table: Arc<WorkTable>, [start, step]: [Operator; 2], quantifier: Quantifier) -> Self {
-        Self { properties: in_one_partition(work_table.schema()), work_table, start, step, quantifier }
+    pub(crate) fn new(
+        work_table: Arc<WorkTable>,
+        [start, step]: [Operator; 2],
+        quantifier: Quantifier,
+        quota: Option<Quota>,
+    ) -> Self {
+        Self { properties: in_one_partition(work_table.schema()), work_table, start, step, quantifier, quota }
     }
 }
 
@@ -100,6 +110,7 @@ impl ExecutionPlan for RecursiveQueryExec {
             term: self.start.execute(partition, task.clone())?,
             produced: Vec::new(),
             seen: is_distinct.then(|| new_group_values(schema.clone(), &GroupOrdering::None)).transpose()?,
+            counts: self.quota.clone().map(|quota| Counts::new(quota, &schema, reservation.new_empty())).transpose()?,
             seen_bytes: reservation.new_empty(),
             last_bytes: reservation.new_empty(),
             produced_bytes: reservation,
@@ -119,6 +130,7 @@ struct Rounds {
     produced: Vec<RecordBatch>,
     /// For `UNION`, the rows of all rounds.
     seen: Option<Box<dyn GroupValues>>,
+    counts: Option<Counts>,
     produced_bytes: MemoryReservation,
     last_bytes: MemoryReservation,
     seen_bytes: MemoryReservation,
@@ -135,6 +147,9 @@ impl Rounds {
                     return Ok(Some(batch));
                 }
                 continue;
+            }
+            if let Some(counts) = &mut self.counts {
+                self.produced = counts.rows_still_needed(&self.produced)?;
             }
             let is_last = self.produced.is_empty();
             self.query.work_table.begin_round(std::mem::take(&mut self.produced));
