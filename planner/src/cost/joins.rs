@@ -1,6 +1,7 @@
 //! What each way to run a join costs. Join ordering prices pairs with this, before they are nodes.
 
-use vaterite_algebra::{ColumnId, ColumnSet, Join, JoinKind, NodeId, Plan, Shipping, Side};
+use vaterite_algebra::{ColumnId, ColumnSet, EquiKey, ExprId, Join, JoinKind, NodeId, Plan, Shipping, Side};
+use vaterite_metadata::{Query, Result};
 
 use super::{Costs, Driver, HashTable, LocalStrategy, Pricing, Setting, ShipStrategy, Size, Unmatched};
 
@@ -141,6 +142,27 @@ impl JoinShape<'_> {
             |(build, shipping)| self.hash(build, shipping, HashTable::Rebuilt) + self.exchanges(build, shipping);
         self.pricing.cheapest(keys.hash_joins(self.pricing, self.kind).map(price))
     }
+}
+
+/// The residual condition is evaluated on every pair whose keys match, however few pass it.
+pub(crate) fn residual_cost(
+    query: &Query<'_>,
+    pricing: &Pricing,
+    setting: Setting,
+    join: &Join,
+    sides: [NodeId; 2],
+) -> Result<Costs> {
+    let plan = query.plan();
+    let [left, right] = sides.map(|side| plan.node(side).column_set());
+    let is_key = |conjunct: &ExprId| EquiKey::of(plan, *conjunct, left, right).is_some();
+    let (keys, rest): (Vec<_>, Vec<_>) = plan.conjuncts(join.condition).partition(is_key);
+    if keys.is_empty() || rest.is_empty() {
+        return Ok(Costs::ZERO);
+    }
+    let pairs = pricing.size(query, plan.add(Join::new(JoinKind::Inner, plan.and(keys)), &sides)?)?;
+    let terms = plan.expr(plan.and(rest)).size();
+    let run = |driver| pricing.estimator().driver(driver, setting);
+    Ok(run(Driver::Output { output: pairs }) + run(Driver::Map { input: pairs, terms }))
 }
 
 /// The columns that each input of a join is partitioned by, if every key is a plain column.

@@ -118,6 +118,7 @@ pub fn with_costs(providers: &Providers) -> Providers {
             .on::<IsDynamic, Scan>(|scan, _| Ok(Some(scan.table.kind == TableKind::LoopVariable)))
             .on::<IsDynamic, Opaque>(|opaque, call| opaque.is_loop().then(|| call.forward(call.input(0))).transpose())
             .on::<IsDynamic, AnyNode>(|_, call| of_any_input(call).map(Some))
+            .unwatched()
     })
 }
 

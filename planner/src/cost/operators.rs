@@ -1,13 +1,13 @@
 //! The steps that each built-in operator takes.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, Cut, Distribution, EquiKey, Exchange, ExprId, Filter, Grouping, HashAggregate, HashJoin, Hint,
-    IndexJoin, Job, Join, JoinKind, Limit, Lookup, MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted,
-    Project, Quantifier, Ref, Scan, SetKind, SetOperation, Shipping, Side, Sink, Sort, Values, Window,
+    Aggregate, AnyNode, Cut, Distribution, Exchange, Filter, Grouping, HashAggregate, HashJoin, Hint, IndexJoin, Job,
+    Join, JoinKind, Limit, Lookup, MergeJoin, NestedLoopJoin, NodeId, Operator, Phases, Presorted, Project, Quantifier,
+    Ref, Scan, SetKind, SetOperation, Shipping, Side, Sink, Sort, Values, Window,
 };
 use vaterite_metadata::{Call, DistinctRowCount, Provider, Result, Source};
 
-use super::joins::{JoinShape, Keys, SIDES, key_columns};
+use super::joins::{JoinShape, Keys, SIDES, key_columns, residual_cost};
 use super::kinds::IsDynamic;
 use super::{Costs, Driver, HashTable, LocalStrategy, OwnCost, Pricing, Setting, ShipStrategy, Size};
 
@@ -175,7 +175,8 @@ fn may_fill_one_partition(grouping: &Grouping, node: &Priced<'_, '_>) -> Result<
 }
 
 fn join(join: &Join, node: &Priced<'_, '_>) -> Result<Costs> {
-    Ok(node.join(join)?.cheapest(Keys::of(node.call.plan(), join, node.sides())) + node.emit()?)
+    let algorithm = node.join(join)?.cheapest(Keys::of(node.call.plan(), join, node.sides()));
+    Ok(algorithm + residual(join, node)? + node.emit()?)
 }
 
 fn hash_join(own: &HashJoin, node: &Priced<'_, '_>) -> Result<Costs> {
@@ -197,19 +198,8 @@ fn table_of(own: &HashJoin, node: &Priced<'_, '_>) -> HashTable {
     if is_whole && is_integer && keys.next().is_none() { HashTable::Indexed } else { HashTable::Rebuilt }
 }
 
-/// The residual condition is evaluated on every pair whose keys match, however few pass it.
 fn residual(join: &Join, node: &Priced<'_, '_>) -> Result<Costs> {
-    let plan = node.call.plan();
-    let sides = node.sides();
-    let [left, right] = sides.map(|side| plan.node(side).column_set());
-    let is_key = |conjunct: &ExprId| EquiKey::of(plan, *conjunct, left, right).is_some();
-    let (keys, rest): (Vec<_>, Vec<_>) = plan.conjuncts(join.condition).partition(is_key);
-    if keys.is_empty() || rest.is_empty() {
-        return Ok(Costs::ZERO);
-    }
-    let pairs = node.pricing.size(node.call.query(), plan.add(Join::new(JoinKind::Inner, plan.and(keys)), &sides)?)?;
-    let terms = plan.expr(plan.and(rest)).size();
-    Ok(node.run(Driver::Output { output: pairs }) + node.run(Driver::Map { input: pairs, terms }))
+    residual_cost(node.call.query(), &node.pricing, node.setting, join, node.sides())
 }
 
 /// Each look-up sorts one input and searches it for each row of the other. The whole condition is tested on what it finds.

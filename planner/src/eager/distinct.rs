@@ -10,23 +10,21 @@ use vaterite_algebra::{
 
 use super::measures::{Fate, Measures, Weighted};
 use crate::rewrite::{extended, new_columns_like, renamed};
-use crate::{Convention, Match, Operand, Result, Rule};
+use crate::{Convention, Match, Result, Rule};
 
 /// Engines number the keys of grouping sets with the bits of an integer.
 const MOST_KEYS_OF_SETS: usize = 32;
 
 pub(crate) fn rule() -> Rule {
-    Rule::new("AggregateDistinctToGrouping", Operand::of::<Aggregate>(), expand)
-        .matches(|found| Ok(found.convention == Convention::BATCH))
+    Rule::of("AggregateDistinctToGrouping", expand).matches(|found| Ok(found.convention == Convention::BATCH))
 }
 
 fn skips_nulls(call: &AggregateCall) -> bool {
     matches!(call.function.name(), "count" | "sum" | "avg" | "min" | "max") && call.args.len() == 1
 }
 
-fn expand(found: &Match<'_>) -> Result<Option<NodeId>> {
+fn expand(found: &Match<'_>, aggregate: &Aggregate) -> Result<Option<NodeId>> {
     let plan = found.plan();
-    let aggregate = found.operator::<Aggregate>(0)?;
     let calls = || aggregate.calls.iter().map(|(_, call)| call);
     let distinct: Vec<_> = calls().filter(|call| call.quantifier == Quantifier::Distinct).collect();
     let is_alike = |call: &&AggregateCall| call.args == distinct[0].args && call.filter.is_none();

@@ -2,11 +2,11 @@
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
-use vaterite_algebra::{ColumnId, ColumnSet, Comparison, ExprId, ExprKind, JoinKind, NodeId, Plan};
+use vaterite_algebra::{ColumnId, ColumnSet, Comparison, ExprId, ExprKind, Join, JoinKind, NodeId, Plan};
 
 use super::graph::{Edge, EdgeKind, Graph, NonInnerJoin, Span};
 use super::relations::Relations;
-use crate::cost::joins::{JoinShape, Keys};
+use crate::cost::joins::{JoinShape, Keys, residual_cost};
 use crate::cost::{Costs, Driver, OwnCost, Rank, Size};
 use crate::rewrite::{Conjuncts, filtered, joined, narrowed};
 use crate::{Context, Result};
@@ -176,6 +176,28 @@ impl<'a> Joiner<'a> {
         Ok(parts[0].cost + parts[1].cost + pricing.rank(&own))
     }
 
+    /// What [`price`](Self::price) leaves out for a condition beside the keys. It takes an estimate, so ask it last.
+    pub(super) fn surcharge(&self, parts: [&Part; 2], link: Link) -> Result<Rank> {
+        if self.prices_nodes() {
+            return Ok(Rank::default());
+        }
+        Ok(self.context.pricing().rank(&self.residual_cost(parts, link)?))
+    }
+
+    fn residual_cost(&self, parts: [&Part; 2], link: Link) -> Result<Costs> {
+        let (plan, pricing) = (self.context.plan(), self.context.pricing());
+        let has_residual = match link.non_inner {
+            Some((relation, _)) => plan.conjuncts(self.non_inner_join(relation).join.condition).nth(1).is_some(),
+            None => self.edges_between(parts.map(|part| &part.shape.relations)).any(|it| self.operands[it].is_none()),
+        };
+        if link.keys != Keys::Some || !has_residual {
+            return Ok(Costs::ZERO);
+        }
+        let node = plan.node(self.nodes(parts, link)?.join);
+        let (Some(join), &[left, right]) = (node.operator::<Join>(), node.inputs()) else { return Ok(Costs::ZERO) };
+        Ok(residual_cost(self.context.query(), pricing, pricing.setting(), join, [left, right])?)
+    }
+
     fn by_sizes(&self, parts: [&Part; 2], link: Link) -> Costs {
         let pricing = self.context.pricing();
         let (kind, inputs) = self.arrange(parts, link);
@@ -196,7 +218,8 @@ impl<'a> Joiner<'a> {
         let pricing = self.context.pricing();
         let join = self.nodes(parts, link)?.join;
         let stated = pricing.rank(&self.context.query().ask(OwnCost, join, pricing.clone())?);
-        Ok(stated.ratio_to(pricing.rank(&(self.by_sizes(parts, link) + self.result_cost(join)?))))
+        let built_in = self.by_sizes(parts, link) + self.residual_cost(parts, link)? + self.result_cost(join)?;
+        Ok(stated.ratio_to(pricing.rank(&built_in)))
     }
 
     /// The join of two parts, given its [`price`](Self::price).

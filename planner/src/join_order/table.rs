@@ -46,7 +46,12 @@ impl<'a> Table<'a> {
         let parts = sets.map(|set| &self.settled[&set]);
         let Some(link) = self.joiner.link(parts.map(|part| &part.shape)) else { return Ok(()) };
         let (cost, both) = (self.joiner.price(parts, link)?, sets[0] | sets[1]);
-        if self.offers.get(&both).is_none_or(|best| cost.beats(best.cost)) {
+        let is_best = |cost: Rank| self.offers.get(&both).is_none_or(|best| cost.beats(best.cost));
+        if !is_best(cost) {
+            return Ok(());
+        }
+        let cost = cost + self.joiner.surcharge(parts, link)?;
+        if is_best(cost) {
             self.offers.insert(both, Offer { sets, link, cost });
         }
         Ok(())

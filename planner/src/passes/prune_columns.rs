@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Aggregate, ColumnId, ColumnSet, Cut, Exchange, Filter, Grouping, Hint, Join, Limit, Node, NodeId, Opaque, Operator,
-    Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, Values, Window, with_stack,
+    PassThrough, Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, Values, Window, with_stack,
 };
 
 use crate::rewrite::{map_subqueries, narrowed};
@@ -143,6 +143,8 @@ impl Pruner<'_> {
             return Ok(vec![self.at_least(node.inputs()[0], &needed)?]);
         } else if let Some(sort) = node.exact_operator::<Sort>() {
             needed.extend(sort.keys.iter().map(|key| key.column));
+        } else if let Some(own) = node.operator::<PassThrough>() {
+            needed.extend(&own.reads);
         } else if let Some(exchange) = node.exact_operator::<Exchange>() {
             needed.extend(exchange.distribution.columns().iter().copied());
         } else if node.exact_operator::<Join>().is_some() {

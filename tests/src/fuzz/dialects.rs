@@ -1,7 +1,7 @@
 //! What SQLite lacks or spells otherwise. Each piece has our spelling, and a plainer one with the same rows.
 
 use super::exprs::{Column, Scope};
-use super::queries::Generator;
+use super::queries::{Generator, Source};
 use super::sql::{Dialect, Sql, sql};
 use super::tables::TABLES;
 use super::values::Type;
@@ -12,7 +12,8 @@ impl Generator<'_> {
         let position = self.rng.usize(..TABLES.len());
         let table = self.table(position);
         let [a, b, c] = [(); 3].map(|()| self.column(&table.columns, Type::Int));
-        match self.rng.u8(..4) {
+        match self.rng.u8(..5) {
+            4 => self.beside_own_aggregate(position, &table),
             0 => {
                 let value = self.scalar(&[&table.columns[..], outer].concat(), Type::Int);
                 let start = sql!["(SELECT ", a, " AS c0, ", b, " AS c1, "];
@@ -26,6 +27,21 @@ impl Generator<'_> {
             }
             _ => self.grouping_sets(table.sql, &table.columns, outer),
         }
+    }
+
+    /// The rows of `table` for some parents, compared with an aggregate of the same table for their parent.
+    fn beside_own_aggregate(&mut self, position: usize, table: &Source) -> Sql {
+        let (parent, again) = (self.table(0), self.table(position));
+        let (key, parent_key) = (self.rng.usize(..2), &parent.columns[self.rng.usize(..3)].sql);
+        let summary = self.aggregate(&Scope::new(&again.columns, &[]).flat(), Type::Int).sql;
+        let inner =
+            sql!["(SELECT ", summary, " FROM ", again.sql, " WHERE ", &again.columns[key].sql, " = ", parent_key, ")"];
+        let few = sql![&parent.columns[2].sql, " = ", self.pick(&["0", "1", "2"])];
+        let [a, b] = [(); 2].map(|()| self.column(&table.columns, Type::Int));
+        let joins =
+            sql![" FROM ", &table.sql, " JOIN ", &parent.sql, " ON ", &table.columns[key].sql, " = ", parent_key];
+        let test = sql![&b, self.pick(&[" <= ", " >= ", " <> "]), inner];
+        sql!["(SELECT ", a, " AS c0, ", b, " AS c1, ", parent_key, " AS c2", joins, " WHERE ", few, " AND ", test, ")"]
     }
 
     fn grouping_sets(&mut self, table: Sql, columns: &[Column], outer: &[Column]) -> Sql {

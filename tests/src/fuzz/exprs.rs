@@ -175,6 +175,14 @@ impl Generator<'_> {
     /// Compares a column of each side, mostly for equality.
     pub(super) fn link(&mut self, left: &[Column], right: &[Column]) -> Sql {
         let data_type = self.data_type();
+        if self.chance(10) {
+            let [value, low, high] = [left, right, right].map(|side| self.column(side, data_type));
+            let band = match self.chance(50) {
+                true => sql!["(", value, " BETWEEN ", low, " AND ", high, ")"],
+                false => sql!["(", value, " IN (", low, ", ", high, "))"],
+            };
+            return band.or(["TRUE".into()]);
+        }
         let comparison = if self.chance(60) { " = " } else { self.comparison() };
         let other = self.coerced(data_type, |this, data_type| this.column(right, data_type));
         sql!["(", self.column(left, data_type), comparison, other, ")"].or(["TRUE".into()])

@@ -9,7 +9,8 @@ use vaterite_datafusion::{AnalyzeOptions, Options, Trace};
 use vaterite_planner::Planner;
 use vaterite_tests::{Fixture, show};
 
-const REWRITES: [&str; 7] = [
+const REWRITES: [&str; 8] = [
+    "AggregateSelfJoinToWindow",
     "AggregateThroughJoins",
     "AggregateJoinTranspose",
     "AggregateDistinctToGrouping",
@@ -129,6 +130,21 @@ fn quantified(random: &mut Random) -> String {
     }
 }
 
+fn aggregate_of_itself(random: &mut Random) -> String {
+    let call = random.pick(&["avg(t2.d)", "min(t2.d)", "max(t2.d + t2.j)", "sum(t2.d)", "count(t2.f)"]);
+    let [outer, inner] = [(); 2].map(|()| random.pick(&["true", "true", "@.j > 0", "@.s < 's4'"]));
+    let [outer, inner] = [outer.replace('@', "t0"), inner.replace('@', "t2")];
+    let few = random.pick(&["u", "(SELECT n, min(j) AS j, max(s) AS s FROM u GROUP BY n)"]);
+    let key = random.pick(&["t1.n", "t1.n", "t0.n", "t1.j"]);
+    format!(
+        "SELECT t0.n, t0.d, t1.s FROM t t0 JOIN {few} t1 ON t0.n = t1.n WHERE t1.s = 's{}' AND t1.j = {} AND {outer}
+         AND t0.d {} (SELECT {call} FROM t t2 WHERE t2.n = {key} AND {inner})",
+        random.pick(&["1", "2", "3", "4"]),
+        random.pick(&["1", "2", "4"]),
+        random.pick(&["<=", ">=", "<>"]),
+    )
+}
+
 #[test]
 fn rewritten_queries_have_the_same_rows() {
     let options =
@@ -139,19 +155,56 @@ fn rewritten_queries_have_the_same_rows() {
     let statistics = rewriting[0].wait(rewriting[0].environment.analyze(&AnalyzeOptions::default())).unwrap();
     rewriting[0].wait(rewriting[0].environment.load_statistics(&statistics)).unwrap();
 
-    let count = std::env::var("QUERIES").map_or(200, |count| count.parse().unwrap());
+    let count = std::env::var("QUERIES").map_or(250, |count| count.parse().unwrap());
     let mut fired = BTreeMap::<String, usize>::new();
     for seed in 0..count {
-        let shape = [aggregate_over_joins, aggregate_over_joins, join_without_a_key, quantified][seed % 4];
-        let sql = shape(&mut Random(seed as u64));
+        let shapes = [aggregate_over_joins, aggregate_over_joins, join_without_a_key, quantified, aggregate_of_itself];
+        let sql = shapes[seed % shapes.len()](&mut Random(seed as u64));
         let expected = plain.sorted_rows(plain.prepare(&sql));
-        let fixture = &rewriting[seed / 4 % 2];
+        let fixture = &rewriting[seed / shapes.len() % 2];
         assert_eq!(fixture.sorted_rows(fixture.prepare(&sql)), expected, "{sql}");
         for (rule, _) in fixture.explain(&sql).phases.into_iter().flat_map(|phase| phase.fired) {
             *fired.entry(rule).or_default() += 1;
         }
     }
     assert!(REWRITES.iter().all(|&rule| fired.contains_key(rule)), "{fired:?}");
+}
+
+#[test]
+fn an_aggregate_of_the_same_rows_is_a_window_only_if_few_partitions_are_left() {
+    let fixture = analyzed(
+        "CREATE TABLE sales AS SELECT value % 500 AS item, value % 7 AS amount FROM range(5000);
+         CREATE TABLE items AS SELECT value AS item, value % 100 AS brand FROM range(500)",
+    );
+    for (brands, inner, scans) in [("= 3", "", 1), ("> 3", "", 2), ("= 3", "AND amount > 1", 2)] {
+        let sql = format!(
+            "SELECT count(*) FROM sales s JOIN items i USING (item)
+             WHERE brand {brands} AND amount > (SELECT avg(amount) FROM sales WHERE item = i.item {inner})"
+        );
+        let plan = fixture.explain(&sql).phases.pop().unwrap().plan;
+        assert_eq!(plan.contains("Window"), scans == 1, "{plan}");
+    }
+}
+
+/// `a` and `b` have 250,000 pairs of equal keys, of which the other condition leaves few. `c` keeps a tenth of `a`.
+#[test]
+fn join_order_counts_the_pairs_that_a_residual_condition_drops() {
+    let fixture = analyzed(
+        "CREATE TABLE a AS SELECT value AS id, value % 4 AS k, value AS x FROM range(1000);
+         CREATE TABLE b AS SELECT value % 4 AS k, value + 990 AS y FROM range(1000);
+         CREATE TABLE c AS SELECT value + 900 AS id FROM range(2000)",
+    );
+    let plan = fixture.explain("SELECT x, y FROM a, b, c WHERE a.k = b.k AND x > y AND a.id = c.id").phases;
+    let plan = &plan.iter().find(|phase| phase.name == "logical").unwrap().plan;
+    let top_join = plan.lines().find(|line| line.contains("Join")).unwrap();
+    assert!(top_join.contains("x > y"), "{plan}");
+}
+
+fn analyzed(setup: &str) -> Fixture {
+    let fixture = Fixture::with_options(Options::default().with_trace(Trace::Phases), setup);
+    let statistics = fixture.wait(fixture.environment.analyze(&AnalyzeOptions::default())).unwrap();
+    fixture.wait(fixture.environment.load_statistics(&statistics)).unwrap();
+    fixture
 }
 
 #[test]
@@ -215,11 +268,9 @@ fn unused_fields_of_a_struct_are_not_read() {
 
 #[test]
 fn the_first_rows_of_few_groups_need_no_full_sort() {
-    let fixture = Fixture::new(
+    let fixture = analyzed(
         "CREATE TABLE r AS SELECT nullif(value % 3, 0) AS g, nullif(value * 7919 % 10007 / 4, 1) AS v FROM range(30000)",
     );
-    let statistics = fixture.wait(fixture.environment.analyze(&AnalyzeOptions::default())).unwrap();
-    fixture.wait(fixture.environment.load_statistics(&statistics)).unwrap();
     for function in ["row_number", "rank"] {
         for (order, test) in [("v", "= 1"), ("v DESC", "<= 7"), ("v DESC NULLS LAST", "< 14"), ("v NULLS FIRST", "= 5")]
         {

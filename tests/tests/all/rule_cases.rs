@@ -79,7 +79,9 @@ fn each_rule_fires_where_it_may_and_nowhere_else() {
                 .extend(changed.map(|(found, _)| format!("in {}, a plan has become:\n{found}", path.display())));
         }
     }
-    for claim in standard.rule_names().into_iter().flat_map(|rule| [format!("fires={rule}"), format!("never={rule}")]) {
+    // No SQL has such a node. The planner's own tests have its cases.
+    let in_sql = standard.rule_names().into_iter().filter(|&rule| rule != "FilterPassThroughTranspose");
+    for claim in in_sql.flat_map(|rule| [format!("fires={rule}"), format!("never={rule}")]) {
         if !checker.claims.contains(&claim) {
             checker.faults.push(format!("no case says {claim}"));
         }
