@@ -21,6 +21,7 @@
 mod arena;
 mod builder;
 mod change;
+mod check;
 mod class;
 mod class_filter;
 mod column_set;
@@ -60,7 +61,7 @@ pub use interval::Interval;
 pub use node::Node;
 pub use operator::{AnyNode, Operator};
 pub use operators::*;
-pub use plan::{Column, Plan};
+pub use plan::{Column, Plan, PlanId};
 pub use sample::{NO_ROW, RowSet, Sample, SampledColumn, Selection};
 pub use stack::with_stack;
 pub use statistics::{ColumnStatistics, TableStatistics};

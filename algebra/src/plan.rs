@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
 use foldhash::fast::FixedState;
 use smallvec::SmallVec;
@@ -26,11 +26,24 @@ use crate::{
 /// Like indexing a slice, reading an id that another plan issued may panic.
 #[derive(Default)]
 pub struct Plan {
+    id: PlanId,
     nodes: Arena<Node>,
     pub(crate) exprs: Arena<Expr>,
     columns: Arena<Column>,
     occurrences: AtomicU32,
     has_samples: AtomicBool,
+}
+
+/// Differs from that of every other plan of the process, also of one that is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PlanId(u64);
+
+impl Default for PlanId {
+    /// A new one.
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
 }
 
 /// A column's name and type.
@@ -59,6 +72,12 @@ impl Plan {
     /// An empty plan.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// What tells it from other plans.
+    #[inline]
+    pub fn id(&self) -> PlanId {
+        self.id
     }
 
     /// The number of nodes. Their ids are the numbers below it.

@@ -4,9 +4,9 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
-use vaterite_algebra::{NodeId, Plan};
+use vaterite_algebra::{Builder, ExprId, NodeId, Plan};
 use vaterite_benches::chains::Dispatch;
-use vaterite_benches::peer_plans::{branch, chain64, pre_order, root, three_conjuncts};
+use vaterite_benches::peer_plans::{branch, chain64, joins, pre_order, root, table, three_conjuncts};
 use vaterite_benches::random_plans::mixed;
 use vaterite_metadata::{
     Backend, MaxRows, MinRows, Providers, Query, Result, RowCount, RowWidth, Selectivity, UniqueKeys,
@@ -33,26 +33,71 @@ fn cold<T>(
     );
 }
 
-fn peer_cases(criterion: &mut Criterion) -> Result<()> {
-    let plan = Plan::new();
-    let (root, chain, branch) = (root(&plan)?.node(), chain64(&plan)?.node(), branch(&plan, 0)?);
-    let (nodes, predicate, branch) = (pre_order(&plan, root), three_conjuncts(&plan, branch), branch.node());
+/// Times one of Calcite's cases: from an emptied memo, from a new query, and from the first query on a plan.
+fn peer_case<T>(
+    criterion: &mut Criterion,
+    case: &str,
+    build: impl Fn(&Plan) -> vaterite_algebra::Result<Builder<'_>>,
+    ask: impl Fn(&Query<'_>, NodeId, ExprId) -> Result<T>,
+) -> Result<()> {
+    let plans = [Plan::new(), Plan::new()];
+    let [top, _] = [build(&plans[0])?, build(&plans[1])?];
+    let [predicate, _] = plans.each_ref().map(|plan| three_conjuncts(plan, plan.build_on(top.node())));
+    let ask = |query: &Query<'_>, node| ask(query, node, predicate);
     for (dispatch, name) in Dispatch::ALL {
         let providers = dispatch.built_in();
-        let at = |node| [(dispatch.query(&plan, &providers), node)];
+        cold(criterion, [name, case], &mut [(dispatch.query(&plans[0], &providers), top.node())], ask);
+    }
+    let providers = Providers::built_in();
+    // A memo keeps the nodes of its last plan, so two plans in turn are each new to it.
+    for (name, turns) in [("new", &plans[..1]), ("first", &plans[..])] {
+        let mut turns = turns.iter().cycle();
+        criterion.benchmark_group(name).bench_function(case, |bencher| {
+            bencher.iter(|| {
+                let query = Query::new(turns.next().expect("it cycles"), &providers);
+                ask(&query, black_box(top.node())).expect("the question has an answer")
+            });
+        });
+    }
+    Ok(())
+}
 
-        let filled = dispatch.query(&plan, &providers);
+fn peer_cases(criterion: &mut Criterion) -> Result<()> {
+    let plan = Plan::new();
+    let nodes = pre_order(&plan, root(&plan)?.node());
+    for (dispatch, name) in Dispatch::ALL {
+        let filled = dispatch.query(&plan, &dispatch.built_in());
         criterion.benchmark_group(name).bench_function("memo_hit", |bencher| {
             let rows = |&node| filled.get(RowCount, node).expect("the question has an answer").value().unwrap_or(0.0);
             bencher.iter(|| black_box(&nodes).iter().map(rows).sum::<f64>());
         });
-        cold(criterion, [name, "chain64"], &mut at(chain), |query, node| query.get(RowCount, node));
-        cold(criterion, [name, "row_count.root"], &mut at(root), |query, node| query.get(RowCount, node));
-        cold(criterion, [name, "unique_keys.branch"], &mut at(branch), |query, node| query.get(UniqueKeys, node));
-        cold(criterion, [name, "selectivity.branch"], &mut at(branch), |query, node| {
-            query.ask(Selectivity, node, predicate)
+    }
+    let rows = |query: &Query<'_>, node, _| query.get(RowCount, node);
+    let keys = |query: &Query<'_>, node, _| query.get(UniqueKeys, node);
+    let selectivity = |query: &Query<'_>, node, predicate| query.ask(Selectivity, node, predicate);
+    let width = |query: &Query<'_>, node, _| query.get(RowWidth, node);
+    peer_case(criterion, "chain64", chain64, rows)?;
+    peer_case(criterion, "row_count.root", root, rows)?;
+    peer_case(criterion, "row_count.joins", joins, rows)?;
+    peer_case(criterion, "unique_keys.root", root, keys)?;
+    peer_case(criterion, "unique_keys.branch", |plan| branch(plan, 0), keys)?;
+    peer_case(criterion, "selectivity.root", root, selectivity)?;
+    peer_case(criterion, "selectivity.branch", |plan| branch(plan, 0), selectivity)?;
+    peer_case(criterion, "row_size.root", root, width)?;
+    peer_case(criterion, "row_size.joins", joins, width)
+}
+
+/// A new query about the last of so many scans.
+fn one_scan(criterion: &mut Criterion) -> Result<()> {
+    for count in [10, 100_000] {
+        let (plan, providers, table) = (Plan::new(), Providers::built_in(), table(0)?);
+        let mut scan = plan.scan(&table)?.node();
+        while plan.node_count() < count {
+            scan = plan.scan(&table)?.node();
+        }
+        criterion.benchmark_group("new").bench_function(format!("scan_among_{count}"), |bencher| {
+            bencher.iter(|| Query::new(&plan, &providers).get(RowCount, black_box(scan)).expect("it has an answer"));
         });
-        cold(criterion, [name, "row_size.root"], &mut at(root), |query, node| query.get(RowWidth, node));
     }
     Ok(())
 }
@@ -82,9 +127,9 @@ fn mixed_cases(criterion: &mut Criterion) -> Result<()> {
 /// A chain's first row count misses, resolves every class, compiles, publishes and retries.
 fn regenerate(criterion: &mut Criterion) -> Result<()> {
     let plan = Plan::new();
-    let scan = plan.scan(&vaterite_benches::peer_plans::table(0)?)?.node();
+    let scan = plan.scan(&table(0)?)?.node();
     let once = || -> Result<Duration> {
-        let query = Query::new(&plan, &Providers::built_in());
+        let query = Query::with_backend(&plan, &Providers::built_in(), Backend::Jit);
         query.get(MinRows, scan)?;
         query.get(MaxRows, scan)?;
         let before = query.counters().regenerations;
@@ -107,6 +152,7 @@ fn main() -> Result<()> {
         .sample_size(20)
         .configure_from_args();
     peer_cases(&mut criterion)?;
+    one_scan(&mut criterion)?;
     mixed_cases(&mut criterion)?;
     regenerate(&mut criterion)?;
     criterion.final_summary();

@@ -1,10 +1,10 @@
 //! The provider chains of the benchmark, and the three ways to dispatch over them.
 
-use vaterite_algebra::{Aggregate, AnyNode, Filter, Join, Limit, Plan, Scan, SetOperation, Values};
+use vaterite_algebra::{Aggregate, AnyNode, Filter, Join, JoinKind, Limit, Plan, Scan, SetOperation, Values};
 use vaterite_metadata::estimation::defaults;
 use vaterite_metadata::{
     Answer, AtLeast, Backend, Bound, Call, Estimate, Formula, MaxRows, MinRows, Provider, Providers, Query, Result,
-    RowCount, Source,
+    RowCount, RowWidth, Selectivity, Source,
 };
 
 /// How questions reach their handlers.
@@ -35,7 +35,7 @@ impl Dispatch {
     /// The default chain.
     pub fn built_in(self) -> Providers {
         if self == Self::Table {
-            Providers::built_in().with_first(built_in_formulas_by_hand())
+            Providers::built_in().with_first(built_in_formulas_by_hand().unwatched())
         } else {
             Providers::built_in()
         }
@@ -62,6 +62,28 @@ fn built_in_formulas_by_hand() -> Provider {
     Provider::new("by hand")
         .on::<RowCount, Scan>(|scan, _| {
             Ok(Some(Estimate::measured(scan.table.statistics.rows).or(Estimate::guess(defaults::TABLE_ROWS))))
+        })
+        .on::<RowCount, Filter>(|filter, call| {
+            let rows = call.forward(call.input(0))?;
+            let passing = rows * call.ask(Selectivity, call.input(0), filter.predicate)?;
+            Ok(Some(passing.zip(call.forward(call.input(0))?, |passing, rows| passing.max(rows.min(1.0)))))
+        })
+        .on::<RowCount, Limit>(|limit, call| {
+            let fetch = limit.fetch.map_or(f64::INFINITY, |fetch| fetch as f64);
+            Ok(Some(call.forward(call.input(0))?.map(|rows| (rows - limit.offset as f64).min(fetch))))
+        })
+        .on::<MinRows, Join>(|join, call| {
+            let has_condition = call.plan().expr(join.condition).as_literal().is_none();
+            Ok((join.kind == JoinKind::Inner && has_condition).then_some(AtLeast(0)))
+        })
+        .on::<MaxRows, Join>(|join, call| {
+            let tighter = call.forward(call.input(0))?.min(call.forward(call.input(1))?);
+            let has_condition = call.plan().expr(join.condition).as_literal().is_none();
+            Ok((tighter == Bound::Unknown && has_condition).then_some(Bound::Unknown))
+        })
+        .on::<RowWidth, Join>(|join, call| {
+            let both = || Ok(call.forward(call.input(0))? + call.forward(call.input(1))?);
+            join.kind.outputs_right().then(both).transpose()
         })
         .on::<MinRows, Scan>(|scan, _| Ok(Some(AtLeast(scan.table.fixed_rows.unwrap_or(0)))))
         .on::<MaxRows, Scan>(|scan, _| Ok(Some(scan.table.fixed_rows.map_or(Bound::Unknown, Bound::AtMost))))

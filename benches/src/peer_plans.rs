@@ -37,14 +37,20 @@ pub fn branch(plan: &Plan, i: u32) -> Result<Builder<'_>> {
     scan.filter(compare(plan, scan, 2, Comparison::Gt, 10))?.keep(&scan.columns()[..4])
 }
 
-/// Eight branches joined on keys, grouped and sorted: 33 nodes.
-pub fn root(plan: &Plan) -> Result<Builder<'_>> {
+/// Eight branches joined on keys: 31 nodes.
+pub fn joins(plan: &Plan) -> Result<Builder<'_>> {
     let mut joins = branch(plan, 0)?;
     for i in 1..8 {
         let right = branch(plan, i)?;
         let on = plan.columns_equal(joins.columns()[4 * i as usize - 3], right.columns()[0]);
         joins = joins.join(JoinKind::Inner, right, on)?;
     }
+    Ok(joins)
+}
+
+/// Those joins, grouped and sorted: 33 nodes.
+pub fn root(plan: &Plan) -> Result<Builder<'_>> {
+    let joins = joins(plan)?;
     let grouped = joins.aggregate(&[joins.columns()[2], joins.columns()[31]], vec![("n", DataType::Int64, count())])?;
     grouped.sort(&[SortKey::ascending(grouped.columns()[0])])
 }

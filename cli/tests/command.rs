@@ -305,7 +305,7 @@ fn providers_are_asked_in_order_and_named() {
             path
         });
     let script = format!("{SETUP} SELECT * FROM t");
-    for dispatch in ["jit", "portable"] {
+    for dispatch in ["auto", "jit", "portable"] {
         let arguments = ["explain", "--provider", &first, "--provider", &second, "--dispatch", dispatch];
         let plan = &json_lines(&arguments, &script)[0]["plan"];
         assert_eq!((&plan["rows"], &plan["overrides"]), (&json!(154), &json!({"row_count": first})));

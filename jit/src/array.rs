@@ -1,20 +1,31 @@
 //! A growable array with a layout that generated code can read.
 
+use std::alloc::{Layout, alloc_zeroed, handle_alloc_error};
 use std::cell::Cell;
-use std::mem::ManuallyDrop;
+
+/// A type whose value with all bits zero is valid.
+///
+/// # Safety
+///
+/// That must be so, and the type must have a size.
+pub(crate) unsafe trait Zeroable: Copy {}
+
+// SAFETY: any bits are a number.
+unsafe impl Zeroable for u32 {}
+// SAFETY: likewise.
+unsafe impl Zeroable for f64 {}
 
 /// Items are copied in and out and never borrowed, so the array may move while it is shared.
 /// It never shrinks, so an index that was valid stays valid.
 #[repr(C)]
-pub(crate) struct Array<T: Copy> {
+pub(crate) struct Array<T: Zeroable> {
     pub(crate) items: Cell<*mut T>,
     pub(crate) len: Cell<usize>,
-    capacity: Cell<usize>,
 }
 
-impl<T: Copy> Array<T> {
+impl<T: Zeroable> Array<T> {
     pub(crate) fn new() -> Self {
-        Self { items: Cell::new(std::ptr::dangling_mut()), len: Cell::new(0), capacity: Cell::new(0) }
+        Self { items: Cell::new(std::ptr::dangling_mut()), len: Cell::new(0) }
     }
 
     #[inline]
@@ -24,7 +35,7 @@ impl<T: Copy> Array<T> {
 
     #[inline]
     pub(crate) fn get(&self, index: usize) -> Option<T> {
-        // SAFETY: the first `len` items are initialized, and no reference to any of them exists.
+        // SAFETY: all `len` items are initialized, and no reference to any of them exists.
         (index < self.len()).then(|| unsafe { self.items.get().add(index).read() })
     }
 
@@ -37,27 +48,33 @@ impl<T: Copy> Array<T> {
         }
     }
 
-    /// Appends copies of `fill` until there are at least `len` items.
+    /// Appends zeros until there are at least `len` items.
     #[inline]
-    pub(crate) fn grow(&self, len: usize, fill: T) {
+    pub(crate) fn grow(&self, len: usize) {
         if len > self.len() {
-            // If `resize` panics it has changed nothing, and the buffer stays ours.
-            let mut items = self.as_vec();
-            items.resize(len, fill);
-            self.items.set(items.as_mut_ptr());
-            self.len.set(items.len());
-            self.capacity.set(items.capacity());
+            self.reallocate(len.next_power_of_two().max(64));
         }
     }
 
-    fn as_vec(&self) -> ManuallyDrop<Vec<T>> {
-        // SAFETY: the three parts are those of an empty vector, or were last taken from a vector in `grow`.
-        ManuallyDrop::new(unsafe { Vec::from_raw_parts(self.items.get(), self.len(), self.capacity.get()) })
+    /// The system maps zeroed pages only once they are touched, so a few items far apart cost little.
+    #[cold]
+    fn reallocate(&self, len: usize) {
+        let layout = Layout::array::<T>(len).expect("the indexes have 32 bits");
+        // SAFETY: `len` and the size of an item are not zero.
+        let items = unsafe { alloc_zeroed(layout) }.cast::<T>();
+        if items.is_null() {
+            handle_alloc_error(layout);
+        }
+        let old = Self { items: self.items.replace(items).into(), len: self.len.replace(len).into() };
+        // SAFETY: the two allocations are apart, and the new one is the longer.
+        unsafe { items.copy_from_nonoverlapping(old.items.get(), old.len()) }
     }
 }
 
-impl<T: Copy> Drop for Array<T> {
+impl<T: Zeroable> Drop for Array<T> {
+    #[inline]
     fn drop(&mut self) {
-        drop(ManuallyDrop::into_inner(self.as_vec()));
+        // SAFETY: the array is empty, or owns `len` items from the global allocator.
+        drop(unsafe { Vec::from_raw_parts(self.items.get(), self.len(), self.len()) });
     }
 }

@@ -9,16 +9,24 @@ use std::sync::Arc;
 use crate::machine::Machine;
 use crate::{MemoTableId, Question, SlotIndex, Word};
 
-/// The Rust side of generated code.
-pub trait Runtime: Sized + 'static {
-    /// The context that is passed to callbacks.
-    type Context<'a>;
+/// Names the context that a [`Runtime`] passes to callbacks, for each lifetime that the runtime outlives.
+///
+/// The second parameter only states that bound. A generic associated type would need it to be `'static`.
+pub trait Lend<'a, Outlives = &'a Self> {
+    /// The context.
+    type Context;
+}
 
+/// The context of the runtime `R`.
+pub type Context<'a, R> = <R as Lend<'a>>::Context;
+
+/// The Rust side of generated code.
+pub trait Runtime: Sized + for<'a> Lend<'a> {
     /// The slot for a question whose node's own slot has gone to another argument. It must exist on return.
-    fn slot(context: &Self::Context<'_>, table: MemoTableId, question: Question) -> SlotIndex;
+    fn slot(context: &Context<'_, Self>, table: MemoTableId, question: Question) -> SlotIndex;
 
     /// Does what generated code leaves to Rust, and gives the answer that its caller sees.
-    fn escape(context: &Self::Context<'_>, table: MemoTableId, reason: Escape) -> Word;
+    fn escape(context: &Context<'_, Self>, table: MemoTableId, reason: Escape) -> Word;
 }
 
 /// Why generated code hands a question to the [`Runtime`].
@@ -41,21 +49,21 @@ pub struct Callback<R: Runtime> {
     pub(crate) thunk: Thunk<R>,
 }
 
-type Function<R> = dyn for<'a> Fn(&<R as Runtime>::Context<'a>, Question, u32) -> Word + Send + Sync;
+type Function<R> = dyn for<'a> Fn(&Context<'a, R>, Question, u32) -> Word + Send + Sync;
 type Thunk<R> = unsafe extern "C" fn(&Machine<R>, u32, u32, u32, *const ()) -> u32;
 
 impl<R: Runtime> Callback<R> {
     /// Wraps `function`.
     pub fn new<F>(function: F) -> Self
     where
-        F: for<'a> Fn(&R::Context<'a>, Question, u32) -> Word + Send + Sync + 'static,
+        F: for<'a> Fn(&Context<'a, R>, Question, u32) -> Word + Send + Sync + 'static,
     {
         Self { function: Arc::new(function), thunk: call_thunk::<R, F> }
     }
 
     /// Calls it from Rust.
     #[inline]
-    pub fn call(&self, context: &R::Context<'_>, question: Question, step: u32) -> Word {
+    pub fn call(&self, context: &Context<'_, R>, question: Question, step: u32) -> Word {
         (self.function)(context, question, step)
     }
 
@@ -76,10 +84,10 @@ impl<R: Runtime> Clone for Callback<R> {
 ///
 /// A call of [`Machine::run`] on `machine` must be in progress.
 #[inline(always)]
-unsafe fn guarded<R: Runtime, T>(machine: &Machine<R>, body: impl for<'a> FnOnce(&R::Context<'a>) -> T) -> Option<T> {
+unsafe fn guarded<R: Runtime, T>(machine: &Machine<R>, body: impl for<'a> FnOnce(&Context<'a, R>) -> T) -> Option<T> {
     // SAFETY: `run` points this at a context that it borrows until it returns. The lifetime inside
     // the type is made up here, but `body` works for every lifetime and so cannot depend on it.
-    let context = unsafe { &*machine.context.get().cast::<R::Context<'_>>() };
+    let context = unsafe { &*machine.context.get().cast::<Context<'_, R>>() };
     catch_unwind(AssertUnwindSafe(|| body(context))).map_err(|payload| machine.park_panic(payload)).ok()
 }
 
@@ -99,7 +107,7 @@ unsafe extern "C" fn call_thunk<R: Runtime, F>(
     data: *const (),
 ) -> u32
 where
-    F: for<'a> Fn(&R::Context<'a>, Question, u32) -> Word,
+    F: for<'a> Fn(&Context<'a, R>, Question, u32) -> Word,
 {
     // SAFETY: generated code passes `Callback::data` of the callback that this thunk was made for,
     // and its `Code` keeps that callback alive.

@@ -1,5 +1,8 @@
 //! Scalar formulas, and what they mean. `codegen` must agree with this file to the bit.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use smallvec::SmallVec;
 
 use crate::{Error, MAX_FIELDS, MemoTableId};
@@ -8,7 +11,10 @@ use crate::{Error, MAX_FIELDS, MemoTableId};
 ///
 /// NaN stands for unknown, and spreads through every operator but the branch that is not chosen.
 #[derive(Clone, Debug)]
-pub struct Formula(Box<[Term]>);
+pub struct Formula {
+    terms: Box<[Term]>,
+    answered: Option<Arc<AtomicBool>>,
+}
 
 /// One item of a [`Formula`].
 #[derive(Clone, Copy, Debug)]
@@ -40,6 +46,8 @@ pub enum Operand {
     Own(MemoTableId),
     /// The answer of the input at this position.
     Input(MemoTableId, u32),
+    /// The first input's answer for the node's own [argument](crate::NodeData::argument).
+    Applied(MemoTableId),
     /// The answers of all inputs, combined from left to right, starting from the number given.
     Fold(MemoTableId, Binary, f64),
     /// What the steps after this one answer.
@@ -144,7 +152,29 @@ impl Formula {
                 return Err(Error::Malformed("a formula is nested more than 64 levels deep"));
             }
         }
-        if depth == 1 { Ok(Self(terms.into())) } else { Err(Error::Malformed("a formula must leave one number")) }
+        if depth != 1 {
+            return Err(Error::Malformed("a formula must leave one number"));
+        }
+        Ok(Self { terms: terms.into(), answered: None })
+    }
+
+    /// Sets `answered` whenever its result is accepted.
+    #[must_use]
+    pub fn setting(self, answered: Option<Arc<AtomicBool>>) -> Self {
+        Self { answered, ..self }
+    }
+
+    /// Does that for an interpreter.
+    #[inline]
+    pub fn note_answer(&self) {
+        // Threads share the flag, so it is written only once.
+        if let Some(answered) = self.flag().filter(|answered| !answered.load(Ordering::Relaxed)) {
+            answered.store(true, Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn flag(&self) -> Option<&AtomicBool> {
+        self.answered.as_deref()
     }
 
     /// Whether it reads [`Operand::Rest`].
@@ -155,20 +185,23 @@ impl Formula {
     /// The same formula over other memo tables.
     #[must_use]
     pub fn map_tables(&self, mut map: impl FnMut(MemoTableId) -> MemoTableId) -> Self {
-        let mut terms = self.0.clone();
+        let mut terms = self.terms.clone();
         for term in &mut terms {
-            if let Term::Operand(Operand::Own(table) | Operand::Input(table, _) | Operand::Fold(table, ..)) = term {
+            if let Term::Operand(
+                Operand::Own(table) | Operand::Input(table, _) | Operand::Applied(table) | Operand::Fold(table, ..),
+            ) = term
+            {
                 *table = map(*table);
             }
         }
-        Self(terms)
+        Self { terms, answered: self.answered.clone() }
     }
 
     /// Interprets it, reading each operand from left to right. Stops at the first that fails.
     #[inline]
     pub fn evaluate(&self, mut read: impl FnMut(Operand) -> Option<f64>) -> Option<f64> {
         let mut stack = SmallVec::<[f64; 8]>::new();
-        for &term in &self.0 {
+        for &term in &self.terms {
             let result = match term {
                 Term::Constant(value) => value,
                 Term::Operand(operand) => read(operand)?,
@@ -202,10 +235,10 @@ impl Formula {
     }
 
     pub(crate) fn terms(&self) -> &[Term] {
-        &self.0
+        &self.terms
     }
 
     fn operands(&self) -> impl Iterator<Item = Operand> {
-        self.0.iter().filter_map(|term| if let Term::Operand(operand) = term { Some(*operand) } else { None })
+        self.terms.iter().filter_map(|term| if let Term::Operand(operand) = term { Some(*operand) } else { None })
     }
 }

@@ -13,23 +13,29 @@
 //! The interface is safe: wrong ids, classes or memo tables give wrong answers or errors, never undefined behaviour.
 
 #![allow(unsafe_code)]
+// What only generated code reads is there without it too.
+#![cfg_attr(not(feature = "cranelift"), allow(dead_code))]
 
 mod array;
 mod boundary;
+#[cfg_attr(not(feature = "cranelift"), path = "no_code.rs")]
 mod code;
+#[cfg(feature = "cranelift")]
 mod codegen;
 mod error;
 mod formula;
+#[cfg(feature = "cranelift")]
 mod kernel;
 mod machine;
 mod program;
 mod word;
 
-pub use boundary::{Callback, Escape, Runtime};
+pub use boundary::{Callback, Context, Escape, Lend, Runtime};
 pub use code::{Code, is_supported};
 pub use error::Error;
 pub use formula::{Binary, Formula, Operand, Term, Unary};
+#[cfg(feature = "cranelift")]
 pub use kernel::{InputColumn, Kernel, OutputColumn, Scalar, ScalarOp, ScalarType};
-pub use machine::{MAX_FIELDS, Machine, MemoTableId, NO_NODE, Question, Slot, SlotIndex};
-pub use program::{Bounds, Keying, MemoTable, Program, Step};
+pub use machine::{MAX_FIELDS, Machine, MemoTableId, NO_NODE, NodeData, Question, Slot, SlotIndex};
+pub use program::{Amendment, Bounds, Keying, MemoTable, Program, Step};
 pub use word::Word;

@@ -2,16 +2,17 @@
 //!
 //! Generated code checks a node's number against `nodes`, and relies on these invariants for the rest:
 //! - each memo table that has code has the own slot of every node and, if it is keyed by argument, its claim;
-//! - a node's inputs lie within `inputs`, and `MAX_FIELDS` numbers from its first field lie within `fields`;
+//! - a node that is not loaded has no class, and nothing else of it is read;
+//! - a loaded node's inputs lie within `inputs`, and `MAX_FIELDS` numbers from its first field lie within `fields`;
 //! - code names only memo tables that exist, and lives until no call into it is running.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use crate::array::Array;
+use crate::array::{Array, Zeroable};
 use crate::boundary::empty_entry;
-use crate::{Code, Error, Keying, Runtime, Word};
+use crate::{Code, Context, Error, Keying, Runtime, Word};
 
 /// The most numeric fields that a node can have.
 pub const MAX_FIELDS: usize = 32;
@@ -67,8 +68,9 @@ pub(crate) struct RawClaim {
 }
 
 #[derive(Clone, Copy, Default)]
-#[repr(C, align(32))]
+#[repr(C)]
 pub(crate) struct RawNode {
+    /// One more than its class, or 0 if it is not loaded.
     pub(crate) class: u32,
     /// The first two inputs again, to save a load.
     pub(crate) leading_inputs: [u32; 2],
@@ -76,6 +78,27 @@ pub(crate) struct RawNode {
     pub(crate) input_count: u32,
     pub(crate) fields_start: u32,
     field_count: u32,
+    pub(crate) argument: u32,
+}
+
+// SAFETY: it holds only integers.
+unsafe impl Zeroable for RawSlot {}
+// SAFETY: likewise.
+unsafe impl Zeroable for RawClaim {}
+// SAFETY: likewise.
+unsafe impl Zeroable for RawNode {}
+
+/// What generated code can read of a node.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodeData<'a> {
+    /// The number of its class.
+    pub class: u32,
+    /// Its inputs.
+    pub inputs: &'a [u32],
+    /// Its numeric fields. Those past [`MAX_FIELDS`] are dropped.
+    pub fields: &'a [f64],
+    /// The argument of the questions that [`Operand::Applied`](crate::Operand::Applied) asks.
+    pub argument: u32,
 }
 
 pub(crate) type Entry<R> = unsafe extern "C" fn(&Machine<R>, u32, u32, u32, u32) -> u32;
@@ -87,6 +110,7 @@ pub(crate) struct RawMemoTable<R: Runtime> {
     pub(crate) claims: Array<RawClaim>,
     /// The keying that its arrays are kept large enough for. They never shrink, so neither does this.
     prepared_for: Cell<Option<Keying>>,
+    has_code: Cell<bool>,
     code: RefCell<Option<Arc<Code<R>>>>,
 }
 
@@ -94,10 +118,10 @@ impl<R: Runtime> RawMemoTable<R> {
     fn cover(&self, nodes: usize) {
         match self.prepared_for.get() {
             None => {}
-            Some(Keying::ByNode) => self.slots.grow(nodes, RawSlot::default()),
+            Some(Keying::ByNode) => self.slots.grow(nodes),
             Some(Keying::ByNodeAndArgument) => {
-                self.slots.grow(2 * nodes, RawSlot::default());
-                self.claims.grow(nodes, RawClaim::default());
+                self.slots.grow(2 * nodes);
+                self.claims.grow(nodes);
             }
         }
     }
@@ -118,6 +142,11 @@ pub struct Machine<R: Runtime> {
     pub(crate) fields: Array<f64>,
     /// The context of the innermost running call, or null.
     pub(crate) context: Cell<*const ()>,
+    /// What a [`Step::Amend`](crate::Step::Amend) hands to its callbacks, beside `value`.
+    pub(crate) amended: Cell<Word>,
+    /// The nodes that are loaded, in the order of their loading.
+    loaded: RefCell<Vec<u32>>,
+    inputs_used: Cell<usize>,
     fields_used: Cell<usize>,
     tables: Vec<RawMemoTable<R>>,
     /// Replaced code that may still have frames on the stack.
@@ -134,12 +163,14 @@ const FIRST_EPOCH: u32 = 2;
 
 impl<R: Runtime> Machine<R> {
     /// A machine without nodes, and with `table_count` memo tables, none of which has code.
+    #[inline]
     pub fn new(table_count: usize) -> Self {
         let empty_table = || RawMemoTable {
             slots: Array::new(),
             entry: Cell::new(empty_entry::<R> as Entry<R>),
             claims: Array::new(),
             prepared_for: Cell::new(None),
+            has_code: Cell::new(false),
             code: RefCell::new(None),
         };
         let tables: Vec<_> = std::iter::repeat_with(empty_table).take(table_count).collect();
@@ -154,6 +185,9 @@ impl<R: Runtime> Machine<R> {
             inputs: Array::new(),
             fields: Array::new(),
             context: Cell::new(std::ptr::null()),
+            amended: Cell::new(Word::DECLINED),
+            loaded: RefCell::default(),
+            inputs_used: Cell::new(0),
             fields_used: Cell::new(0),
             tables,
             retired: RefCell::default(),
@@ -169,7 +203,7 @@ impl<R: Runtime> Machine<R> {
 
     /// Answers `question` with the memo table's code. A panic in the runtime or a callback continues from here.
     #[inline]
-    pub fn run(&self, context: &R::Context<'_>, table: MemoTableId, question: Question) -> Word {
+    pub fn run(&self, context: &Context<'_, R>, table: MemoTableId, question: Question) -> Word {
         let Some(entry) = self.table(table).map(|table| table.entry.get()) else { return Word::FAILED };
         let outer = self.context.replace(std::ptr::from_ref(context).cast());
         // SAFETY: the entry is `empty_entry` or code that `install` checked and keeps alive, the
@@ -208,6 +242,7 @@ impl<R: Runtime> Machine<R> {
         let entry = code.entry;
         let replaced = table.code.replace(Some(code));
         table.entry.set(entry);
+        table.has_code.set(true);
         if !self.context.get().is_null() {
             self.retired.borrow_mut().extend(replaced);
             self.has_retired.set(true);
@@ -220,57 +255,86 @@ impl<R: Runtime> Machine<R> {
         self.table(table).is_some_and(|table| table.code.borrow().as_ref().is_some_and(|code| code.covers(class)))
     }
 
-    /// The number of nodes.
+    /// Whether the memo table has any code.
     #[inline]
-    pub fn node_count(&self) -> usize {
-        self.nodes.len()
+    pub fn has_code(&self, table: MemoTableId) -> bool {
+        self.table(table).is_some_and(|table| table.has_code.get())
     }
 
-    /// Describes an existing node anew, or adds the next one. Fields past [`MAX_FIELDS`] are dropped.
-    pub fn set_node(&self, node: u32, class: u32, inputs: &[u32], fields: &[f64]) -> Result<(), Error> {
+    /// The node that was loaded after `position` others.
+    pub fn loaded_node(&self, position: usize) -> Option<u32> {
+        self.loaded.borrow().get(position).copied()
+    }
+
+    /// Loads a node, or describes a loaded one anew.
+    pub fn set_node(&self, node: u32, data: NodeData<'_>) -> Result<(), Error> {
+        let NodeData { class, inputs, fields, argument } = data;
         let fields = &fields[..fields.len().min(MAX_FIELDS)];
         let index = node as usize;
-        let fits = |used: usize, more: usize| u32::try_from(used + more).is_ok();
-        if index > self.nodes.len() {
-            return Err(Error::Malformed("nodes must be added in order"));
-        }
-        // Twice the number of a node must still be a slot.
-        if !fits(index, index + 2)
-            || !fits(self.inputs.len(), inputs.len())
-            || !fits(self.fields_used.get(), MAX_FIELDS)
-        {
+        // Arrays grow to powers of two, and twice the number of a node must still be a slot.
+        let fits = |len: usize| len < 1 << 30;
+        if !fits(index) || !fits(self.inputs_used.get() + inputs.len()) || !fits(self.fields_used.get()) {
             return Err(Error::Malformed("the graph is too large"));
         }
 
         let mut raw = self.nodes.get(index).unwrap_or_default();
+        if raw.class == 0 {
+            self.loaded.borrow_mut().push(node);
+        }
         if inputs.len() > raw.input_count as usize {
-            raw.inputs_start = self.inputs.len() as u32;
-            self.inputs.grow(self.inputs.len() + inputs.len(), NO_NODE);
+            raw.inputs_start = self.inputs_used.replace(self.inputs_used.get() + inputs.len()) as u32;
+            self.inputs.grow(self.inputs_used.get());
         }
         if fields.len() > raw.field_count as usize {
             raw.fields_start = self.fields_used.replace(self.fields_used.get() + fields.len()) as u32;
         }
-        self.fields.grow(raw.fields_start as usize + MAX_FIELDS, f64::NAN);
+        self.fields.grow(raw.fields_start as usize + MAX_FIELDS);
         (raw.inputs_start as usize..).zip(inputs).for_each(|(at, &input)| self.inputs.set(at, input));
         (raw.fields_start as usize..).zip(fields).for_each(|(at, &field)| self.fields.set(at, field));
-        raw.class = class;
+        raw.class = class.saturating_add(1);
         raw.leading_inputs = [0, 1].map(|position| inputs.get(position).copied().unwrap_or(NO_NODE));
         raw.input_count = inputs.len() as u32;
         raw.field_count = fields.len() as u32;
+        raw.argument = argument;
 
-        // Slots come first and in blocks, so that no node is ever without them.
-        if index == self.nodes.len() && index.is_multiple_of(SLOT_BLOCK) {
-            self.tables.iter().for_each(|table| table.cover(index + SLOT_BLOCK));
+        if index >= self.nodes.len() {
+            self.nodes.grow(index + 1);
+            self.tables.iter().for_each(|table| table.cover(self.nodes.len()));
         }
-        self.nodes.grow(index + 1, raw);
         self.nodes.set(index, raw);
         Ok(())
     }
 
-    /// The class of a node.
+    /// Forgets every node, in a time that depends on the loaded ones alone.
+    pub fn unload_all(&mut self) {
+        self.loaded.get_mut().drain(..).for_each(|node| self.nodes.set(node as usize, RawNode::default()));
+        self.inputs_used.set(0);
+        self.fields_used.set(0);
+    }
+
+    /// The class of a node, if it is loaded.
     #[inline]
     pub fn class(&self, node: u32) -> Option<u32> {
-        self.nodes.get(node as usize).map(|node| node.class)
+        self.nodes.get(node as usize)?.class.checked_sub(1)
+    }
+
+    /// The [argument](NodeData::argument) of a node.
+    #[inline]
+    pub fn argument(&self, node: u32) -> u32 {
+        self.nodes.get(node as usize).map_or(0, |node| node.argument)
+    }
+
+    /// Hands the callbacks of a [`Step::Amend`](crate::Step::Amend) the answer of the later steps, and a number.
+    #[inline]
+    pub fn set_amendment(&self, rest: Word, number: f64) {
+        self.amended.set(rest);
+        self.value.set(number);
+    }
+
+    /// What such a callback was handed. It must read that before it asks anything.
+    #[inline]
+    pub fn amendment(&self) -> (Word, f64) {
+        (self.amended.get(), self.value.get())
     }
 
     /// The number of inputs of a node.
@@ -279,7 +343,7 @@ impl<R: Runtime> Machine<R> {
         self.nodes.get(node as usize).map_or(0, |node| node.input_count)
     }
 
-    /// An input of a node, or [`NO_NODE`].
+    /// An input of a loaded node, or [`NO_NODE`].
     #[inline]
     pub fn input(&self, node: u32, position: u32) -> u32 {
         let Some(node) = self.nodes.get(node as usize) else { return NO_NODE };
@@ -305,7 +369,7 @@ impl<R: Runtime> Machine<R> {
             self.table(table).filter(|table| table.prepared_for.get() != Some(Keying::ByNodeAndArgument))
         {
             table.prepared_for.set(Some(keying));
-            table.cover(self.nodes.len().next_multiple_of(SLOT_BLOCK));
+            table.cover(self.nodes.len());
         }
     }
 
@@ -329,7 +393,7 @@ impl<R: Runtime> Machine<R> {
     #[inline]
     pub fn reserve_slot(&self, table: MemoTableId, slot: SlotIndex) {
         if let Some(table) = self.table(table) {
-            table.slots.grow((slot.0 as usize + 1).next_multiple_of(SLOT_BLOCK), RawSlot::default());
+            table.slots.grow(slot.0 as usize + 1);
         }
     }
 
@@ -357,6 +421,33 @@ impl<R: Runtime> Machine<R> {
     pub fn open(&self, table: MemoTableId, slot: SlotIndex) {
         let dfs_index = self.next_dfs_index.replace(self.next_dfs_index.get() + 1);
         self.set_slot(table, slot, RawSlot { stamp: self.epoch.get() + 1, tag: 0, bits: dfs_index });
+    }
+
+    /// Opens the own slots of a run of nodes from `first` down, while `repeats` holds of their class and they are empty.
+    ///
+    /// It is the loop of generated code, for a baseline to compare that with. It fills `run` with those nodes, and gives
+    /// their number and the node below them.
+    #[inline]
+    pub fn open_run(
+        &self,
+        table: MemoTableId,
+        first: u32,
+        repeats: impl Fn(u32) -> bool,
+        run: &mut [u32],
+    ) -> (usize, u32) {
+        let Some(table) = self.table(table) else { return (0, first) };
+        let (epoch, first_index) = (self.epoch.get(), self.next_dfs_index.get());
+        let (mut length, mut node) = (0, first);
+        while let Some(note) = run.get_mut(length)
+            && let Some(raw) = self.nodes.get(node as usize).filter(|raw| repeats(raw.class.wrapping_sub(1)))
+            && table.slots.get(node as usize).is_some_and(|slot| slot.stamp < epoch)
+        {
+            table.slots.set(node as usize, RawSlot { stamp: epoch + 1, tag: 0, bits: first_index + length as u64 });
+            *note = std::mem::replace(&mut node, raw.leading_inputs[0]);
+            length += 1;
+        }
+        self.next_dfs_index.set(first_index + length as u64);
+        (length, node)
     }
 
     /// Stores an answer.
@@ -414,6 +505,13 @@ impl<R: Runtime> Machine<R> {
         self.hits.get()
     }
 
+    /// Starts both counts anew. No slot may be open.
+    #[inline]
+    pub fn reset_counts(&mut self) {
+        self.hits.set(0);
+        self.next_dfs_index.set(0);
+    }
+
     /// Counts a question that was answered without being computed.
     #[inline]
     pub fn count_hit(&self) {
@@ -421,19 +519,18 @@ impl<R: Runtime> Machine<R> {
     }
 }
 
-/// The number of slots that are added at a time.
-const SLOT_BLOCK: usize = 64;
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Escape;
+    use crate::{Escape, Lend};
 
     struct Idle;
 
-    impl Runtime for Idle {
-        type Context<'a> = ();
+    impl Lend<'_> for Idle {
+        type Context = ();
+    }
 
+    impl Runtime for Idle {
         fn slot(_: &(), _: MemoTableId, _: Question) -> SlotIndex {
             SlotIndex(0)
         }

@@ -21,6 +21,20 @@ pub enum Step<R: Runtime> {
     Formula(Formula, u32),
     /// Answers as the callback does, unless it declines.
     Call(Callback<R>),
+    /// Changes one number within the answer of the later steps, unless [`Formula::accept`] rejects the new one.
+    Amend(Amendment<R>),
+}
+
+/// A formula for one number within a value that only Rust can take apart.
+///
+/// The callbacks find the later steps' answer in [`Machine::amendment`](crate::Machine::amendment).
+pub struct Amendment<R: Runtime> {
+    /// Gives the number, which is the formula's [`Rest`](crate::Operand::Rest).
+    pub read: Callback<R>,
+    /// Computes the new number.
+    pub formula: Formula,
+    /// Gives the answer with the new number.
+    pub write: Callback<R>,
 }
 
 /// The memo tables whose answers for the same node bound the answer.
@@ -96,7 +110,8 @@ impl<R: Runtime> Program<R> {
         &self.steps
     }
 
-    pub(crate) fn only_repeats_input(&self) -> bool {
+    /// Whether it always answers as the first input does.
+    pub fn only_repeats_input(&self) -> bool {
         matches!((&self.steps[..], self.bounds), ([Step::SameAsInput], Bounds::None))
     }
 
@@ -122,6 +137,9 @@ impl<R: Runtime> Clone for Step<R> {
             Self::SameAsInputUnless(field) => Self::SameAsInputUnless(*field),
             Self::Formula(formula, tag) => Self::Formula(formula.clone(), *tag),
             Self::Call(callback) => Self::Call(callback.clone()),
+            Self::Amend(Amendment { read, formula, write }) => {
+                Self::Amend(Amendment { read: read.clone(), formula: formula.clone(), write: write.clone() })
+            }
         }
     }
 }

@@ -5,8 +5,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use vaterite_jit::{
-    Binary, Bounds, Callback, Code, Error, Escape, Formula, Keying, MAX_FIELDS, Machine, MemoTable, MemoTableId,
-    NO_NODE, Operand, Program, Question, Runtime, Slot, SlotIndex, Step, Term, Unary, Word,
+    Binary, Bounds, Callback, Code, Error, Escape, Formula, Keying, Lend, MAX_FIELDS, Machine, MemoTable, MemoTableId,
+    NO_NODE, NodeData, Operand, Program, Question, Runtime, Slot, SlotIndex, Step, Term, Unary, Word,
 };
 
 const TABLE: MemoTableId = MemoTableId(0);
@@ -18,9 +18,11 @@ struct Bench {
     escape: Cell<Option<Escape>>,
 }
 
-impl Runtime for Bench {
-    type Context<'a> = Self;
+impl Lend<'_> for Bench {
+    type Context = Self;
+}
 
+impl Runtime for Bench {
     fn slot(_: &Self, _: MemoTableId, question: Question) -> SlotIndex {
         SlotIndex(question.argument)
     }
@@ -51,12 +53,16 @@ fn formula(terms: &[Term]) -> Step<Bench> {
     Step::Formula(Formula::new(terms.to_vec()).unwrap(), 0)
 }
 
+fn data<'a>(class: u32, inputs: &'a [u32], fields: &'a [f64]) -> NodeData<'a> {
+    NodeData { class, inputs, fields, argument: 0 }
+}
+
 impl Bench {
     /// One memo table with `code`, and one node of the only class.
     fn new(code: Arc<Code<Self>>) -> Self {
         let machine = Machine::new(1);
         machine.install(code).unwrap();
-        machine.set_node(0, 0, &[], &[]).unwrap();
+        machine.set_node(0, data(0, &[], &[])).unwrap();
         Self { machine, escape: Cell::new(None) }
     }
 
@@ -106,10 +112,10 @@ fn code_that_names_a_foreign_table_is_refused() {
 #[test]
 fn unknown_nodes_and_classes_are_left_to_the_runtime() {
     let bench = Bench::new(code(Step::SameAsInput));
-    assert!(matches!(bench.machine.set_node(2, 0, &[], &[]), Err(Error::Malformed(_))));
-    bench.machine.set_node(1, u32::MAX, &[], &[]).unwrap();
-    bench.machine.set_node(2, 0, &[1 << 31], &[]).unwrap();
-    for (asked, missed) in [(0, NO_NODE), (1, 1), (2, 1 << 31), (3, 3)] {
+    assert!(matches!(bench.machine.set_node(1 << 31, NodeData::default()), Err(Error::Malformed(_))));
+    bench.machine.set_node(1, data(u32::MAX, &[], &[])).unwrap();
+    bench.machine.set_node(2, data(0, &[1 << 31], &[])).unwrap();
+    for (asked, missed) in [(0, NO_NODE), (1, 1), (2, 1 << 31), (3, 3), (1000, 1000)] {
         assert_eq!(bench.ask(asked, 0), None);
         assert!(matches!(bench.escape.take(), Some(Escape::Retry(question)) if question.node == missed));
     }
@@ -118,7 +124,7 @@ fn unknown_nodes_and_classes_are_left_to_the_runtime() {
 #[test]
 fn a_node_that_reads_itself_is_a_cycle() {
     let bench = Bench::new(code(Step::SameAsInput));
-    bench.machine.set_node(0, 0, &[0], &[]).unwrap();
+    bench.machine.set_node(0, data(0, &[0], &[])).unwrap();
     assert_eq!(bench.ask(0, 0), None);
     assert!(matches!(bench.escape.take(), Some(Escape::Cycle(SlotIndex(0)))));
 }
@@ -146,7 +152,7 @@ fn every_operator_agrees_with_the_interpreter_on_awkward_numbers() {
             let mut bench = Bench::new(code(formula(&terms)));
             let interpreted = Formula::new(terms.clone()).unwrap();
             for fields in numbers.into_iter().flat_map(|a| numbers.map(|b| [a, b])) {
-                bench.machine.set_node(0, 0, &[], &fields).unwrap();
+                bench.machine.set_node(0, data(0, &[], &fields)).unwrap();
                 bench.machine.forget_all();
                 let result = interpreted.evaluate(|operand| match operand {
                     Operand::Field(position) => Some(fields[position as usize]),
@@ -172,7 +178,7 @@ fn code_that_is_replaced_while_it_runs_is_freed_when_it_returns() {
     let replacing = code(Step::Call(Callback::new(|bench: &Bench, _, _| {
         bench.machine.install(code(constant(2.0))).unwrap();
         // The arrays move, and a nested run ends while this one is still going on.
-        (1..500).for_each(|node| bench.machine.set_node(node, 0, &[0, 0, 0], &[1.0]).unwrap());
+        (1..500).for_each(|node| bench.machine.set_node(node, data(0, &[0, 0, 0], &[1.0])).unwrap());
         Word::new(bench.ask(499, 0).unwrap() + 1.0, 0)
     })));
     let watched = Arc::downgrade(&replacing);

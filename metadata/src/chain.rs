@@ -8,14 +8,13 @@ use hashbrown::HashMap;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use vaterite_algebra::Plan;
-use vaterite_jit::{MemoTableId, Step};
+use vaterite_jit::MemoTableId;
 
-use crate::dispatcher::{Dispatcher, Link};
-use crate::erased::ErasedKind;
-use crate::formula::BoundFormula;
-use crate::memo_tables::{BUCKETS, bucket, fixed_kinds};
-use crate::provider::Action;
-use crate::{Host, Kind, MaxRows, MinRows, Provider, Range};
+use crate::dispatcher::Dispatcher;
+use crate::family::Family;
+use crate::memo_tables::{BUCKETS, bucket};
+use crate::query::Pool;
+use crate::{Host, IdleHandler, Kind, Provider};
 
 /// An ordered chain of [`Provider`]s, and the machine code that dispatches to their handlers.
 ///
@@ -23,13 +22,16 @@ use crate::{Host, Kind, MaxRows, MinRows, Provider, Range};
 /// one has a handler for a nearer class. If it declines, the next is asked.
 ///
 /// A chain never changes, and clones share its code. Make one and use it for every query, on any
-/// thread: a new chain compiles its dispatchers again. They are freed with its last clone and query.
+/// thread. A chain that is made from another shares the code of each kind for which it has the same handlers. Code is
+/// freed with the last chain and query that use it.
 pub struct Providers<H: Host = Plan>(pub(crate) Arc<Chain<H>>);
 
 pub(crate) struct Chain<H: Host> {
     providers: Vec<Arc<Provider<H>>>,
     /// Indexed by memo table.
-    pub(crate) dispatchers: Vec<Dispatcher<H>>,
+    pub(crate) dispatchers: Vec<Arc<Dispatcher<H>>>,
+    family: Arc<Mutex<Family<H>>>,
+    pub(crate) pool: Pool<H>,
     tables: HashMap<TypeId, MemoTableId>,
     /// The memo table that a kind most likely has, by its `bucket`. That saves hashing on each question.
     pub(crate) likely_tables: [u8; BUCKETS],
@@ -42,19 +44,23 @@ pub(crate) struct Chain<H: Host> {
 impl<H: Host> Providers<H> {
     /// A chain of `providers`, the first of which is asked first.
     pub fn new(providers: impl IntoIterator<Item = Provider<H>>) -> Self {
-        Self::link(providers.into_iter().map(Arc::new).collect())
+        Self::link(Arc::new(Mutex::new(Family::new())), providers.into_iter().map(Arc::new).collect())
     }
 
     /// A new chain, with `provider` ahead of all in this one.
     #[must_use]
     pub fn with_first(&self, provider: Provider<H>) -> Self {
-        Self::link(std::iter::once(Arc::new(provider)).chain(self.0.providers.iter().cloned()).collect())
+        Self::link(self.0.family.clone(), [&[Arc::new(provider)], &self.0.providers[..]].concat())
     }
 
     /// A new chain, with `provider` behind all in this one.
     #[must_use]
     pub fn with_last(&self, provider: Provider<H>) -> Self {
-        Self::link(self.0.providers.iter().cloned().chain([Arc::new(provider)]).collect())
+        self.followed_by(Arc::new(provider))
+    }
+
+    fn followed_by(&self, provider: Arc<Provider<H>>) -> Self {
+        Self::link(self.0.family.clone(), [&self.0.providers[..], &[provider]].concat())
     }
 
     /// This chain if it has a provider called `name`, or else with the one that `make` gives behind all others.
@@ -65,7 +71,11 @@ impl<H: Host> Providers<H> {
         if self.names().any(|known| known == name) {
             return self.clone();
         }
-        self.0.completed.lock().entry_ref(name).or_insert_with(|| self.with_last(make())).clone()
+        let complete = || {
+            let provider = self.0.family.lock().completions.entry_ref(name).or_insert_with(|| make().into()).clone();
+            self.followed_by(provider)
+        };
+        self.0.completed.lock().entry_ref(name).or_insert_with(complete).clone()
     }
 
     /// The names of the providers, in order.
@@ -73,7 +83,14 @@ impl<H: Host> Providers<H> {
         self.0.providers.iter().map(|provider| provider.name())
     }
 
-    /// The Cranelift IR of the kind's current dispatcher, or `None` if no query has needed one yet.
+    /// The formulas and Rust handlers that have not answered any question yet, as one for a misspelt table never does.
+    ///
+    /// Those of the built-in provider, and of others that are [`unwatched`](Provider::unwatched), are left out.
+    pub fn idle_handlers(&self) -> Vec<IdleHandler> {
+        self.0.providers.iter().flat_map(|provider| provider.idle_handlers()).collect()
+    }
+
+    /// The Cranelift IR of the kind's current dispatcher, or `None` if the kind has not been compiled yet.
     pub fn generated_ir<K: Kind>(&self, _kind: K) -> Option<String> {
         self.0.dispatcher(self.0.table(TypeId::of::<K>())?).published()?.ir().ok()
     }
@@ -83,38 +100,17 @@ impl<H: Host> Providers<H> {
         self.0.no_code.get().map(ToString::to_string)
     }
 
-    fn link(providers: Vec<Arc<Provider<H>>>) -> Self {
-        let mut kinds = Kinds::default();
-        fixed_kinds().into_iter().for_each(|kind| _ = kinds.table(kind));
-        let mut links: Vec<Vec<Link<H>>> = kinds.all.iter().map(|_| Vec::new()).collect();
-        // The last provider's kinds come first, so that adding a provider ahead moves no memo table.
-        for (rank, provider) in providers.iter().enumerate().rev() {
-            for entry in &provider.entries {
-                let table = kinds.table(entry.kind);
-                let step = match &entry.action {
-                    Action::Constant(word) => Step::Constant(*word),
-                    Action::SameAsInput => Step::SameAsInput,
-                    Action::SameAsInputUnless(field) => Step::SameAsInputUnless(*field),
-                    Action::Rust(bind) => Step::Call(bind(table)),
-                    Action::Formula(bound) => Step::Formula(kinds.link(bound), bound.source as u32),
-                    Action::Figure(bound, interpret) => Step::Call(interpret(kinds.link(bound))(table)),
-                };
-                links.resize_with(kinds.all.len(), Vec::new);
-                links[table.0 as usize].push(Link { rank, class: entry.class, step });
-            }
-        }
-
+    fn link(family: Arc<Mutex<Family<H>>>, providers: Vec<Arc<Provider<H>>>) -> Self {
+        let (dispatchers, tables) = {
+            let mut family = family.lock();
+            (family.dispatchers(&providers), family.kinds.tables.clone())
+        };
         let mut likely_tables = [0; BUCKETS];
-        for (table, kind) in (0..=u8::MAX).zip(&kinds.all).collect::<Vec<_>>().into_iter().rev() {
-            likely_tables[bucket(kind.type_id)] = table;
+        for (table, dispatcher) in dispatchers.iter().enumerate().take(BUCKETS).rev() {
+            likely_tables[bucket(dispatcher.kind.type_id)] = table as u8;
         }
-        let tables = (0..).map(MemoTableId);
-        let dispatchers =
-            tables.zip(kinds.all).zip(links).map(|((table, kind), links)| Dispatcher::new(table, kind, links));
-        let dispatchers = dispatchers.collect();
-        let no_code = OnceCell::new();
-        let completed = Mutex::default();
-        Self(Arc::new(Chain { providers, dispatchers, tables: kinds.tables, likely_tables, no_code, completed }))
+        let (pool, no_code, completed) = (Pool::new(), OnceCell::new(), Mutex::default());
+        Self(Arc::new(Chain { providers, dispatchers, family, pool, tables, likely_tables, no_code, completed }))
     }
 }
 
@@ -131,31 +127,7 @@ impl Default for Providers {
     }
 }
 
-/// Gives each kind a memo table.
-#[derive(Default)]
-struct Kinds {
-    all: Vec<ErasedKind>,
-    tables: HashMap<TypeId, MemoTableId>,
-}
-
-impl Kinds {
-    fn link(&mut self, bound: &BoundFormula) -> vaterite_jit::Formula {
-        bound.formula.map_tables(|local| self.table(bound.kinds[local.0 as usize]))
-    }
-
-    fn table(&mut self, kind: ErasedKind) -> MemoTableId {
-        *self.tables.entry(kind.type_id).or_insert_with(|| {
-            self.all.push(kind);
-            MemoTableId(self.all.len() as u32 - 1)
-        })
-    }
-}
-
 impl<H: Host> Chain<H> {
-    pub(crate) fn provider_name(&self, rank: usize) -> &str {
-        self.providers[rank].name()
-    }
-
     #[inline(never)]
     pub(crate) fn table(&self, kind: TypeId) -> Option<MemoTableId> {
         self.tables.get(&kind).copied()
@@ -164,16 +136,6 @@ impl<H: Host> Chain<H> {
     #[inline]
     pub(crate) fn dispatcher(&self, table: MemoTableId) -> &Dispatcher<H> {
         &self.dispatchers[table.0 as usize]
-    }
-
-    /// The dispatchers of the lower and the upper bound that hold estimates of this range, where the chain has them.
-    pub(crate) fn bounds_of(&self, range: Range) -> [Option<&Dispatcher<H>>; 2] {
-        let find =
-            |kind: TypeId, applies: bool| self.table(kind).filter(|_| applies).map(|table| self.dispatcher(table));
-        [
-            find(TypeId::of::<MinRows>(), range == Range::Rows),
-            find(TypeId::of::<MaxRows>(), matches!(range, Range::Rows | Range::UpToRows)),
-        ]
     }
 }
 

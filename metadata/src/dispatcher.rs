@@ -4,6 +4,7 @@
 //! and published. Only a thread that has missed can wait on the lock.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
@@ -12,16 +13,19 @@ use parking_lot::Mutex;
 use vaterite_algebra::ClassId;
 use vaterite_jit::{Bounds, Callback, Code, MemoTable, MemoTableId, Program, Step};
 
-use crate::chain::Chain;
 use crate::erased::ErasedKind;
+use crate::family::Kinds;
 use crate::query::Hosted;
-use crate::{Host, Query};
+use crate::{Host, Provider, Query};
 
-/// A handler of this kind, from the provider at position `rank` in the chain.
-pub(crate) struct Link<H: Host> {
-    pub(crate) rank: usize,
-    pub(crate) class: ClassId,
-    pub(crate) step: Step<Hosted<H>>,
+/// Interpreting so many questions takes about as much longer than running their code as compiling that takes.
+const HOT_QUESTIONS: u64 = 40_000;
+
+/// A handler of this kind, from the provider at position `rank` among those that have any.
+struct Link<H: Host> {
+    rank: usize,
+    class: ClassId,
+    step: Step<Hosted<H>>,
 }
 
 pub(crate) struct Dispatcher<H: Host> {
@@ -31,7 +35,12 @@ pub(crate) struct Dispatcher<H: Host> {
     pub(crate) has_one_provider: bool,
     /// Whether every handler in Rust does. Only those can see a question's arguments.
     pub(crate) has_one_rust_provider: bool,
+    providers: Vec<Arc<Provider<H>>>,
     links: Vec<Link<H>>,
+    /// Those of the lower and the upper bound that hold its answers.
+    bounds: [Option<Arc<Self>>; 2],
+    /// The questions that were interpreted while it waited to be compiled.
+    heat: AtomicU64,
     /// Indexed by class. A class's ancestors never change, so neither does its program.
     programs: boxcar::Vec<Arc<Program<Hosted<H>>>>,
     code: ArcSwapOption<Code<Hosted<H>>>,
@@ -54,14 +63,28 @@ pub(crate) struct Regenerated<H: Host> {
 }
 
 impl<H: Host> Dispatcher<H> {
-    pub(crate) fn new(id: MemoTableId, kind: ErasedKind, links: Vec<Link<H>>) -> Self {
-        let in_rust: Vec<_> = links.iter().filter(|link| matches!(link.step, Step::Call(_))).collect();
+    pub(crate) fn new(
+        id: MemoTableId,
+        kind: ErasedKind,
+        providers: Vec<Arc<Provider<H>>>,
+        bounds: [Option<Arc<Self>>; 2],
+        kinds: &mut Kinds,
+    ) -> Self {
+        let mut links = Vec::new();
+        for (rank, provider) in providers.iter().enumerate() {
+            let own = provider.entries.iter().filter(|entry| entry.kind.type_id == kind.type_id);
+            links.extend(own.map(|entry| Link { rank, class: entry.class, step: entry.step(id, kinds) }));
+        }
+        let in_rust: Vec<_> = links.iter().filter(|link| matches!(link.step, Step::Call(_) | Step::Amend(_))).collect();
         Self {
             has_one_rust_provider: in_rust.windows(2).all(|pair| pair[0].rank == pair[1].rank),
             table: MemoTable::new(id, kind.keying, kind.unknown, kind.range.ceiling()),
             kind,
-            has_one_provider: !links.is_empty() && links.windows(2).all(|pair| pair[0].rank == pair[1].rank),
+            has_one_provider: providers.len() == 1,
+            providers,
             links,
+            bounds,
+            heat: AtomicU64::new(0),
             programs: boxcar::Vec::new(),
             code: ArcSwapOption::empty(),
             shared_programs: Mutex::default(),
@@ -82,12 +105,18 @@ impl<H: Host> Dispatcher<H> {
         self.code.load_full()
     }
 
-    /// Resolves every class registered so far.
-    pub(crate) fn resolve(&self, chain: &Chain<H>) {
-        self.resolve_locked(chain, &mut self.shared_programs.lock());
+    /// Counts so many more interpreted questions, and says whether the next ones should run as code.
+    pub(crate) fn is_hot_after(&self, questions: u32) -> bool {
+        let heat = self.heat.fetch_add(questions.into(), Ordering::Relaxed) + u64::from(questions);
+        heat >= HOT_QUESTIONS || self.code.load().is_some()
     }
 
-    pub(crate) fn code_for(&self, chain: &Chain<H>, class: u32) -> Result<Regenerated<H>, vaterite_jit::Error> {
+    /// Resolves every class registered so far.
+    pub(crate) fn resolve(&self) {
+        self.resolve_locked(&mut self.shared_programs.lock());
+    }
+
+    pub(crate) fn code_for(&self, class: u32) -> Result<Regenerated<H>, vaterite_jit::Error> {
         let adopt =
             || self.published().filter(|code| code.covers(class)).map(|code| Regenerated { code, compile_time: None });
         if let Some(current) = adopt() {
@@ -98,17 +127,17 @@ impl<H: Host> Dispatcher<H> {
             return Ok(made_meanwhile);
         }
         let start = Instant::now();
-        self.resolve_locked(chain, &mut shared_programs);
+        self.resolve_locked(&mut shared_programs);
         let code =
             Arc::new(Code::compile(self.table, self.programs.iter().map(|(_, program)| program.clone()).collect())?);
         self.code.store(Some(code.clone()));
         Ok(Regenerated { code, compile_time: Some(start.elapsed()) })
     }
 
-    fn resolve_locked(&self, chain: &Chain<H>, shared: &mut HashMap<ProgramKey, Arc<Program<Hosted<H>>>>) {
+    fn resolve_locked(&self, shared: &mut HashMap<ProgramKey, Arc<Program<Hosted<H>>>>) {
         for class in ClassId::all().skip(self.programs.count()) {
             let ancestry: Vec<ClassId> = class.ancestry().collect();
-            let key = self.program_key(chain, &ancestry);
+            let key = self.program_key(&ancestry);
             if let Some(program) = shared.get(&key) {
                 self.programs.push(program.clone());
             } else {
@@ -134,9 +163,10 @@ impl<H: Host> Dispatcher<H> {
         links
     }
 
-    /// For each handler of the class's program, the position of its provider in the chain.
-    pub(crate) fn ranks(&self, class: ClassId) -> impl Iterator<Item = usize> {
-        self.serving(&class.ancestry().collect::<Vec<_>>()).into_iter().map(|at| self.links[at].rank)
+    /// For each handler of the class's program, the name of its provider, and the class that it was added for.
+    pub(crate) fn origins(&self, class: ClassId) -> impl Iterator<Item = (&str, ClassId)> {
+        let serving = self.serving(&class.ancestry().collect::<Vec<_>>()).into_iter().map(|at| &self.links[at]);
+        serving.map(|link| (self.providers[link.rank].name(), link.class))
     }
 
     fn repeats_input(&self, links: &[usize]) -> bool {
@@ -147,11 +177,11 @@ impl<H: Host> Dispatcher<H> {
         matches!(*links, [only] if matches!(self.links[only].step, Step::Constant(word) if word.value == 0.0))
     }
 
-    fn program_key(&self, chain: &Chain<H>, ancestry: &[ClassId]) -> ProgramKey {
+    fn program_key(&self, ancestry: &[ClassId]) -> ProgramKey {
         let links = self.serving(ancestry);
         let is_group = ancestry.contains(&ClassId::GROUP);
-        let bounding = chain.bounds_of(self.kind.range).map(|bound| {
-            let bound = bound.map(|bound| (bound, bound.serving(ancestry)));
+        let bounding = self.bounds.each_ref().map(|bound| {
+            let bound = bound.as_ref().map(|bound| (bound, bound.serving(ancestry)));
             // A group asks its members, which may be of any class.
             bound.filter(|(bound, links)| !links.is_empty() || (is_group && !bound.serving(&[ClassId::ANY]).is_empty()))
         });

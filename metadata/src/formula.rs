@@ -40,6 +40,8 @@ enum Item {
 pub(crate) enum Place {
     Own,
     Input(u32),
+    /// The first input, for the node's predicate.
+    Filtered,
     /// Of all inputs.
     Sum,
     Max,
@@ -65,6 +67,16 @@ impl Formula {
     /// This formula where `condition` is 1. Elsewhere it declines, and reads nothing.
     pub(crate) fn only_if(self, condition: Self) -> Self {
         condition.then(Term::Require).append(self)
+    }
+
+    /// A bound of the input at `position`, where no bound is infinity.
+    pub(crate) fn input_bound<K: Kind<Args = ()>>(_kind: K, position: u32) -> Self {
+        Self::estimate(ErasedKind::of::<K>(), Place::Input(position))
+    }
+
+    /// For a filter, the share of its input that passes.
+    pub(crate) fn selectivity() -> Self {
+        Self::estimate(ErasedKind::of::<crate::Selectivity>(), Place::Filtered)
     }
 
     pub(crate) fn term_count(&self) -> usize {
@@ -185,6 +197,7 @@ impl Formula {
                 Item::Estimate(kind, place) => Term::Operand(match place {
                     Place::Own => Operand::Own(table(kind)),
                     Place::Input(position) => Operand::Input(table(kind), position),
+                    Place::Filtered => Operand::Applied(table(kind)),
                     Place::Sum => Operand::Fold(table(kind), Binary::Add, 0.0),
                     Place::Max => Operand::Fold(table(kind), Binary::Max, 0.0),
                 }),

@@ -1,13 +1,16 @@
 //! Handlers written in Rust, and what they are handed.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use vaterite_algebra::{NodeId, Plan};
+use vaterite_algebra::{ColumnId, ExprId, Join, NodeId, Plan, Side};
 use vaterite_jit::{Callback, Formula, MemoTableId, Question, Word};
 
 use crate::memo_tables::fixed_table;
+use crate::provider::Figure;
 use crate::query::Hosted;
-use crate::{Host, Kind, Nature, Query, Result};
+use crate::{Host, Kind, Nature, Query, Result, WindowColumn};
 
 /// What a handler returns: `Ok(None)` declines, and the rest of the chain is asked.
 pub type Answer<K> = Result<Option<<K as Kind>::Value>>;
@@ -64,7 +67,7 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
 
     /// For a group, those of its members that can be asked without coming back to it, the oldest first.
     pub fn members(&self) -> Result<Vec<NodeId>> {
-        Ok(self.query.representatives(self.question.node)?.iter().map(|&member| NodeId::new(member)).collect())
+        Ok(self.query.representatives(self.question.node).iter().map(|&member| NodeId::new(member)).collect())
     }
 
     /// As [`Query::get`]. The handler of a fact that asks for an estimate does not compile.
@@ -111,35 +114,85 @@ impl<'q, K: Kind, H: Host> Call<'q, K, H> {
         }
     }
 
-    /// The query, for helpers that take one. Nothing checks here that facts rest on facts alone.
+    /// The query, for helpers that take one. The handler of a fact that calls this does not compile, as it could ask
+    /// that for an estimate.
+    ///
+    /// ```compile_fail,E0080
+    /// # use vaterite_algebra::Scan;
+    /// # use vaterite_metadata::{Bound, MaxRows, Provider, RowCount};
+    /// let provider = Provider::new("unsound").on::<MaxRows, Scan>(|_, call| {
+    ///     Ok(call.query().get(RowCount, call.node())?.value().map(|rows| Bound::AtMost(rows as u64)))
+    /// });
+    /// ```
     #[inline]
     pub fn query(&self) -> &'q Query<'q, H> {
+        const { assert!(matches!(K::NATURE, Nature::Estimate), "a fact may not rest on an estimate, so it has no query") };
         self.query
     }
 }
 
-/// Makes the callback for a handler, once a chain has given its kind a memo table.
-pub(crate) type Binder<H> = dyn Fn(MemoTableId) -> Callback<Hosted<H>> + Send + Sync;
+/// The helpers of a [`Query`] that ask for facts alone.
+impl<K: Kind> Call<'_, K> {
+    /// As [`Query::matches_at_most_one`].
+    pub fn matches_at_most_one(&self, join: &Join, inputs: [NodeId; 2], side: Side) -> Result<bool> {
+        self.query.matches_at_most_one(join, inputs, side)
+    }
+
+    /// As [`Query::is_always_true`].
+    pub fn is_always_true(&self, node: NodeId, predicate: ExprId) -> Result<bool> {
+        self.query.is_always_true(node, predicate)
+    }
+
+    /// As [`Query::is_never_true`].
+    pub fn is_never_true(&self, node: NodeId, predicate: ExprId) -> Result<bool> {
+        self.query.is_never_true(node, predicate)
+    }
+
+    /// As [`Query::closing_window`].
+    pub fn closing_window(&self, keys: &[ColumnId], input: NodeId) -> Result<Option<(ColumnId, WindowColumn)>> {
+        self.query.closing_window(keys, input)
+    }
+}
+
+/// Makes the callback for a handler, once a chain has given its kind a memo table. That sets the flag when it answers.
+pub(crate) type Binder<H> = dyn Fn(MemoTableId, Option<Arc<AtomicBool>>) -> Callback<Hosted<H>> + Send + Sync;
 
 pub(crate) fn binder<K: Kind, H: Host>(
     handler: impl Fn(&Call<'_, K, H>) -> Answer<K> + Send + Sync + 'static,
 ) -> Box<Binder<H>> {
-    let handler = std::sync::Arc::new(handler);
-    Box::new(move |table| {
+    let handler = Arc::new(handler);
+    Box::new(move |table, answered| {
         let handler = handler.clone();
         Callback::new(
             #[inline(always)]
-            move |query: &Query<'_, H>, question, step| match handler(&Call {
-                query,
-                table,
-                question,
-                step,
-                kind: PhantomData,
-            }) {
-                Ok(Some(value)) => query.values(table).encode::<K>(value),
-                Ok(None) => Word::DECLINED,
-                Err(error) => query.fail(error),
+            move |query: &Query<'_, H>, question, step| {
+                let table = fixed_table::<K>().unwrap_or(table);
+                match handler(&Call { query, table, question, step, kind: PhantomData }) {
+                    Ok(Some(value)) => {
+                        // Threads share the flag, so it is written only once.
+                        if let Some(answered) = answered.as_ref().filter(|it| !it.load(Ordering::Relaxed)) {
+                            answered.store(true, Ordering::Relaxed);
+                        }
+                        query.values(table).encode::<K>(value)
+                    }
+                    Ok(None) => Word::DECLINED,
+                    Err(error) => query.fail(error),
+                }
             },
         )
     })
+}
+
+/// The callbacks that read and write `figure`, for an [`Amendment`](vaterite_jit::Amendment).
+pub(crate) fn amender<K: Kind, H: Host>(table: MemoTableId, figure: &Arc<Figure<K>>) -> [Callback<Hosted<H>>; 2] {
+    let [reader, writer] = [figure.clone(), figure.clone()];
+    let read = move |query: &Query<'_, H>, question: Question, _| {
+        let (values, (rest, _)) = (query.values(table), query.machine().amendment());
+        Word::new((reader.read)(&values.decode::<K>(rest), &values.argument::<K>(question.argument)), 0)
+    };
+    let write = move |query: &Query<'_, H>, question: Question, _| {
+        let (values, (rest, number)) = (query.values(table), query.machine().amendment());
+        values.encode::<K>((writer.write)(values.decode::<K>(rest), &values.argument::<K>(question.argument), number))
+    };
+    [Callback::new(read), Callback::new(write)]
 }

@@ -1,20 +1,22 @@
 //! What the framework needs to know about somebody's plan.
 
-use vaterite_algebra::{ClassId, Group, NodeId, Operator, Plan, Scan};
+use vaterite_algebra::{ClassId, Group, NodeId, Operator, Plan, PlanId, Scan};
 
 /// A graph of nodes that metadata can be asked about. [`Plan`] is one; another optimizer's memo can be too.
 ///
 /// Ids are dense, and the graph may have cycles. A node of class [`ClassId::GROUP`] stands for its
-/// inputs, which are equivalent, the oldest first. A query reads each node once: after a node changes,
+/// inputs, which are equivalent, the oldest first. A query reads a node when it first needs it, and only once: after a node changes,
 /// call [`Query::invalidate`](crate::Query::invalidate). Wrong ids or classes give errors, and nothing worse.
+///
+/// A host may borrow. Its [`Providers`](crate::Providers) then live no longer than what it borrows.
 ///
 /// ```
 /// use vaterite_algebra::{ClassId, NodeId};
 /// use vaterite_metadata::{Formula, Host, Provider, Providers, Query, RowCount};
 ///
-/// struct Steps(Vec<(ClassId, Option<NodeId>, f64)>);
+/// struct Steps<'a>(&'a [(ClassId, Option<NodeId>, f64)]);
 ///
-/// impl Host for Steps {
+/// impl Host for Steps<'_> {
 ///     fn node_count(&self) -> usize {
 ///         self.0.len()
 ///     }
@@ -31,17 +33,18 @@ use vaterite_algebra::{ClassId, Group, NodeId, Operator, Plan, Scan};
 ///
 /// let read = ClassId::register("Read", ClassId::ANY, &["rows"]);
 /// let thin = ClassId::register("Thin", ClassId::ANY, &["share"]);
+/// let list = vec![(read, None, 800.0), (thin, Some(NodeId::new(0)), 0.25)];
 /// let provider = Provider::for_host("steps")
 ///     .class_formula::<RowCount>(read, Formula::field("rows"))?
 ///     .class_formula::<RowCount>(thin, Formula::input(RowCount) * Formula::field("share"))?;
 /// let providers = Providers::new([provider]);
 ///
-/// let steps = Steps(vec![(read, None, 800.0), (thin, Some(NodeId::new(0)), 0.25)]);
+/// let steps = Steps(&list);
 /// let rows = Query::new(&steps, &providers).get(RowCount, NodeId::new(1))?;
 /// assert_eq!(rows.value(), Some(200.0));
 /// # Ok::<(), vaterite_metadata::Error>(())
 /// ```
-pub trait Host: 'static {
+pub trait Host {
     /// The number of nodes, whose ids are the numbers below it. It may grow at any time.
     fn node_count(&self) -> usize;
 
@@ -65,9 +68,21 @@ pub trait Host: 'static {
     fn operator<C: Operator>(&self, _node: NodeId) -> Option<&C> {
         None
     }
+
+    /// If no node but a group ever changes, what tells this graph from all others.
+    ///
+    /// A new query then need not read the nodes again that an earlier one has read.
+    fn identity(&self) -> Option<PlanId> {
+        None
+    }
 }
 
 impl Host for Plan {
+    #[inline]
+    fn identity(&self) -> Option<PlanId> {
+        Some(self.id())
+    }
+
     fn node_count(&self) -> usize {
         self.node_count()
     }

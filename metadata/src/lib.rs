@@ -1,8 +1,8 @@
 //! Answers an optimizer's questions about a plan: how many rows, which keys, how selective, how large.
 //!
 //! A [`Kind`] is a question. A [`Handler`] answers it for one class of nodes, a [`Provider`] is a named
-//! set of handlers, and [`Providers`] is a chain of those. A [`Query`] asks the chain through machine
-//! code that Cranelift generates for each kind, and remembers the answers.
+//! set of handlers, and [`Providers`] is a chain of those. A [`Query`] asks the chain and remembers
+//! the answers. Once a kind is asked often, Cranelift turns its dispatch into machine code.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -35,6 +35,7 @@ mod erased;
 mod error;
 mod estimate;
 pub mod estimation;
+mod family;
 mod formula;
 mod formula_file;
 mod handler;
@@ -56,7 +57,7 @@ pub use handler::{Answer, Call, Handler};
 pub use host::Host;
 pub use kind::{Kind, Nature, Range};
 pub use kinds::*;
-pub use provider::Provider;
+pub use provider::{IdleHandler, Provider};
 pub use query::{Backend, Counters, Memo, Query};
 /// Node ids, classes and statistics, for a crate that depends on this one alone.
 pub use vaterite_algebra as algebra;

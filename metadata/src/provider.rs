@@ -2,13 +2,16 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use vaterite_algebra::{ClassId, Exchange, Hint, Operator, Plan, Sort};
-use vaterite_jit::Word;
+use vaterite_jit::{Amendment, Callback, MemoTableId, Step, Word};
 
 use crate::erased::{ErasedKind, as_number};
+use crate::family::Kinds;
 use crate::formula::BoundFormula;
-use crate::handler::{Binder, binder};
+use crate::handler::{Binder, amender, binder};
+use crate::query::Hosted;
 use crate::{Answer, Call, ErrorKind, Estimate, Formula, Handler, Host, Kind, Result};
 
 /// A named set of handlers, for any kinds and classes. Put it in a chain of [`Providers`](crate::Providers).
@@ -27,18 +30,75 @@ pub struct Provider<H: Host = Plan> {
 pub(crate) struct Entry<H: Host> {
     pub(crate) kind: ErasedKind,
     pub(crate) class: ClassId,
-    pub(crate) action: Action<H>,
+    action: Action<H>,
+    /// Whether it has answered yet, if that is to be reported.
+    answered: Option<Arc<AtomicBool>>,
+    /// Where a file declares it, and with which guards.
+    declaration: Option<String>,
 }
 
-pub(crate) enum Action<H: Host> {
+/// A handler that has not answered any question. It displays as a warning.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IdleHandler {
+    /// The name of its provider.
+    pub provider: String,
+    /// The name of its kind.
+    pub kind: &'static str,
+    /// The class that it was added for.
+    pub class: ClassId,
+    /// If it is from a file: its line, and its guards.
+    pub declaration: Option<String>,
+}
+
+impl fmt::Display for IdleHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { provider, kind, class, declaration } = self;
+        let declaration = declaration.as_ref().map_or_else(String::new, |it| format!(" ({it})"));
+        write!(f, "{provider}: the handler of `{kind}` for `{class}`{declaration} never answered")
+    }
+}
+
+impl<H: Host> Entry<H> {
+    /// The kinds that its formula reads.
+    pub(crate) fn kinds_read(&self) -> &[ErasedKind] {
+        match &self.action {
+            Action::Formula(bound) | Action::Interpreted(bound, _) | Action::Figure(bound, _) => &bound.kinds,
+            _ => &[],
+        }
+    }
+
+    /// What a dispatcher runs for it, if its kind has this memo `table`.
+    pub(crate) fn step(&self, table: MemoTableId, kinds: &mut Kinds) -> Step<Hosted<H>> {
+        let mut link = |bound| kinds.link(bound).setting(self.answered.clone());
+        match &self.action {
+            Action::Constant(word) => Step::Constant(*word),
+            Action::SameAsInput => Step::SameAsInput,
+            Action::SameAsInputUnless(field) => Step::SameAsInputUnless(*field),
+            Action::Rust(bind) => Step::Call(bind(table, self.answered.clone())),
+            Action::Formula(bound) => Step::Formula(link(bound), bound.source as u32),
+            Action::Interpreted(bound, interpret) => Step::Call(interpret(link(bound))(table, None)),
+            Action::Figure(bound, callbacks) => {
+                let [read, write] = callbacks(table);
+                Step::Amend(Amendment { read, formula: link(bound), write })
+            }
+        }
+    }
+}
+
+enum Action<H: Host> {
     Constant(Word),
     SameAsInput,
     SameAsInputUnless(u32),
     Formula(BoundFormula),
     Rust(Box<Binder<H>>),
     /// A formula, and what makes the Rust handler that interprets it, once a chain has given it memo tables.
-    Figure(BoundFormula, Box<dyn Fn(vaterite_jit::Formula) -> Box<Binder<H>> + Send + Sync>),
+    Interpreted(BoundFormula, Box<dyn Fn(vaterite_jit::Formula) -> Box<Binder<H>> + Send + Sync>),
+    /// A formula for a [`Figure`], and what makes the callbacks that read and write that.
+    Figure(BoundFormula, Box<Amender<H>>),
 }
+
+type Amender<H> = dyn Fn(MemoTableId) -> [Callback<Hosted<H>>; 2] + Send + Sync;
 
 /// One number within the values of a kind.
 pub(crate) struct Figure<K: Kind> {
@@ -61,8 +121,33 @@ impl<H: Host> Provider<H> {
     }
 
     fn with<K: Kind>(mut self, class: ClassId, action: Action<H>) -> Self {
-        self.entries.push(Entry { kind: ErasedKind::of::<K>(), class, action });
+        let can_decline = !matches!(action, Action::Constant(_) | Action::SameAsInput | Action::SameAsInputUnless(_));
+        let answered = can_decline.then(Arc::default);
+        self.entries.push(Entry { kind: ErasedKind::of::<K>(), class, action, answered, declaration: None });
         self
+    }
+
+    /// Keeps the handlers that it has so far out of [`Providers::idle_handlers`](crate::Providers::idle_handlers).
+    /// That suits a library, of whose handlers each plan needs only some.
+    pub fn unwatched(mut self) -> Self {
+        self.entries.iter_mut().for_each(|entry| entry.answered = None);
+        self
+    }
+
+    /// Says where a file declares the last handler.
+    pub(crate) fn declared_at(mut self, declaration: &str) -> Self {
+        self.entries.last_mut().into_iter().for_each(|entry| entry.declaration = Some(declaration.to_owned()));
+        self
+    }
+
+    pub(crate) fn idle_handlers(&self) -> impl Iterator<Item = IdleHandler> {
+        let is_idle = |entry: &&Entry<H>| entry.answered.as_ref().is_some_and(|it| !it.load(Ordering::Relaxed));
+        self.entries.iter().filter(is_idle).map(|entry| IdleHandler {
+            provider: self.name().to_owned(),
+            kind: entry.kind.name,
+            class: entry.class,
+            declaration: entry.declaration.clone(),
+        })
     }
 
     /// Adds a [`Handler`] of the kind `K` for the class `C`.
@@ -146,7 +231,7 @@ impl<H: Host> Provider<H> {
                 Ok(number.map(|number| Estimate::new(number, crate::Source::Hint)))
             })
         };
-        Ok(self.with::<K>(class, Action::Figure(formula.bind(class)?, Box::new(interpret))))
+        Ok(self.with::<K>(class, Action::Interpreted(formula.bind(class)?, Box::new(interpret))))
     }
 
     /// Declares a formula for one number within what the rest of the chain answers.
@@ -156,23 +241,8 @@ impl<H: Host> Provider<H> {
         formula: Formula,
         figure: Arc<Figure<K>>,
     ) -> Result<Self> {
-        let interpret = move |formula: vaterite_jit::Formula| {
-            let figure = figure.clone();
-            binder::<K, H>(move |call| {
-                let mut rest = None;
-                let args = call.args();
-                let read_rest = || match &rest {
-                    Some(known) => Ok((figure.read)(known, &args)),
-                    None => Ok((figure.read)(rest.insert(call.rest()?), &args)),
-                };
-                Ok(match call.evaluate(&formula, read_rest)? {
-                    Some(number) => Some((figure.write)(rest.map_or_else(|| call.rest(), Ok)?, &args, number)),
-                    // To decline once the rest is known would compute it again, twice as often for each such handler.
-                    None => rest,
-                })
-            })
-        };
-        Ok(self.with::<K>(class, Action::Figure(formula.bind(class)?, Box::new(interpret))))
+        let callbacks = move |table| amender::<K, H>(table, &figure);
+        Ok(self.with::<K>(class, Action::Figure(formula.bind(class)?, Box::new(callbacks))))
     }
 
     /// A formula of ours, which may also state a bound. The tests build every one of them.

@@ -67,9 +67,10 @@ impl<'a> Context<'a> {
         self.query.plan()
     }
 
-    /// Checks that what `rule` offers for `old` can stand in for it.
-    pub(crate) fn check_offer(&self, rule: &str, old: NodeId, new: NodeId) -> Result<()> {
+    /// Checks that what `rule` offers for `old` can stand in for it. The plan had `known` nodes before.
+    pub(crate) fn check_offer(&self, rule: &str, old: NodeId, new: NodeId, known: usize) -> Result<()> {
         let plan = self.plan();
+        let fault = cfg!(debug_assertions).then(|| plan.check_conditions(new, known).err()).flatten();
         let (old, new) = (plan.node(old), plan.try_node(new)?);
         let reason = if old.column_set() != new.column_set() {
             let names = |node: &vaterite_algebra::Node| plan.show_columns(node.columns().iter().copied());
@@ -79,6 +80,8 @@ impl<'a> Context<'a> {
                 "its result reads [{}], which no input has",
                 plan.show_columns(&new.outer_columns().difference(old.outer_columns()))
             )
+        } else if let Some(fault) = fault {
+            format!("it made an {fault}")
         } else {
             return Ok(());
         };

@@ -120,6 +120,20 @@ impl Phase {
         })
     }
 
+    /// Adds `rule` to each of its sets and searches that has the rule called `name`.
+    pub(crate) fn add_beside(&mut self, name: &str, rule: &Rule) {
+        for step in &mut self.steps {
+            let rules = match step {
+                Step::Rules(set) => &mut set.rules,
+                Step::Search(search) => &mut search.rules,
+                Step::Pass(_) => continue,
+            };
+            if rules.iter().any(|known| known.name() == name) {
+                rules.push(rule.clone());
+            }
+        }
+    }
+
     pub(crate) fn last_search(&self) -> Option<&Volcano> {
         self.steps.iter().rev().find_map(|step| if let Step::Search(search) = step { Some(search) } else { None })
     }
@@ -142,8 +156,9 @@ impl Phase {
                 Step::Rules(set) => set.run(context, root, &is_enabled, &mut count)?,
                 Step::Search(search) => search.run(context, root, &is_enabled, &mut count)?,
                 Step::Pass(pass) if is_enabled(&pass.name) => {
+                    let known = context.plan().node_count();
                     let rewritten = (pass.rewrite)(context, root)?;
-                    context.check_offer(&pass.name, root, rewritten)?;
+                    context.check_offer(&pass.name, root, rewritten, known)?;
                     if rewritten != root {
                         count(&pass.name);
                     }

@@ -178,6 +178,15 @@ impl Planner {
         found.ok_or_else(|| Error::unknown_name("rule", name, rules().map(Rule::name)))
     }
 
+    /// Adds `rule` to every set and search that has the rule called `name`, behind the others.
+    ///
+    /// It then takes part in their fixed point: they see what it makes, and it sees what they make.
+    pub fn with_rule_beside(mut self, name: &str, rule: Rule) -> Result<Self> {
+        self.rule(name)?;
+        Arc::make_mut(&mut self.phases).iter_mut().for_each(|phase| phase.add_beside(name, &rule));
+        Ok(self)
+    }
+
     /// Adds `phase` ahead of the one named.
     pub fn with_phase_before(mut self, name: &str, phase: Phase) -> Result<Self> {
         let position = self.position(name)?;
@@ -209,6 +218,8 @@ impl Planner {
     }
 
     /// Optimizes the plan below `root`, subqueries included. New nodes are added to the query's plan.
+    ///
+    /// It fails at once if the plan does not pass [`Plan::check`](vaterite_algebra::Plan::check).
     pub fn optimize(&self, query: &Query<'_>, root: NodeId) -> Result<Optimized> {
         self.run(query, root, None)
     }
@@ -219,7 +230,8 @@ impl Planner {
     }
 
     fn run(&self, query: &Query<'_>, root: NodeId, folder: Option<&dyn Fold>) -> Result<Optimized> {
-        let columns = query.plan().try_node(root)?.columns();
+        query.plan().check(root)?;
+        let columns = query.plan().node(root).columns();
         let (given, completed) = (query.providers(), with_costs(&query.providers()));
         let own = (given.names().count() != completed.names().count())
             .then(|| Query::with_backend(query.plan(), &completed, query.backend()));

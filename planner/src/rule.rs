@@ -17,12 +17,14 @@ use crate::{Context, Error, Result};
 /// ```
 /// use vaterite_algebra::{DataType, Distribution, Exchange, Plan};
 /// use vaterite_metadata::{Providers, Query, RowDistribution};
-/// use vaterite_planner::{Operand, Order, Phase, Planner, Rule, RuleSet};
+/// use vaterite_planner::{Planner, Rule};
 ///
 /// // An exchange is needless if its input is already spread that way.
-/// let rule = Rule::new("ExchangeRemove", Operand::of::<Exchange>(), |found| Ok(Some(found.input(0, 0))))
-///     .matches(|found| Ok(found.query().get(RowDistribution, found.input(0, 0))? == found.operator::<Exchange>(0)?.distribution));
-/// let planner = Planner::new().with_phase_after("logical", Phase::new("mine").rules(RuleSet::new(Order::BottomUp, [rule])))?;
+/// let rule = Rule::of("ExchangeRemove", |found, exchange: &Exchange| {
+///     let input = found.input(0, 0);
+///     Ok((found.query().get(RowDistribution, input)? == exchange.distribution).then_some(input))
+/// });
+/// let planner = Planner::new().with_rule_beside("FilterMerge", rule)?;
 ///
 /// let plan = Plan::new();
 /// let values = plan.values(&[("n", DataType::Int64)], vec![vec![1.into()]])?;
@@ -87,7 +89,33 @@ impl Operand {
 }
 
 impl Rule {
-    /// A rule whose `action` offers a node for each match of `operand`, or `None` to pass.
+    /// A rule for each node of the class `C`. Its `action` gets the operator, and offers a node, or `None` to pass.
+    pub fn of<C: Operator>(
+        name: &str,
+        action: impl Fn(&Match<'_>, &C) -> Result<Option<NodeId>> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(name, Operand::of::<C>(), move |found| action(found, found.operator(0)?))
+    }
+
+    /// Likewise for a `Top` whose first input is a `Below`. They are the operands 0 and 1.
+    pub fn of_pair<Top: Operator, Below: Operator>(
+        name: &str,
+        action: impl Fn(&Match<'_>, &Top, &Below) -> Result<Option<NodeId>> + Send + Sync + 'static,
+    ) -> Self {
+        let operand = Operand::of::<Top>().over([Operand::of::<Below>()]);
+        Self::new(name, operand, move |found| action(found, found.operator(0)?, found.operator(1)?))
+    }
+
+    /// Likewise for three nodes, each the first input of the one before.
+    pub fn of_triple<Top: Operator, Middle: Operator, Below: Operator>(
+        name: &str,
+        action: impl Fn(&Match<'_>, &Top, &Middle, &Below) -> Result<Option<NodeId>> + Send + Sync + 'static,
+    ) -> Self {
+        let operand = Operand::of::<Top>().over([Operand::of::<Middle>().over([Operand::of::<Below>()])]);
+        Self::new(name, operand, move |found| action(found, found.operator(0)?, found.operator(1)?, found.operator(2)?))
+    }
+
+    /// A rule for any tree of operands. Its `action` finds their operators with [`Match::operator`].
     pub fn new(
         name: &str,
         operand: Operand,
@@ -120,8 +148,9 @@ impl Rule {
         {
             return Ok(None);
         }
+        let known = context.plan().node_count();
         let offer = (self.action)(&found)?.filter(|&offer| offer != node);
-        offer.map(|offer| context.check_offer(&self.name, node, offer).map(|()| offer)).transpose()
+        offer.map(|offer| context.check_offer(&self.name, node, offer, known).map(|()| offer)).transpose()
     }
 }
 

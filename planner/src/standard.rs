@@ -44,6 +44,7 @@ pub(crate) fn phases() -> [Phase; 4] {
             .rules(RuleSet::new(Order::OnceBottomUp, [join_predicates::transitive()]))
             .rules(push_down()),
         Phase::new("logical")
+            .pass(Pass::new("AggregateSelfJoinToWindow", passes::aggregates_to_windows))
             .pass(prune())
             .rules(on_facts())
             .rules(RuleSet::new(Order::OnceBottomUp, [eager::distinct::rule()]))

@@ -168,6 +168,8 @@ impl Join {
 
 impl Operator for Join {
     const NAME: &'static str = "Join";
+    /// `constant` is 1 if the condition is a literal, as that of a cross join is. The others are 1 for those kinds.
+    const FIELDS: &'static [&'static str] = &["constant", "inner", "outputs_right"];
     child_of_any_node!();
 
     fn output(&self, inputs: &[&Node]) -> Result<Vec<ColumnId>, String> {
@@ -189,6 +191,15 @@ impl Operator for Join {
 
     fn map_expressions(&self, map: &mut dyn FnMut(ExprId) -> ExprId) -> Option<Self> {
         Some(Self::new(self.kind, map(self.condition)))
+    }
+
+    fn field(&self, name: &str, plan: &Plan) -> Option<f64> {
+        Some(f64::from(match name {
+            "constant" => plan.expr(self.condition).as_literal().is_some(),
+            "inner" => self.kind == JoinKind::Inner,
+            "outputs_right" => self.kind.outputs_right(),
+            _ => return None,
+        }))
     }
 
     fn describe(&self, plan: &Plan) -> String {

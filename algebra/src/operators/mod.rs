@@ -37,6 +37,7 @@ mod index_join;
 mod join;
 mod limit;
 mod opaque;
+mod pass_through;
 mod physical;
 mod project;
 mod scan;
@@ -55,7 +56,8 @@ pub use self::hint::{Hint, Hints};
 pub use self::index_join::{IndexJoin, Lookup, Restriction};
 pub use self::join::{EquiKey, Join, JoinKind, Side};
 pub use self::limit::Limit;
-pub use self::opaque::Opaque;
+pub use self::opaque::{Opaque, Quota};
+pub use self::pass_through::{PassThrough, RowEffect};
 pub use self::physical::{
     HashAggregate, HashJoin, MergeJoin, NestedLoopJoin, PartitionSort, Phases, Presorted, Shipping,
 };
@@ -111,6 +113,7 @@ pub(crate) fn register_built_in(registry: &mut Registry) {
     registry.register::<StreamUnion>();
     registry.register::<StreamSink>();
     registry.register::<IndexJoin>();
+    registry.register::<PassThrough>();
 }
 
 fn exactly<'a, const N: usize>(inputs: &[&'a Node]) -> Result<[&'a Node; N], String> {

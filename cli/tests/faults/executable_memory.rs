@@ -19,7 +19,11 @@ fn both_ways(arguments: &[&str], script: &str) -> [String; 2] {
     let warning = "warning: the system denies executable memory: Permission denied (os error 13); \
                    the portable back end takes over\n";
     [(Fault::None, ""), (Fault::NoExecutableMemory, warning)].map(|(fault, expected)| {
-        let output = run(fault, folder.path(), &[arguments, &["--provider", "mine.toml", "-f", "script.sql"]].concat());
+        let output = run(
+            fault,
+            folder.path(),
+            &[arguments, &["--dispatch", "jit", "--provider", "mine.toml", "-f", "script.sql"]].concat(),
+        );
         let said = String::from_utf8_lossy(&output.stderr);
         let said: String = said.split_inclusive('\n').filter(|line| !line.contains("debug build")).collect();
         assert_eq!((output.status.code(), &*said), (Some(0), expected));

@@ -48,7 +48,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             optimizer: Optimizer::default(),
-            backend: Backend::Jit,
+            backend: Backend::default(),
             providers: Providers::built_in(),
             planner: Planner::new(),
             trace: Trace::default(),

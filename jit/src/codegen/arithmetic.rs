@@ -56,6 +56,12 @@ impl<R: Runtime> Emitter<'_, R> {
                 let input = self.input(position);
                 self.require(table, input)
             }
+            Operand::Applied(table) => {
+                let (input, argument) = (self.input(0), self.own_argument());
+                let answer = self.ask(table, input, argument);
+                self.stop_if_failed(answer);
+                answer
+            }
             Operand::Fold(table, op, start) => self.fold(table, op, start),
             Operand::Rest => rest.expect("a formula that reads the rest is emitted after it"),
         };

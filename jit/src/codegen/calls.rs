@@ -25,10 +25,12 @@ struct RawCall {
 }
 
 /// The last callbacks of each class. Generated code has its addresses, so it must live as long as that.
+///
+/// Moving a `Box` would void the addresses that were taken from it, and moving an `Arc` does not.
 pub(crate) struct CallLists {
     /// The address of each class's first call. Each list ends with one that never declines.
-    firsts: Box<[usize]>,
-    _calls: Box<[RawCall]>,
+    firsts: Arc<[usize]>,
+    _calls: Arc<[RawCall]>,
     _unknown: Arc<Word>,
 }
 
@@ -60,7 +62,7 @@ impl CallLists {
             start
         };
         let starts: Vec<usize> = programs.iter().map(&mut list).collect();
-        let calls = calls.into_boxed_slice();
+        let calls = Arc::<[RawCall]>::from(calls);
         let firsts = starts.into_iter().map(|start| calls[start..].as_ptr().expose_provenance()).collect();
         Self { firsts, _calls: calls, _unknown: unknown }
     }

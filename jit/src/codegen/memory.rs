@@ -83,6 +83,11 @@ impl<R: Runtime> Emitter<'_, R> {
         self.load(F64, first, position as usize * size_of::<f64>())
     }
 
+    pub(super) fn own_argument(&mut self) -> Value {
+        let row = self.node_address();
+        self.load(I32, row, offset_of!(RawNode, argument))
+    }
+
     pub(super) fn input_count(&mut self) -> Value {
         let row = self.node_address();
         self.load(I32, row, offset_of!(RawNode, input_count))

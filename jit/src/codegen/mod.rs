@@ -2,10 +2,10 @@
 //!
 //! ```text
 //! entry(machine, node, argument, depth, table) -> tag, with the value in machine.value
-//!     if the node is not loaded:            escape Retry
+//!     if the node is past the arrays:       escape Retry
 //!     if its slot is done:                  return the answer
 //!     if its slot is open:                  escape Cycle
-//!     if deep, or its class is unknown:     escape Retry
+//!     if deep, unloaded or of a new class:  escape Retry
 //!     open the slot
 //!     switch class:                         each program's steps, unrolled (steps.rs), then its callbacks (calls.rs)
 //!     hold the answer within its bounds
@@ -145,7 +145,9 @@ impl<R: Runtime> Emitter<'_, R> {
         let (address, epoch) = self.probe(slot);
 
         let row = self.node_address();
+        // That of a node which is not loaded wraps around, and so is unseen.
         let class = self.load(I32, row, offset_of!(RawNode, class));
+        let class = self.builder.ins().iadd_imm_s(class, -1);
         let is_deep =
             self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, self.depth, FRAMES_BETWEEN_STACK_CHECKS);
         self.leave_if(is_deep, retry);
@@ -246,7 +248,7 @@ impl<R: Runtime> Emitter<'_, R> {
     fn switch(&mut self, class: Value, programs: &[Arc<Program<R>>]) {
         let is_dense = self.table.keying == Keying::ByNode;
         let is_skippable = |program: &Program<R>| is_dense && program.only_repeats_input();
-        let skippable = (0..u64::BITS).zip(programs).filter(|(_, program)| is_skippable(program));
+        let skippable = (1..u64::BITS).zip(programs).filter(|(_, program)| is_skippable(program));
         let repeating = skippable.fold(0, |mask, (class, _)| mask | 1 << class);
 
         let mut distinct = Vec::new();

@@ -19,7 +19,7 @@ const LONGEST_RUN: u32 = 64;
 const NOTE_BYTES: u32 = 8;
 
 impl<R: Runtime> Emitter<'_, R> {
-    /// Answers as the first input does. `repeating` has a bit for each of the first 64 classes that does the same.
+    /// Answers as the first input does. `repeating` has a bit for each class that does the same, as nodes number them.
     pub(super) fn skip_repeating(&mut self, repeating: u64) {
         let notes = self.builder.create_sized_stack_slot(StackSlotData::new(
             StackSlotKind::ExplicitSlot,

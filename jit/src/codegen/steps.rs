@@ -1,15 +1,16 @@
 //! Emits a program: its steps, unrolled, and its bounds.
 
 use std::mem::offset_of;
+use std::sync::atomic::AtomicBool;
 
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::types::{F64, I32, I64};
-use cranelift_codegen::ir::{Block, InstBuilder, Value};
+use cranelift_codegen::ir::types::{F64, I8, I32, I64};
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
 
 use super::calls::{THUNK_PARAMETERS, first_listed};
 use super::{Answer, ENTRY_PARAMETERS, Emitter};
 use crate::machine::RawMemoTable;
-use crate::{Bounds, Callback, Formula, MAX_FIELDS, Machine, MemoTableId, Runtime, Step, Word};
+use crate::{Amendment, Bounds, Callback, Formula, MAX_FIELDS, Machine, MemoTableId, Runtime, Step, Word};
 
 impl<R: Runtime> Emitter<'_, R> {
     /// Emits `steps`, each of which jumps to `done` with its answer, or with a failure.
@@ -39,12 +40,12 @@ impl<R: Runtime> Emitter<'_, R> {
                     self.builder.switch_to_block(declined);
                 }
                 Step::Call(callback) => self.callback(callback, position, done),
-                Step::Formula(formula, tag) if formula.reads_rest() => {
+                Step::Formula(formula, tag) if !formula.reads_rest() => self.try_formula(formula, *tag, None, done),
+                Step::Formula(..) | Step::Amend(_) => {
                     let continuation = self.answer_block();
-                    continuations.push((continuation, formula, *tag, done));
+                    continuations.push((continuation, step, position, done));
                     done = continuation;
                 }
-                Step::Formula(formula, tag) => self.try_formula(formula, *tag, None, done),
             }
         }
         if listed.is_some() {
@@ -55,10 +56,14 @@ impl<R: Runtime> Emitter<'_, R> {
             self.jump_with(done, last);
         }
 
-        for (continuation, formula, tag, done) in continuations.into_iter().rev() {
+        for (continuation, step, position, done) in continuations.into_iter().rev() {
             let rest = self.enter(continuation);
             self.stop_if_failed(rest);
-            self.try_formula(formula, tag, Some(rest), done);
+            match step {
+                Step::Formula(formula, tag) => self.try_formula(formula, *tag, Some(rest), done),
+                Step::Amend(amendment) => self.amend(amendment, position, rest, done),
+                _ => unreachable!("only those run after the rest"),
+            }
             self.jump_with(done, rest);
         }
     }
@@ -78,11 +83,38 @@ impl<R: Runtime> Emitter<'_, R> {
         Answer { value: self.load(F64, self.machine, offset_of!(Machine<R>, value)), tag }
     }
 
-    fn callback(&mut self, callback: &Callback<R>, position: u32, done: Block) {
+    fn call(&mut self, callback: &Callback<R>, position: u32) -> Answer {
         let data = self.builder.ins().iconst(I64, callback.data().expose_provenance() as i64);
         let arguments = [self.machine, self.node, self.argument, self.int(position), data];
         let tag = self.call_rust(callback.thunk as *const (), THUNK_PARAMETERS, I32, &arguments);
-        let answer = self.delivered(tag);
+        self.delivered(tag)
+    }
+
+    /// Jumps to `done` with the amended `rest`, or else goes on in a new block.
+    fn amend(&mut self, amendment: &Amendment<R>, position: u32, rest: Answer, done: Block) {
+        self.hand_over(rest);
+        let number = self.call(&amendment.read, position);
+        self.stop_if_failed(number);
+        let (accepted, declined) = (self.answer_block(), self.builder.create_block());
+        self.try_formula(&amendment.formula, 0, Some(number), accepted);
+        self.builder.ins().jump(declined, &[]);
+
+        let number = self.enter(accepted);
+        self.hand_over(rest);
+        self.store(number.value, self.machine, offset_of!(Machine<R>, value));
+        let amended = self.call(&amendment.write, position);
+        self.jump_with(done, amended);
+        self.builder.switch_to_block(declined);
+    }
+
+    fn hand_over(&mut self, rest: Answer) {
+        let word = offset_of!(Machine<R>, amended);
+        self.store(rest.value, self.machine, word + offset_of!(Word, value));
+        self.store(rest.tag, self.machine, word + offset_of!(Word, tag));
+    }
+
+    fn callback(&mut self, callback: &Callback<R>, position: u32, done: Block) {
+        let answer @ Answer { tag, .. } = self.call(callback, position);
         let answered = self.builder.ins().icmp_imm_u(IntCC::NotEqual, tag, i64::from(Word::DECLINED_TAG));
         self.answer_if(answered, answer, done);
     }
@@ -99,8 +131,23 @@ impl<R: Runtime> Emitter<'_, R> {
         // Adding 0 turns -0 into 0.
         let value = self.builder.ins().fadd(result.value, zero);
         let value = self.smaller(ceiling, value);
-        self.builder.ins().brif(accepted, done, &[value.into(), result.tag.into()], declined, &[]);
+        let answered = if formula.flag().is_some() { self.answer_block() } else { done };
+        self.builder.ins().brif(accepted, answered, &[value.into(), result.tag.into()], declined, &[]);
+        if let Some(flag) = formula.flag() {
+            self.note_answer(flag, answered, done);
+        }
         self.builder.switch_to_block(declined);
+    }
+
+    /// Fills `block` as [`Formula::note_answer`] says. The code keeps the flag alive through its programs.
+    fn note_answer(&mut self, flag: &AtomicBool, block: Block, done: Block) {
+        let answer = self.enter(block);
+        let address = self.builder.ins().iconst(I64, flag.as_ptr().expose_provenance() as i64);
+        let is_set = self.builder.ins().atomic_load(I8, MemFlagsData::trusted(), address);
+        self.answer_if(is_set, answer, done);
+        let set = self.builder.ins().iconst(I8, 1);
+        self.builder.ins().atomic_store(MemFlagsData::trusted(), set, address);
+        self.jump_with(done, answer);
     }
 
     /// `a` if it is less than `b`, else `b`: one instruction, where `fmin` takes several.
@@ -136,7 +183,7 @@ impl<R: Runtime> Emitter<'_, R> {
         answer
     }
 
-    fn stop_if_failed(&mut self, answer: Answer) {
+    pub(super) fn stop_if_failed(&mut self, answer: Answer) {
         let failed = self.builder.ins().icmp_imm_s(IntCC::SignedLessThan, answer.tag, 0);
         self.leave_if(failed, self.failed);
     }

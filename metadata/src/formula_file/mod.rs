@@ -123,7 +123,7 @@ impl<H: Host> FormulaLoader<H> {
         self.targets.push(Target {
             name: K::NAME,
             kind,
-            add: Box::new(Provider::class_formula::<K>),
+            add: Box::new(|provider, class, formula| provider.class_formula::<K>(class, formula)),
             add_for_column: None,
         });
         self
@@ -132,7 +132,7 @@ impl<H: Host> FormulaLoader<H> {
     /// Lets files set one number, called `name`, within a kind whose value is more than a number.
     ///
     /// A formula's `rest` is what `read` finds in the answer of the rest of the chain, and `write` puts its result into
-    /// that answer. Such a value cannot enter generated code, so a Rust handler interprets the formula.
+    /// that answer. The formula is compiled like any other, and calls those two.
     pub fn with_figure<K: Kind>(
         mut self,
         name: &'static str,
@@ -174,13 +174,17 @@ impl<H: Host> FormulaLoader<H> {
     }
 
     fn provider(&self, name: &str, text: &str) -> Result<Provider<H>, SpannedError> {
-        let mut provider = Provider::for_host(name);
-        let mut terms = 0;
         let declarations = document::declarations(text)?;
+        let mut provider = Provider::for_host(name);
+        if declarations.iter().any(|it| it.table.is_some()) {
+            provider = guard::register(provider).unwatched();
+        }
+        let mut terms = 0;
         for declaration in &declarations {
             let target = self.target(&declaration.kind)?;
             let classes = self.classes(&declaration.class)?;
             let start = declaration.formula.span().start;
+            let place = place(text, declaration);
             for class in classes {
                 let formula = self.formula(text, declaration, target, class)?;
                 terms += formula.term_count();
@@ -195,10 +199,10 @@ impl<H: Host> FormulaLoader<H> {
                         return Err(SpannedError::at(column.span().start, cause));
                     }
                 };
-                provider = added.map_err(|cause| SpannedError::at(start, cause))?;
+                provider = added.map_err(|cause| SpannedError::at(start, cause))?.declared_at(&place);
             }
         }
-        Ok(if declarations.iter().any(|it| it.table.is_some()) { guard::register(provider) } else { provider })
+        Ok(provider)
     }
 
     fn formula(
@@ -264,9 +268,19 @@ fn check_size(file: &str, bytes: usize) -> Result<(), FormulaFileError> {
     Err(whole_file(file, format!("the file is past the limit of {MOST_FILE_BYTES} bytes")))
 }
 
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+}
+
 fn located(file: &str, text: &str, fault: SpannedError) -> FormulaFileError {
-    let breaks = text.bytes().take(fault.offset).filter(|&byte| byte == b'\n').count();
-    FormulaFileError { line: Some(breaks + 1), ..whole_file(file, fault.cause) }
+    FormulaFileError { line: Some(line_at(text, fault.offset)), ..whole_file(file, fault.cause) }
+}
+
+/// The line of a handler, and its guards.
+fn place(text: &str, handler: &Declaration) -> String {
+    let guards = [("table", &handler.table), ("column", &handler.column)];
+    let guards = guards.iter().filter_map(|(name, value)| Some(format!(", {name} = {:?}", value.as_ref()?.get_ref())));
+    format!("line {}{}", line_at(text, handler.kind.span().start), guards.collect::<String>())
 }
 
 impl<H: Host> fmt::Debug for FormulaLoader<H> {

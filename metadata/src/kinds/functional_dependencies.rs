@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, ColumnId, ColumnSet, ExprId, Filter, Grouping, Join, JoinKind, Limit, Plan, Project, Side,
-    Window,
+    Aggregate, AnyNode, ColumnId, ColumnSet, ExprId, Filter, Grouping, Join, JoinKind, Limit, PassThrough, Plan,
+    Project, Side, Window,
 };
 
 use super::support::{equal_columns, fixed_columns};
@@ -130,6 +130,10 @@ pub(super) fn register(provider: Provider) -> Provider {
             pairs.extend(from_predicate(call.plan(), filter.predicate, call.input_columns(0)));
             with_keys(call, pairs)
         })
+        .on::<FunctionalDependencies, PassThrough>(|_, call| {
+            let passed = call.forward(call.input(0))?.restricted_to(call.plan().node(call.node()).column_set());
+            with_keys(call, passed.pairs().collect())
+        })
         .on::<FunctionalDependencies, Project>(project)
         .on::<FunctionalDependencies, Join>(join)
         .on::<FunctionalDependencies, Aggregate>(|aggregate, call| match &aggregate.grouping {
@@ -201,7 +205,7 @@ fn join(join: &Join, call: &Call<'_, FunctionalDependencies>) -> Answer<Function
         // Left rows that look the same to the condition find the same single partner, or none.
         let read = condition.columns().intersection(call.input_columns(0));
         if !read.iter().any(|column| plan.column(column).data_type().is_float())
-            && call.query().matches_at_most_one(join, inputs, Side::Right)?
+            && call.matches_at_most_one(join, inputs, Side::Right)?
         {
             pairs.push((read, call.input_columns(1).clone()));
         }

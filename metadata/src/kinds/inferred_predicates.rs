@@ -98,7 +98,7 @@ fn join(join: &Join, call: &Call<'_, InferredPredicates>) -> Answer<InferredPred
             targets.iter().filter(|&target| target != source && classes.leader(target) == classes.leader(source))
         {
             let Some(moved) = plan.substitute(predicate, |_| Some(plan.reference(target))) else { continue };
-            if !inferred.contains(&moved) && !call.query().is_always_true(call.input(side.index()), moved)? {
+            if !inferred.contains(&moved) && !call.is_always_true(call.input(side.index()), moved)? {
                 inferred.push(moved);
             }
         }

@@ -39,7 +39,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .on::<InputFieldsUsed, Opaque>(move |opaque, _| listed(&opaque.input_columns))
 }
 
-fn read_or_output(
+pub(super) fn read_or_output(
     call: &Call<'_, InputFieldsUsed>,
     also: impl IntoIterator<Item = ColumnId>,
 ) -> Answer<InputFieldsUsed> {

@@ -96,9 +96,17 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input_unless::<MaxRows, Filter>("equalities")
         .on::<MaxRows, Filter>(filter)
         .on::<MaxRows, Limit>(limit)
+        .built_in_formula::<MaxRows, Join>(unbounded_join(), Source::Exact)
         .on::<MaxRows, Join>(join)
         .on::<MaxRows, Aggregate>(aggregate)
         .on::<MaxRows, SetOperation>(set_operation)
+}
+
+/// A join of two inputs without a bound has none, unless its condition is false. Any number past the largest says so.
+fn unbounded_join() -> Formula {
+    let tighter = Formula::input_bound(MaxRows, 0).min(Formula::input_bound(MaxRows, 1));
+    let is_unbounded = Formula::from(LARGEST_BOUND as f64).less(tighter);
+    Formula::from(f64::MAX).only_if(is_unbounded - Formula::field("constant"))
 }
 
 fn is_never_true(call: &Call<'_, MaxRows>, predicate: vaterite_algebra::ExprId) -> bool {
@@ -131,7 +139,7 @@ fn join(join: &Join, call: &Call<'_, MaxRows>) -> Answer<MaxRows> {
     let fan_out = |side: Side, rows: Bound| -> Result<Bound> {
         Ok(match () {
             () if never_matches => NONE,
-            () if rows > ONE && call.query().matches_at_most_one(join, inputs, side)? => ONE,
+            () if rows > ONE && call.matches_at_most_one(join, inputs, side)? => ONE,
             () => rows,
         })
     };

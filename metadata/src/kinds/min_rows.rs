@@ -44,6 +44,7 @@ impl Kind for MinRows {
 }
 
 pub(super) fn register(provider: Provider) -> Provider {
+    let may_match_nothing = Formula::field("inner") - Formula::field("constant");
     provider
         .unknown::<MinRows, AnyNode>()
         .built_in_formula::<MinRows, Scan>(Formula::field("fixed_rows").min(LARGEST_BOUND as f64), Source::Exact)
@@ -52,6 +53,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<MinRows, Window>()
         .same_for_the_same_rows::<MinRows>()
         .on::<MinRows, Limit>(|limit, call| Ok(Some(AtLeast(limit.apply(call.forward(call.input(0))?.0)))))
+        .built_in_formula::<MinRows, Join>(Formula::from(0.0).only_if(may_match_nothing), Source::Exact)
         .on::<MinRows, Join>(join)
         .on::<MinRows, Aggregate>(aggregate)
         .on::<MinRows, SetOperation>(set_operation)
@@ -59,9 +61,6 @@ pub(super) fn register(provider: Provider) -> Provider {
 
 fn join(join: &Join, call: &Call<'_, MinRows>) -> Answer<MinRows> {
     let always_matches = call.plan().conjuncts(join.condition).next().is_none();
-    if join.kind == JoinKind::Inner && !always_matches {
-        return Ok(Some(AtLeast(0)));
-    }
     let rows = |side: Side| call.forward(call.input(side.index())).map(|rows| rows.0);
     let preserved = |side| if join.kind.preserves(side) { rows(side) } else { Ok(0) };
     let matched = match join.kind {

@@ -24,6 +24,7 @@ mod null_fraction;
 mod original_fraction;
 mod output_size;
 mod parallelism;
+mod pass_through;
 mod population_size;
 mod predicates;
 mod row_count;
@@ -119,7 +120,8 @@ impl Provider {
             table_references::register,
             unique_groups::register,
             stream::register,
+            pass_through::register,
         ];
-        kinds.into_iter().fold(Self::new(BUILT_IN), |provider, register| register(provider))
+        kinds.into_iter().fold(Self::new(BUILT_IN), |provider, register| register(provider)).unwatched()
     }
 }

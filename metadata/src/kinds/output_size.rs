@@ -37,6 +37,7 @@ impl Kind for OutputBytes {
 }
 
 pub(super) fn register(provider: Provider) -> Provider {
+    let both_sides = Formula::input(RowWidth) + Formula::input_at(RowWidth, 1);
     provider
         .built_in_formula::<OutputBytes, AnyNode>(Formula::own(RowCount) * Formula::own(RowWidth), Source::Exact)
         .on::<OutputBytes, Hint>(|hint, _| Ok(hint.hints.bytes.map(|bytes| Estimate::new(bytes, Source::Hint))))
@@ -49,6 +50,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<RowWidth, Sort>()
         .same_as_input::<RowWidth, Limit>()
         .same_as_input::<RowWidth, Exchange>()
+        .built_in_formula::<RowWidth, Join>(both_sides.only_if(Formula::field("outputs_right")), Source::Exact)
         .on::<RowWidth, Join>(join)
 }
 
@@ -87,7 +89,8 @@ fn hint(hint: &Hint, call: &Call<'_, RowWidth>) -> Answer<RowWidth> {
 fn join(join: &Join, call: &Call<'_, RowWidth>) -> Answer<RowWidth> {
     let appended = match join.kind {
         vaterite_algebra::JoinKind::Mark(_) => Estimate::exact(1.0),
-        kind if kind.outputs_right() => call.forward(call.input(1))?,
+        // The formula has declined, so a side is unknown.
+        kind if kind.outputs_right() => Estimate::UNKNOWN,
         _ => Estimate::exact(0.0),
     };
     Ok(Some(call.forward(call.input(0))? + appended))

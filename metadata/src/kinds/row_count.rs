@@ -8,9 +8,7 @@ use vaterite_algebra::{
 use super::sampled::sampled_join;
 use super::support::join_estimate::{MatchFraction, pairs};
 use crate::estimation::defaults;
-use crate::{
-    Answer, Call, DistinctRowCount, Estimate, Formula, Kind, Nature, Provider, Range, Result, Selectivity, Source,
-};
+use crate::{Answer, Call, DistinctRowCount, Estimate, Formula, Kind, Nature, Provider, Range, Result, Source};
 
 /// The estimated number of rows that a node returns. In a cycle it is unknown.
 ///
@@ -32,6 +30,8 @@ impl Kind for RowCount {
 
 pub(super) fn register(provider: Provider) -> Provider {
     let unknown_table = Estimate::guess(defaults::TABLE_ROWS);
+    let input = || Formula::input(RowCount);
+    let past_offset = || (input() - Formula::field("offset")).max(0.0);
     provider
         .on::<RowCount, AnyNode>(any_node)
         .built_in_formula::<RowCount, Scan>(Formula::field("table_rows"), Source::Statistics)
@@ -45,8 +45,11 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<RowCount, Sink>()
         .built_in_formula::<RowCount, Job>(Formula::sum_of_inputs(RowCount), Source::Exact)
         .on::<RowCount, Hint>(hint)
-        .on::<RowCount, Filter>(filter)
-        .on::<RowCount, Limit>(limit)
+        .built_in_formula::<RowCount, Filter>((input() * Formula::selectivity()).max(input().min(1.0)), Source::Exact)
+        .unknown::<RowCount, Filter>()
+        .built_in_formula::<RowCount, Limit>(past_offset().min(Formula::field("fetch")), Source::Exact)
+        .built_in_formula::<RowCount, Limit>(past_offset(), Source::Exact)
+        .unknown::<RowCount, Limit>()
         .on::<RowCount, Join>(join)
         .on::<RowCount, Aggregate>(aggregate)
         .on::<RowCount, SetOperation>(set_operation)
@@ -61,13 +64,8 @@ fn any_node(_: &AnyNode, call: &Call<'_, RowCount>) -> Answer<RowCount> {
 }
 
 /// Statistics age, so an estimate of no rows would be believed too readily by everything above it.
-fn at_least_one(rows: Estimate, available: Estimate) -> Estimate {
+pub(super) fn at_least_one(rows: Estimate, available: Estimate) -> Estimate {
     rows.zip(available, |rows, available| rows.max(available.min(1.0)))
-}
-
-fn filter(filter: &Filter, call: &Call<'_, RowCount>) -> Answer<RowCount> {
-    let rows = call.forward(call.input(0))?;
-    Ok(Some(at_least_one(rows * call.ask(Selectivity, call.input(0), filter.predicate)?, rows)))
 }
 
 fn hint(hint: &Hint, call: &Call<'_, RowCount>) -> Answer<RowCount> {
@@ -81,11 +79,6 @@ fn hint(hint: &Hint, call: &Call<'_, RowCount>) -> Answer<RowCount> {
         (.., Some((bytes, width))) => stated(bytes / width),
         _ => call.forward(call.input(0))?,
     }))
-}
-
-fn limit(limit: &Limit, call: &Call<'_, RowCount>) -> Answer<RowCount> {
-    let fetch = limit.fetch.map_or(f64::INFINITY, |fetch| fetch as f64);
-    Ok(Some(call.forward(call.input(0))?.map(|rows| (rows - limit.offset as f64).min(fetch))))
 }
 
 fn join(join: &Join, call: &Call<'_, RowCount>) -> Answer<RowCount> {

@@ -151,7 +151,7 @@ fn join(join: &Join, call: &Call<'_, UniqueKeys>) -> Answer<UniqueKeys> {
     let mut keys = SmallVec::<[Key; 8]>::new();
     let mut one_side_suffices = false;
     for (side, own) in [(Side::Left, &left), (Side::Right, &right)] {
-        if own.all().is_empty() || !call.query().matches_at_most_one(join, inputs, side.other())? {
+        if own.all().is_empty() || !call.matches_at_most_one(join, inputs, side.other())? {
             continue;
         }
         if join.kind.pads(side) {

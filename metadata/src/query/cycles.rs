@@ -43,6 +43,7 @@ impl<H: Host> Query<'_, H> {
     pub(super) fn meet_cycle(&self, table: MemoTableId, slot: SlotIndex) -> Word {
         let machine = self.machine();
         self.memo
+            .state
             .cycles
             .borrow_mut()
             .back_edges
@@ -57,7 +58,7 @@ impl<H: Host> Query<'_, H> {
     pub(super) fn finish(&self, table: MemoTableId, slot: SlotIndex, word: Word) -> Word {
         let machine = self.machine();
         let dfs_index = self.dfs_index(table, slot);
-        let cycles = &mut *self.memo.cycles.borrow_mut();
+        let cycles = &mut *self.memo.state.cycles.borrow_mut();
         let own_edges = cycles.back_edges.partition_point(|edge| edge.time <= dfs_index);
         let low = cycles.back_edges.drain(own_edges..).map(|edge| edge.low).min();
         let outer_cycle = low.filter(|&low| low < dfs_index);

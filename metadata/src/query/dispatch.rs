@@ -3,21 +3,26 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use vaterite_algebra::with_stack;
-use vaterite_jit::{Escape, MemoTableId, NO_NODE, Question, Runtime, SlotIndex, Word};
+use vaterite_algebra::{ClassId, with_stack};
+use vaterite_jit::{Escape, Lend, MemoTableId, NO_NODE, Question, Runtime, SlotIndex, Word};
 
 use super::memo::Engine;
 use crate::{Host, Query};
 
+/// Threads share the count of a kind's questions, so each adds to it only this often.
+const QUESTIONS_BETWEEN_CHECKS: u32 = 256;
+
 /// Ties generated code to queries on the host `H`.
-pub(crate) struct Hosted<H>(PhantomData<fn(H)>);
+pub(crate) struct Hosted<H>(PhantomData<fn(&H)>);
+
+impl<'a, H: Host> Lend<'a> for Hosted<H> {
+    type Context = Query<'a, H>;
+}
 
 impl<H: Host> Runtime for Hosted<H> {
-    type Context<'a> = Query<'a, H>;
-
     #[inline]
     fn slot(query: &Query<'_, H>, table: MemoTableId, question: Question) -> SlotIndex {
-        query.memo.extra_slot(table, question)
+        query.memo.state.extra_slot(table, question)
     }
 
     fn escape(query: &Query<'_, H>, table: MemoTableId, reason: Escape) -> Word {
@@ -40,7 +45,7 @@ impl<H: Host> Query<'_, H> {
     /// Every recursion through Rust passes here, so this is where the stack grows.
     #[inline(always)]
     pub(super) fn dispatch(&self, table: MemoTableId, question: Question) -> Word {
-        let (start, length) = self.memo.checked_stack.get();
+        let (start, length) = self.memo.state.checked_stack.get();
         if stack_address().wrapping_sub(start) >= length {
             return self.dispatch_with_stack(table, question);
         }
@@ -48,7 +53,7 @@ impl<H: Host> Query<'_, H> {
     }
 
     pub(super) fn is_answering(&self) -> bool {
-        self.memo.checked_stack.get().1 != 0
+        self.memo.state.checked_stack.get().1 != 0
     }
 
     /// Grows the stack if needed, and records the range within which further calls need no check.
@@ -65,7 +70,7 @@ impl<H: Host> Query<'_, H> {
         }
 
         with_stack(|| {
-            let checked = &self.memo.checked_stack;
+            let checked = &self.memo.state.checked_stack;
             let _restore =
                 Restore(checked, checked.replace((stack_address().saturating_sub(TRUSTED_BYTES), TRUSTED_BYTES)));
             self.run_engine(table, question)
@@ -74,12 +79,37 @@ impl<H: Host> Query<'_, H> {
 
     #[inline(always)]
     fn run_engine(&self, table: MemoTableId, question: Question) -> Word {
-        match self.memo.engine.get() {
+        match self.memo.state.engine.get() {
             Engine::Compiled => self.machine().run(self, table, question),
+            Engine::Tiered if self.machine().has_code(table) => self.machine().run(self, table, question),
+            Engine::Tiered => self.warm_up(table, question),
             Engine::Interpreted => self.interpret(table, question),
             #[cfg(feature = "baseline")]
             Engine::Table => self.look_up(table, question),
         }
+    }
+
+    /// Interprets a question of a kind that has no code here, and now and then sees whether it should have.
+    #[inline]
+    fn warm_up(&self, table: MemoTableId, question: Question) -> Word {
+        let interpreted = &self.memo.state.tables[table.0 as usize].interpreted;
+        let count = interpreted.replace(interpreted.get().wrapping_add(1));
+        if count.is_multiple_of(QUESTIONS_BETWEEN_CHECKS)
+            && self.compile_if_hot(table, count.min(QUESTIONS_BETWEEN_CHECKS))
+        {
+            return self.dispatch_with_stack(table, question);
+        }
+        self.interpret(table, question)
+    }
+
+    #[cold]
+    fn compile_if_hot(&self, table: MemoTableId, questions: u32) -> bool {
+        let dispatcher = self.memo.chain.dispatcher(table);
+        let is_hot = !dispatcher.has_no_handler() && dispatcher.is_hot_after(questions);
+        if is_hot {
+            self.refresh_code(table, ClassId::ANY.index() as u32);
+        }
+        is_hot
     }
 
     /// The node's class, or else the whole answer: unknown for a missing input, a failure for a wrong id.
@@ -88,7 +118,7 @@ impl<H: Host> Query<'_, H> {
         match self.machine().class(node) {
             Some(class) => Ok(class),
             None if node == NO_NODE => Err(self.memo.chain.dispatcher(table).kind.unknown),
-            None => self.load_up_to(node).map_err(|error| self.fail(error)),
+            None => self.load(node).map_err(|error| self.fail(error)),
         }
     }
 
@@ -97,7 +127,11 @@ impl<H: Host> Query<'_, H> {
         match self.class_or_answer(table, question.node) {
             Ok(_) if dispatcher.has_no_handler() => self.fail(self.no_handler(dispatcher.kind.name, question.node)),
             Ok(class) => {
-                if self.memo.engine.get() == Engine::Compiled && !self.machine().covers(table, class) {
+                let runs_code = match self.memo.state.engine.get() {
+                    Engine::Tiered => self.machine().has_code(table),
+                    engine => engine == Engine::Compiled,
+                };
+                if runs_code && !self.machine().covers(table, class) {
                     self.refresh_code(table, class);
                 }
                 self.dispatch(table, question)
@@ -111,12 +145,12 @@ impl<H: Host> Query<'_, H> {
         let chain = &*self.memo.chain;
         let dispatcher = chain.dispatcher(table);
         if dispatcher.published().is_none_or(|code| !code.covers(class)) {
-            self.memo.count(|counters| counters.misses += 1);
+            self.memo.state.count(|counters| counters.misses += 1);
         }
-        let installed = dispatcher.code_for(chain, class).and_then(|regenerated| {
+        let installed = dispatcher.code_for(class).and_then(|regenerated| {
             if let Some(time) = regenerated.compile_time {
                 tracing::debug!(kind = dispatcher.kind.name, ?time, "regenerated a dispatcher");
-                self.memo.count(|counters| {
+                self.memo.state.count(|counters| {
                     counters.regenerations += 1;
                     counters.compile_time += time;
                 });
@@ -130,7 +164,7 @@ impl<H: Host> Query<'_, H> {
                 }
                 reason
             });
-            self.memo.engine.set(Engine::Interpreted);
+            self.memo.state.engine.set(Engine::Interpreted);
         }
     }
 }

@@ -10,15 +10,12 @@ use hashbrown::{HashMap, HashSet};
 use vaterite_algebra::ClassId;
 use vaterite_jit::{MemoTableId, Question, Word};
 
-use crate::{Host, Nature, Query, Result};
+use crate::{Host, Nature, Query};
 
 impl<H: Host> Query<'_, H> {
     pub(crate) fn ask_members(&self, table: MemoTableId, question: Question) -> Word {
         let kind = &self.memo.chain.dispatcher(table).kind;
-        let representatives = match self.representatives(question.node) {
-            Ok(representatives) => representatives,
-            Err(error) => return self.fail(error),
-        };
+        let representatives = self.representatives(question.node);
         let asked = if kind.nature == Nature::Fact { representatives.len() } else { 1 };
         let mut merged = None;
         for &node in representatives.iter().take(asked) {
@@ -31,11 +28,10 @@ impl<H: Host> Query<'_, H> {
         merged.unwrap_or(kind.in_cycle)
     }
 
-    pub(crate) fn representatives(&self, group: u32) -> Result<Arc<[u32]>> {
-        if let Some(known) = self.memo.graph.borrow().representatives.get(&group) {
-            return Ok(known.clone());
+    pub(crate) fn representatives(&self, group: u32) -> Arc<[u32]> {
+        if let Some(known) = self.memo.state.graph.borrow().representatives.get(&group) {
+            return known.clone();
         }
-        self.load_new()?;
         // There is nothing to choose, and most groups of a memo stay this way.
         let ancestry = if self.machine().input_count(group) == 1 { HashSet::new() } else { self.ancestry(group) };
         let mut members: Vec<u32> = self.inputs_of(group).filter(|member| !ancestry.contains(member)).collect();
@@ -43,8 +39,8 @@ impl<H: Host> Query<'_, H> {
             members.extend(self.member_nearest_an_exit(group, &ancestry));
         }
         let members = Arc::<[u32]>::from(members);
-        self.memo.graph.borrow_mut().representatives.insert(group, members.clone());
-        Ok(members)
+        self.memo.state.graph.borrow_mut().representatives.insert(group, members.clone());
+        members
     }
 
     /// When every member leads back, the one with the lowest finite tree within the group's component.

@@ -7,23 +7,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::HashMap;
-use vaterite_algebra::Plan;
+use vaterite_algebra::{Plan, PlanId};
 use vaterite_jit::{Machine, MemoTableId, Question, SlotIndex};
 
 use super::Hosted;
 use super::cycles::Cycles;
 use super::graph::Graph;
 use crate::chain::Chain;
+use crate::dispatcher::Dispatcher;
 use crate::erased::Stores;
 use crate::memo_tables::BUCKETS;
 use crate::{Error, Host, Providers};
 
-/// How a question finds its handlers. Both give the same answers, to the bit.
+/// How a question finds its handlers. All give the same answers, to the bit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
-    /// Machine code that Cranelift generates.
+    /// Each kind is interpreted until its chain has been asked about it so often that compiling pays.
     #[default]
+    Auto,
+    /// Machine code, which Cranelift generates at a kind's first question.
     Jit,
     /// An interpreter, for machines where code cannot be generated, and as an oracle in tests.
     Portable,
@@ -32,6 +35,7 @@ pub enum Backend {
 impl fmt::Display for Backend {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
+            Self::Auto => "auto",
             Self::Jit => "jit",
             Self::Portable => "portable",
         })
@@ -58,6 +62,12 @@ pub struct Counters {
 
 /// A query's answers, detached from its plan. See [`Query::detach`](crate::Query::detach).
 pub struct Memo<H: Host = Plan> {
+    pub(super) state: State<H>,
+    pub(super) chain: Arc<Chain<H>>,
+}
+
+/// All of a memo but its chain, which takes this back for a later query.
+pub(super) struct State<H: Host> {
     pub(super) machine: Machine<Hosted<H>>,
     pub(super) tables: Box<[TableState]>,
     pub(super) stores: Stores,
@@ -65,7 +75,6 @@ pub struct Memo<H: Host = Plan> {
     pub(super) engine: Cell<Engine>,
     /// The addresses, as a start and a length, at which the running call has stack to spare. Empty between calls.
     pub(super) checked_stack: Cell<(usize, usize)>,
-    pub(super) chain: Arc<Chain<H>>,
     pub(super) cycles: RefCell<Cycles>,
     pub(super) graph: RefCell<Graph>,
     /// The extra slots made since the last invalidation, each with its node.
@@ -80,6 +89,8 @@ pub struct Memo<H: Host = Plan> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Engine {
+    /// Compiled where the machine has code.
+    Tiered,
     Compiled,
     Interpreted,
     #[cfg(feature = "baseline")]
@@ -89,23 +100,55 @@ pub(super) enum Engine {
 /// One kind's share of the memo, beyond its slots in the machine.
 pub(super) struct TableState {
     pub(super) type_id: TypeId,
+    /// The questions that were interpreted while waiting for code.
+    pub(super) interpreted: Cell<u32>,
     /// For a kind with arguments, the slot of each question that does not have its node's own.
     pub(super) slots: RefCell<HashMap<u64, SlotIndex>>,
 }
 
 impl<H: Host> Memo<H> {
-    pub(super) fn new(providers: &Providers<H>, backend: Backend) -> Self {
+    /// An empty memo for the graph that has this `identity`.
+    #[inline]
+    pub(super) fn new(providers: &Providers<H>, backend: Backend, identity: Option<PlanId>) -> Self {
         let chain = providers.0.clone();
-        let table = |type_id| TableState { type_id, slots: RefCell::default() };
-        let is_compiled = backend == Backend::Jit && chain.no_code.get().is_none();
+        let mut state =
+            chain.pool.take(identity).unwrap_or_else(|| State::new(&chain.dispatchers, chain.likely_tables));
+        state.graph.get_mut().switch_to(identity, &mut state.machine);
+        state.engine.set(match backend {
+            _ if chain.no_code.get().is_some() => Engine::Interpreted,
+            Backend::Auto => Engine::Tiered,
+            Backend::Jit => Engine::Compiled,
+            Backend::Portable => Engine::Interpreted,
+        });
+        Self { state, chain }
+    }
+}
+
+impl<H: Host> Drop for Memo<H> {
+    fn drop(&mut self) {
+        /// Emptying the hash tables of a larger memo would slow down each small query after it.
+        const MOST_COMPUTATIONS: u64 = 1 << 18;
+        let state = &mut self.state;
+        if state.machine.next_dfs_index() <= MOST_COMPUTATIONS {
+            state.clear();
+            state.machine.reset_counts();
+            state.counters.take();
+            self.chain.pool.put(std::mem::replace(state, State::new(&[], [0; BUCKETS])));
+        }
+    }
+}
+
+impl<H: Host> State<H> {
+    #[inline]
+    fn new(dispatchers: &[Arc<Dispatcher<H>>], likely_tables: [u8; BUCKETS]) -> Self {
+        let table = |type_id| TableState { type_id, interpreted: Cell::new(0), slots: RefCell::default() };
         Self {
-            machine: Machine::new(chain.dispatchers.len()),
-            tables: chain.dispatchers.iter().map(|dispatcher| table(dispatcher.kind.type_id)).collect(),
-            stores: Stores::new(chain.dispatchers.len()),
-            likely_tables: chain.likely_tables,
-            engine: Cell::new(if is_compiled { Engine::Compiled } else { Engine::Interpreted }),
+            machine: Machine::new(dispatchers.len()),
+            tables: dispatchers.iter().map(|dispatcher| table(dispatcher.kind.type_id)).collect(),
+            stores: Stores::new(dispatchers.len()),
+            likely_tables,
+            engine: Cell::new(Engine::Interpreted),
             checked_stack: Cell::new((0, 0)),
-            chain,
             cycles: RefCell::default(),
             graph: RefCell::default(),
             new_slots: RefCell::default(),
@@ -117,7 +160,11 @@ impl<H: Host> Memo<H> {
     }
 
     pub(super) fn backend(&self) -> Backend {
-        if self.engine.get() == Engine::Compiled { Backend::Jit } else { Backend::Portable }
+        match self.engine.get() {
+            Engine::Tiered => Backend::Auto,
+            Engine::Compiled => Backend::Jit,
+            _ => Backend::Portable,
+        }
     }
 
     pub(super) fn counters(&self) -> Counters {
@@ -161,6 +208,9 @@ impl<H: Host> Memo<H> {
 
 impl<H: Host> fmt::Debug for Memo<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Memo").field("backend", &self.backend()).field("counters", &self.counters()).finish()
+        f.debug_struct("Memo")
+            .field("backend", &self.state.backend())
+            .field("counters", &self.state.counters())
+            .finish()
     }
 }

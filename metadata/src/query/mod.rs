@@ -3,6 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `memo.rs` | What a query remembers, apart from its host |
+//! | `pool.rs` | Memos that wait for the next query |
 //! | `dispatch.rs` | From a question that the memo lacks to a back end; misses |
 //! | `portable.rs` | The back end that interprets what the other compiles |
 //! | `cycles.rs` | Finding and closing strongly connected components |
@@ -17,6 +18,7 @@ mod dispatch;
 mod graph;
 mod groups;
 mod memo;
+mod pool;
 mod portable;
 mod provenance;
 
@@ -29,6 +31,7 @@ use vaterite_jit::{Machine, MemoTableId, NO_NODE, Question, SlotIndex, Word};
 
 pub(crate) use self::dispatch::Hosted;
 pub use self::memo::{Backend, Counters, Memo};
+pub(crate) use self::pool::Pool;
 use crate::erased::{Values, is};
 use crate::kinds::sampled::SampleCache;
 use crate::memo_tables::{bucket, fixed_table};
@@ -46,14 +49,16 @@ pub struct Query<'p, H: Host = Plan> {
 }
 
 impl<'p, H: Host> Query<'p, H> {
-    /// A query with an empty memo, on compiled dispatch where that can be had.
+    /// A query with an empty memo, on the back end [`Backend::Auto`]. Its cost does not depend on the size of the plan.
+    #[inline]
     pub fn new(plan: &'p H, providers: &Providers<H>) -> Self {
         Self::with_backend(plan, providers, Backend::default())
     }
 
     /// A query with an empty memo, on the given back end.
+    #[inline]
     pub fn with_backend(plan: &'p H, providers: &Providers<H>, backend: Backend) -> Self {
-        Memo::new(providers, backend).attach(plan)
+        Memo::new(providers, backend, plan.identity()).attach(plan)
     }
 
     /// The plan that it answers about.
@@ -80,18 +85,18 @@ impl<'p, H: Host> Query<'p, H> {
 
     /// The back end in use, which is the portable one if no code can be generated.
     pub fn backend(&self) -> Backend {
-        self.memo.backend()
+        self.memo.state.backend()
     }
 
     /// What this query has done so far.
     pub fn counters(&self) -> Counters {
-        self.memo.counters()
+        self.memo.state.counters()
     }
 
     /// Forgets every answer, but keeps the nodes that were read and the dispatchers.
     #[inline]
     pub fn clear(&mut self) {
-        self.memo.clear();
+        self.memo.state.clear();
         self.sample_cache.take();
     }
 
@@ -125,8 +130,8 @@ impl<'p, H: Host> Query<'p, H> {
 
     #[inline(always)]
     fn table_of(&self, kind: TypeId) -> Option<MemoTableId> {
-        let likely = self.memo.likely_tables[bucket(kind)];
-        let is_right = self.memo.tables.get(usize::from(likely)).is_some_and(|table| table.type_id == kind);
+        let likely = self.memo.state.likely_tables[bucket(kind)];
+        let is_right = self.memo.state.tables.get(usize::from(likely)).is_some_and(|table| table.type_id == kind);
         if is_right { Some(MemoTableId(likely.into())) } else { self.memo.chain.table(kind) }
     }
 
@@ -158,24 +163,24 @@ impl<'p, H: Host> Query<'p, H> {
 
     #[inline]
     pub(crate) fn machine(&self) -> &Machine<Hosted<H>> {
-        &self.memo.machine
+        &self.memo.state.machine
     }
 
     #[inline(always)]
     pub(crate) fn values(&self, table: MemoTableId) -> Values<'_> {
-        self.memo.stores.of(table)
+        self.memo.state.stores.of(table)
     }
 
     /// Keeps `error` for the Rust caller that the failure will reach next.
     #[cold]
     pub(crate) fn fail(&self, error: Error) -> Word {
-        self.memo.error.set(Some(error));
+        self.memo.state.error.set(Some(error));
         Word::FAILED
     }
 
     #[cold]
     pub(crate) fn take_error(&self) -> Error {
-        self.memo.error.take().expect("a failure is made by `fail`, or by a panic that has been resumed")
+        self.memo.state.error.take().expect("a failure is made by `fail`, or by a panic that has been resumed")
     }
 
     #[cold]
@@ -192,6 +197,7 @@ impl<H: Host> Memo<H> {
     /// Goes on answering about `plan`, which must be the one that the memo was detached from.
     ///
     /// Call [`Query::invalidate`] for each node that has changed since.
+    #[inline]
     pub fn attach(self, plan: &H) -> Query<'_, H> {
         Query { plan, memo: self, sample_cache: OnceCell::new() }
     }

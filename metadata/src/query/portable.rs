@@ -1,7 +1,7 @@
 //! The portable back end. It interprets the programs that the other one compiles, question for question.
 
 use vaterite_algebra::with_stack;
-use vaterite_jit::{Formula, Keying, MemoTableId, Operand, Program, Question, Slot, SlotIndex, Step, Word};
+use vaterite_jit::{Amendment, Formula, Keying, MemoTableId, Operand, Program, Question, Slot, SlotIndex, Step, Word};
 
 use super::Hosted;
 use crate::{Host, Query};
@@ -46,7 +46,7 @@ impl<H: Host> Query<'_, H> {
         };
         let slot = match keying {
             Keying::ByNode => SlotIndex(question.node),
-            _ => machine.claim(table, question).unwrap_or_else(|| self.memo.extra_slot(table, question)),
+            _ => machine.claim(table, question).unwrap_or_else(|| self.memo.state.extra_slot(table, question)),
         };
         match machine.slot(table, slot) {
             Some(Slot::Done(word)) => {
@@ -73,8 +73,8 @@ impl<H: Host> Query<'_, H> {
     pub(super) fn program(&self, table: MemoTableId, class: u32) -> &Program<Hosted<H>> {
         let dispatcher = self.memo.chain.dispatcher(table);
         dispatcher.program(class).unwrap_or_else(|| {
-            self.memo.count(|counters| counters.misses += 1);
-            dispatcher.resolve(&self.memo.chain);
+            self.memo.state.count(|counters| counters.misses += 1);
+            dispatcher.resolve();
             dispatcher.program(class).expect("a class is registered before a node can have it")
         })
     }
@@ -130,8 +130,23 @@ impl<H: Host> Query<'_, H> {
                 failed if failed.is_failed() => failed,
                 rest => self.evaluate(table, question.node, formula, *tag, || rest),
             },
+            Step::Amend(amendment) => self.amend(table, question, amendment, position as u32, rest()),
             _ => unreachable!("`vaterite-jit` is pinned to this version"),
         }
+    }
+
+    fn amend(&self, table: MemoTableId, question: Question, how: &Amendment<Hosted<H>>, step: u32, rest: Word) -> Word {
+        if rest.is_failed() {
+            return rest;
+        }
+        self.machine().set_amendment(rest, 0.0);
+        let old = how.read.call(self, question, step);
+        let new = self.evaluate(table, question.node, &how.formula, 0, || old);
+        if new.is_failed() || new.is_declined() {
+            return new;
+        }
+        self.machine().set_amendment(rest, new.value);
+        how.write.call(self, question, step)
     }
 
     #[inline]
@@ -165,6 +180,9 @@ impl<H: Host> Query<'_, H> {
             Operand::InputCount => Some(machine.input_count(node).into()),
             Operand::Own(table) => take(self.number(table, node)),
             Operand::Input(table, position) => take(self.number(table, machine.input(node, position))),
+            Operand::Applied(table) => {
+                take(self.dispatch(table, Question { node: machine.input(node, 0), argument: machine.argument(node) }))
+            }
             Operand::Fold(table, op, start) => (0..machine.input_count(node)).try_fold(start, |so_far, at| {
                 Some(op.apply(so_far, take(self.number(table, machine.input(node, at)))?))
             }),
@@ -173,6 +191,8 @@ impl<H: Host> Query<'_, H> {
         });
         let Some(result) = result else { return Word::FAILED };
         let ceiling = self.memo.chain.dispatcher(table).table.ceiling;
-        Formula::accept(result, ceiling).map_or(Word::DECLINED, |value| Word::new(value, tag))
+        let Some(value) = Formula::accept(result, ceiling) else { return Word::DECLINED };
+        formula.note_answer();
+        Word::new(value, tag)
     }
 }

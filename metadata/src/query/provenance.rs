@@ -24,8 +24,8 @@ impl<H: Host> Query<'_, H> {
         if held(0.0).value == held(f64::MAX).value {
             return Ok(None);
         }
-        let ranks = chain.dispatcher(table).ranks(self.plan.class(node));
-        for ((position, step), rank) in program.steps().iter().enumerate().zip(ranks) {
+        let origins = chain.dispatcher(table).origins(self.plan.class(node));
+        for ((position, step), (provider, _)) in program.steps().iter().enumerate().zip(origins) {
             let rest = || self.run_steps(table, question, program.steps(), position + 1);
             let word = self.attempt(table, question, step, position, rest);
             if word.is_declined() {
@@ -33,7 +33,7 @@ impl<H: Host> Query<'_, H> {
             }
             let answer = self.deliver::<K>(table, word)?;
             if !matches!(step, Step::Call(_)) || answer != self.deliver::<K>(table, rest())? {
-                return Ok(Some(chain.provider_name(rank)));
+                return Ok(Some(provider));
             }
         }
         Ok(None)

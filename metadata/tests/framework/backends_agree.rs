@@ -23,7 +23,7 @@ fn check_plans(has_groups: bool) {
             answers
         };
         let expected = answers(Backend::Portable, 0);
-        for (backend, order) in [(Backend::Jit, 1), (Backend::Jit, 2), (Backend::Portable, 3)] {
+        for (backend, order) in [(Backend::Jit, 1), (Backend::Jit, 2), (Backend::Portable, 3), (Backend::Auto, 4)] {
             for (question, answer) in answers(backend, order) {
                 assert_eq!(answer, expected[&question], "seed {seed}, {backend}, order {order}, {question:?}");
             }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use vaterite_algebra::{DataType, Filter, JoinKind, NodeId, Nullability, Plan, Table};
-use vaterite_metadata::{FormulaLoader, OutputBytes, Provider, Providers, Query, RowCount, RowWidth, Selectivity};
+use vaterite_metadata::{
+    Backend, FormulaLoader, OutputBytes, Provider, Providers, Query, RowCount, RowWidth, Selectivity,
+};
 
 use crate::fixtures::{BACKENDS, dock_above, on_both_backends, rows, scan};
 use crate::random::{self, pick};
@@ -96,7 +98,7 @@ fn a_guard_holds_above_its_table_and_up_to_a_join() {
 fn formulas_are_compiled_and_call_no_handler() {
     let (plan, providers) = (Plan::new(), chain(&handler("row_count", "Scan", "table_rows * 1234.5")));
     let rides = scan(&plan, 2.0).node();
-    assert_eq!(rows(&Query::new(&plan, &providers), rides), Some(2469.0));
+    assert_eq!(rows(&Query::with_backend(&plan, &providers, Backend::Jit), rides), Some(2469.0));
     assert!(providers.generated_ir(RowCount).unwrap().contains("f64const 0x1.34a0000000000p10"));
 }
 

@@ -3,29 +3,29 @@
 use vaterite_algebra::{Aggregate, ColumnSet, Grouping, Project, Quantifier};
 use vaterite_metadata::{ColumnUniqueness, FunctionalDependencies};
 
-use super::{Offer, pair};
+use super::Offer;
 use crate::rewrite::narrowed;
-use crate::{Match, Operand, Rule};
+use crate::{Match, Rule};
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
-        Rule::new("DistinctRemove", Operand::of::<Aggregate>(), remove_distinct),
-        Rule::new("AggregateCallDistinctRemove", Operand::of::<Aggregate>(), remove_distinct_of_calls),
-        Rule::new("AggregateReduceKeys", pair::<Project, Aggregate>(), reduce_keys),
+        Rule::of("DistinctRemove", remove_distinct),
+        Rule::of("AggregateCallDistinctRemove", remove_distinct_of_calls),
+        Rule::of_pair("AggregateReduceKeys", reduce_keys),
     ]
 }
 
 /// The key must be strict: over a `UNIQUE` column with two NULLs, `DISTINCT` still removes a row.
-fn remove_distinct(found: &Match<'_>) -> Offer {
-    let Aggregate { grouping: Grouping::Keys(keys), calls, .. } = found.operator(0)? else { return Ok(None) };
+fn remove_distinct(found: &Match<'_>, aggregate: &Aggregate) -> Offer {
+    let Aggregate { grouping: Grouping::Keys(keys), calls, .. } = aggregate else { return Ok(None) };
     let (input, keys) = (found.input(0, 0), ColumnSet::from(&keys[..]));
     let is_needless = calls.is_empty() && found.query().ask(ColumnUniqueness, input, keys.clone())?;
     is_needless.then(|| narrowed(found.plan(), input, &keys)).transpose()
 }
 
 /// `count(DISTINCT x)` is `count(x)` if `x` never repeats within a group.
-fn remove_distinct_of_calls(found: &Match<'_>) -> Offer {
-    let (plan, input, old) = (found.plan(), found.input(0, 0), found.operator::<Aggregate>(0)?);
+fn remove_distinct_of_calls(found: &Match<'_>, old: &Aggregate) -> Offer {
+    let (plan, input) = (found.plan(), found.input(0, 0));
     if old.calls.iter().all(|(_, call)| call.quantifier == Quantifier::All) {
         return Ok(None);
     }
@@ -47,8 +47,8 @@ fn remove_distinct_of_calls(found: &Match<'_>) -> Offer {
 /// Drops a grouping column that nothing reads and that the others determine.
 ///
 /// The last one stays, even if it is constant: without it, empty input would yield a row.
-fn reduce_keys(found: &Match<'_>) -> Offer {
-    let (plan, project, aggregate) = (found.plan(), found.operator::<Project>(0)?, found.operator::<Aggregate>(1)?);
+fn reduce_keys(found: &Match<'_>, project: &Project, aggregate: &Aggregate) -> Offer {
+    let plan = found.plan();
     let Grouping::Keys(keys) = &aggregate.grouping else { return Ok(None) };
     let is_read = |key| {
         found.columns_of(found.node(0)).contains(key)

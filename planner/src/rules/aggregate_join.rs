@@ -6,22 +6,22 @@ use vaterite_algebra::{
 };
 use vaterite_metadata::{ColumnUniqueness, DistinctRowCount, RowCount, Source};
 
-use super::{Offer, pair};
+use super::Offer;
 use crate::cost::joins::SIDES;
 use crate::eager::may_overflow_early;
 use crate::effects::may_fail;
 use crate::rewrite::{extended, is_lateral};
-use crate::{Match, Operand, Result, Rule};
+use crate::{Match, Result, Rule};
 
 pub(crate) const BELOW_JOIN: &str = "AggregateJoinTranspose";
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
-        Rule::new(BELOW_JOIN, pair::<Aggregate, Join>(), |found| aggregate_below_join(found, &[], 1)),
-        Rule::new(BELOW_JOIN, Operand::of::<Aggregate>().over([pair::<Project, Join>()]), |found| {
-            aggregate_below_join(found, found.operator::<Project>(1)?.computed(), 2)
+        Rule::of_pair(BELOW_JOIN, |found, aggregate, join| aggregate_below_join(found, aggregate, &[], join, 1)),
+        Rule::of_triple(BELOW_JOIN, |found, aggregate, project: &Project, join| {
+            aggregate_below_join(found, aggregate, project.computed(), join, 2)
         }),
-        Rule::new("SemiJoinAggregateTranspose", pair::<Join, Aggregate>(), semi_join_below_aggregate),
+        Rule::of_pair("SemiJoinAggregateTranspose", semi_join_below_aggregate),
     ]
 }
 
@@ -34,9 +34,9 @@ fn has_distinct_equals(plan: &Plan, column: ColumnId) -> bool {
 }
 
 /// A condition that reads only the keys keeps or drops whole groups.
-fn semi_join_below_aggregate(found: &Match<'_>) -> Offer {
-    let (plan, join, inputs) = (found.plan(), found.operator::<Join>(0)?, found.sides(0));
-    let Grouping::Keys(keys) = &found.operator::<Aggregate>(1)?.grouping else { return Ok(None) };
+fn semi_join_below_aggregate(found: &Match<'_>, join: &Join, aggregate: &Aggregate) -> Offer {
+    let (plan, inputs) = (found.plan(), found.sides(0));
+    let Grouping::Keys(keys) = &aggregate.grouping else { return Ok(None) };
     let (condition, below) = (plan.expr(join.condition), found.input(1, 0));
     let is_plain_key = |column| keys.contains(&column) && !has_distinct_equals(plan, column);
     let is_valid = matches!(join.kind, JoinKind::Semi | JoinKind::Anti)
@@ -70,9 +70,14 @@ fn has_few_partners(found: &Match<'_>, read: &ColumnSet, other: NodeId) -> Resul
 /// and the keys that the other side determines are never hashed. `computed` is what lies between the two.
 ///
 /// Semi joins are left out: the other rule would move them below the new aggregate, and the two would never end.
-fn aggregate_below_join(found: &Match<'_>, computed: &[(ColumnId, ExprId)], join_operand: usize) -> Offer {
-    let (plan, aggregate) = (found.plan(), found.operator::<Aggregate>(0)?);
-    let (join, inputs) = (found.operator::<Join>(join_operand)?, found.sides(join_operand));
+fn aggregate_below_join(
+    found: &Match<'_>,
+    aggregate: &Aggregate,
+    computed: &[(ColumnId, ExprId)],
+    join: &Join,
+    join_operand: usize,
+) -> Offer {
+    let (plan, inputs) = (found.plan(), found.sides(join_operand));
     let mut exprs = aggregate.calls.iter().flat_map(|(_, call)| call.expressions());
     if !aggregate.calls.iter().all(|(_, call)| skips_nulls(call))
         || exprs.any(|expr| plan.expr(expr).is_volatile())

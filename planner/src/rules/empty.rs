@@ -16,8 +16,8 @@ pub(crate) fn rules() -> Vec<Rule> {
             Ok(Some(plan.add(Values::new(plan.node(found.node(0)).columns().to_vec(), Vec::new()), &[])?))
         })
         .matches(|found| is_empty(found, found.node(0))),
-        Rule::new("JoinPruneEmptySide", Operand::of::<Join>(), join),
-        Rule::new("SetOperationPruneEmptyInput", Operand::of::<SetOperation>(), set_operation),
+        Rule::of("JoinPruneEmptySide", join),
+        Rule::of("SetOperationPruneEmptyInput", set_operation),
     ]
 }
 
@@ -26,8 +26,8 @@ fn is_empty(found: &Match<'_>, node: NodeId) -> Result<bool> {
 }
 
 /// Nothing matches, so what is left is the side that the join preserves.
-fn join(found: &Match<'_>) -> Offer {
-    let (plan, kind, [left, right]) = (found.plan(), found.operator::<Join>(0)?.kind, found.sides(0));
+fn join(found: &Match<'_>, &Join { kind, .. }: &Join) -> Offer {
+    let (plan, [left, right]) = (found.plan(), found.sides(0));
     Ok(Some(match kind {
         JoinKind::Anti if is_empty(found, right)? => left,
         JoinKind::Mark(mark) if is_empty(found, right)? => extended(plan, left, vec![(mark, plan.literal(false))])?,
@@ -39,8 +39,7 @@ fn join(found: &Match<'_>) -> Offer {
     }))
 }
 
-fn set_operation(found: &Match<'_>) -> Offer {
-    let operation = found.operator::<SetOperation>(0)?;
+fn set_operation(found: &Match<'_>, operation: &SetOperation) -> Offer {
     let mut branches = Vec::new();
     for (position, (&input, columns)) in found.inputs(0).iter().zip(&operation.input_columns).enumerate() {
         let adds_nothing = operation.kind == SetKind::Union || (operation.kind == SetKind::Except && position > 0);

@@ -4,46 +4,52 @@
 //! passes a limit, a hint or an unknown operator.
 
 use vaterite_algebra::{
-    Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, Project, Quantifier, SetKind, SetOperation, Sort, Window,
+    Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, PassThrough, Project, Quantifier, RowEffect, SetKind,
+    SetOperation, Sort, Window,
 };
 
+use super::Offer;
 use super::pushdown::{Pushdown, Rows};
-use super::{Offer, pair};
 use crate::rewrite::{Conjuncts, filtered};
-use crate::{Match, Operand, Rule};
+use crate::{Match, Rule};
 
 /// A conjunct may grow to so many terms on its way down. The definitions that it takes in are then computed twice.
 const LARGEST_COPIED: u32 = 200;
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
-        Rule::new("FilterRemove", Operand::of::<Filter>(), |found| Ok(Some(found.input(0, 0))))
-            .matches(|found| Ok(found.plan().conjuncts(found.operator::<Filter>(0)?.predicate).next().is_none())),
-        Rule::new("FilterMerge", pair::<Filter, Filter>(), |found| {
-            let predicates = [found.operator::<Filter>(1)?.predicate, found.operator::<Filter>(0)?.predicate];
-            filtered(found.plan(), found.input(1, 0), predicates).map(Some)
+        Rule::of("FilterRemove", |found, filter: &Filter| {
+            Ok(found.plan().conjuncts(filter.predicate).next().is_none().then(|| found.input(0, 0)))
         }),
-        Rule::new("FilterProjectTranspose", pair::<Filter, Project>(), through_project),
-        Rule::new("FilterAggregateTranspose", pair::<Filter, Aggregate>(), through_aggregate),
+        Rule::of_pair("FilterMerge", |found, top: &Filter, below: &Filter| {
+            filtered(found.plan(), found.input(1, 0), [below.predicate, top.predicate]).map(Some)
+        }),
+        Rule::of_pair("FilterProjectTranspose", through_project),
+        Rule::of_pair("FilterAggregateTranspose", through_aggregate),
         // A filter on the partition's columns removes whole partitions, so no frame changes.
-        Rule::new("FilterWindowTranspose", pair::<Filter, Window>(), |found| {
-            let partition = found.operator::<Window>(1)?.partition_by[..].into();
-            push(found, |conjunct| removes_whole_groups(found, conjunct, &partition).then_some(conjunct))
+        Rule::of_pair("FilterWindowTranspose", |found, filter, window: &Window| {
+            let partition = window.partition_by[..].into();
+            push(found, filter, |conjunct| removes_whole_groups(found, conjunct, &partition).then_some(conjunct))
         }),
-        Rule::new("FilterSortTranspose", pair::<Filter, Sort>(), |found| push(found, Some)),
-        Rule::new("FilterExchangeTranspose", pair::<Filter, Exchange>(), |found| push(found, Some)),
-        Rule::new("FilterSetOperationTranspose", pair::<Filter, SetOperation>(), through_set_operation),
+        Rule::of_pair("FilterSortTranspose", |found, filter, _: &Sort| push(found, filter, Some)),
+        Rule::of_pair("FilterExchangeTranspose", |found, filter, _: &Exchange| push(found, filter, Some)),
+        Rule::of_pair("FilterSetOperationTranspose", through_set_operation),
+        Rule::of_pair("FilterPassThroughTranspose", through_own_class),
     ]
 }
 
 /// Moves below operand 1 each conjunct for which `below` has a spelling.
-fn push(found: &Match<'_>, below: impl Fn(ExprId) -> Option<ExprId>) -> Offer {
+fn push(found: &Match<'_>, filter: &Filter, below: impl Fn(ExprId) -> Option<ExprId>) -> Offer {
+    push_to(found, filter, Rows::Same, below)
+}
+
+fn push_to(found: &Match<'_>, filter: &Filter, rows: Rows, below: impl Fn(ExprId) -> Option<ExprId>) -> Offer {
     let plan = found.plan();
     let mut pushdown = Pushdown::new(found);
     let mut moved = Conjuncts::new();
-    for conjunct in plan.conjuncts(found.operator::<Filter>(0)?.predicate) {
+    for conjunct in plan.conjuncts(filter.predicate) {
         match below(conjunct) {
-            Some(respelled) => moved.extend(pushdown.push(conjunct, respelled, Rows::Same)),
+            Some(respelled) => moved.extend(pushdown.push(conjunct, respelled, rows)),
             None => pushdown.keep(conjunct),
         }
     }
@@ -66,9 +72,9 @@ fn removes_whole_groups(found: &Match<'_>, conjunct: ExprId, keys: &ColumnSet) -
 }
 
 /// A volatile definition would be drawn twice: once for the filter, and once for the result.
-fn through_project(found: &Match<'_>) -> Offer {
-    let (plan, project) = (found.plan(), found.operator::<Project>(1)?);
-    push(found, |conjunct| {
+fn through_project(found: &Match<'_>, filter: &Filter, project: &Project) -> Offer {
+    let plan = found.plan();
+    push(found, filter, |conjunct| {
         let mut definitions = plan.expr(conjunct).columns().iter().filter_map(|column| project.definition(column));
         let below = plan.substitute(conjunct, |column| project.definition(column))?;
         let is_small = plan.expr(below).size() <= LARGEST_COPIED.max(plan.expr(conjunct).size());
@@ -76,13 +82,28 @@ fn through_project(found: &Match<'_>) -> Offer {
     })
 }
 
-/// Never through a global aggregate or an empty grouping set, which yield a row even if the filter leaves none.
-fn through_aggregate(found: &Match<'_>) -> Offer {
+/// Below an operator that drops rows, a conjunct would see more than it was written for.
+fn through_own_class(found: &Match<'_>, filter: &Filter, own: &PassThrough) -> Offer {
     let plan = found.plan();
-    match &found.operator::<Aggregate>(1)?.grouping {
+    let rows = match own.rows {
+        RowEffect::Maps => Rows::Same,
+        RowEffect::Filters | RowEffect::Expands => Rows::More(found.node(1)),
+        _ => return Ok(None),
+    };
+    push_to(found, filter, rows, |conjunct| {
+        let expr = plan.expr(conjunct);
+        let is_passed = !own.adds.iter().any(|&added| expr.columns().contains(added));
+        (is_passed && !expr.is_volatile()).then_some(conjunct)
+    })
+}
+
+/// Never through a global aggregate or an empty grouping set, which yield a row even if the filter leaves none.
+fn through_aggregate(found: &Match<'_>, filter: &Filter, aggregate: &Aggregate) -> Offer {
+    let plan = found.plan();
+    match &aggregate.grouping {
         Grouping::Keys(keys) => {
             let keys = keys[..].into();
-            push(found, |conjunct| removes_whole_groups(found, conjunct, &keys).then_some(conjunct))
+            push(found, filter, |conjunct| removes_whole_groups(found, conjunct, &keys).then_some(conjunct))
         }
         // A key that a set leaves out is NULL there, whatever the input holds.
         Grouping::Sets(sets) if sets.sets.iter().all(|set| !set.is_empty()) => {
@@ -91,7 +112,7 @@ fn through_aggregate(found: &Match<'_>) -> Offer {
             let source = |column| {
                 sets.keys.iter().find(|(output, _)| *output == column).map(|&(_, input)| plan.reference(input))
             };
-            push(found, |conjunct| {
+            push(found, filter, |conjunct| {
                 plan.substitute(conjunct, source).filter(|_| removes_whole_groups(found, conjunct, &keys))
             })
         }
@@ -100,8 +121,8 @@ fn through_aggregate(found: &Match<'_>) -> Offer {
 }
 
 /// Equal rows pass or fail together, so the filter can go into every input, even the subtracted ones.
-fn through_set_operation(found: &Match<'_>) -> Offer {
-    let (plan, operation) = (found.plan(), found.operator::<SetOperation>(1)?);
+fn through_set_operation(found: &Match<'_>, filter: &Filter, operation: &SetOperation) -> Offer {
+    let plan = found.plan();
     let in_branch = |conjunct, position| {
         plan.substitute(conjunct, |column| operation.source(column, position).map(|source| plan.reference(source)))
     };
@@ -114,7 +135,7 @@ fn through_set_operation(found: &Match<'_>) -> Offer {
     let rows = if operation.kind == SetKind::Union { Rows::Same } else { Rows::More(found.node(1)) };
     let mut pushdown = Pushdown::new(found);
     let mut moved = Conjuncts::new();
-    for conjunct in plan.conjuncts(found.operator::<Filter>(0)?.predicate) {
+    for conjunct in plan.conjuncts(filter.predicate) {
         if can_move(conjunct) {
             moved.extend(pushdown.push(conjunct, conjunct, rows));
         } else {

@@ -4,32 +4,32 @@ use vaterite_algebra::{ExprId, ExprKind, Filter, Join, JoinKind, NodeId, Project
 use vaterite_metadata::NotNull;
 
 use super::pushdown::{Pushdown, Rows};
-use super::{Offer, join_removal, pair};
+use super::{Offer, join_removal};
 use crate::rewrite::{Conjuncts, extended, filtered, is_lateral, joined, narrowed, padded};
-use crate::{Match, Operand, Result, Rule};
+use crate::{Match, Result, Rule};
 
 const SIDES: [Side; 2] = [Side::Left, Side::Right];
 
 pub(crate) fn push_down() -> Vec<Rule> {
     vec![
-        Rule::new("OuterJoinSimplify", pair::<Filter, Join>(), |found| {
-            let simpler = without_rejected_padding(found, found.node(1), found.operator::<Filter>(0)?.predicate)?;
+        Rule::of_pair("OuterJoinSimplify", |found, filter: &Filter, _: &Join| {
+            let simpler = without_rejected_padding(found, found.node(1), filter.predicate)?;
             simpler.map(|join| found.over(0, &[join])).transpose()
         }),
-        Rule::new("OuterJoinToAnti", pair::<Filter, Join>(), outer_to_anti),
-        Rule::new("MarkJoinToSemi", pair::<Filter, Join>(), mark_to_semi),
-        Rule::new("FilterIntoJoin", pair::<Filter, Join>(), filter_into_join),
-        Rule::new("JoinConditionPush", Operand::of::<Join>(), push_condition),
-        Rule::new("OuterJoinBelowJoinSimplify", Operand::of::<Join>(), simplify_below_join),
+        Rule::of_pair("OuterJoinToAnti", outer_to_anti),
+        Rule::of_pair("MarkJoinToSemi", mark_to_semi),
+        Rule::of_pair("FilterIntoJoin", filter_into_join),
+        Rule::of("JoinConditionPush", push_condition),
+        Rule::of("OuterJoinBelowJoinSimplify", simplify_below_join),
     ]
 }
 
 pub(crate) fn on_keys() -> Vec<Rule> {
     vec![
-        Rule::new("JoinRemoveByForeignKey", pair::<Project, Join>(), join_removal::inner_by_foreign_key),
-        Rule::new("SemiJoinRemoveByForeignKey", Operand::of::<Join>(), join_removal::semi_by_foreign_key),
-        Rule::new("OuterJoinRemove", pair::<Project, Join>(), join_removal::outer_by_key),
-        Rule::new("SemiJoinToInner", Operand::of::<Join>(), semi_to_inner),
+        Rule::of_pair("JoinRemoveByForeignKey", join_removal::inner_by_foreign_key),
+        Rule::of("SemiJoinRemoveByForeignKey", join_removal::semi_by_foreign_key),
+        Rule::of_pair("OuterJoinRemove", join_removal::outer_by_key),
+        Rule::of("SemiJoinToInner", semi_to_inner),
     ]
 }
 
@@ -51,15 +51,15 @@ fn with_filters(found: &Match<'_>, inputs: [NodeId; 2], conjuncts: [Conjuncts; 2
 }
 
 /// Below a padded side, a filter would turn matches into padding instead of removing them.
-fn filter_into_join(found: &Match<'_>) -> Offer {
-    let (plan, join, inputs) = (found.plan(), found.operator::<Join>(1)?, found.sides(1));
+fn filter_into_join(found: &Match<'_>, filter: &Filter, join: &Join) -> Offer {
+    let (plan, inputs) = (found.plan(), found.sides(1));
     let allows = |side| !join.kind.pads(side) && (side == Side::Left || join.kind.outputs_right());
     let reads_mark =
         |conjunct| matches!(join.kind, JoinKind::Mark(mark) if plan.expr(conjunct).columns().contains(mark));
     let mut pushdown = Pushdown::new(found);
     let mut below = [Conjuncts::new(), Conjuncts::new()];
     let mut within = Conjuncts::new();
-    for conjunct in plan.conjuncts(found.operator::<Filter>(0)?.predicate) {
+    for conjunct in plan.conjuncts(filter.predicate) {
         let expr = plan.expr(conjunct);
         let fits_within = join.kind == JoinKind::Inner && !expr.is_volatile();
         match side_for(found, inputs, conjunct, allows).filter(|_| !reads_mark(conjunct)) {
@@ -83,8 +83,8 @@ fn filter_into_join(found: &Match<'_>) -> Offer {
     filtered(plan, moved, pushdown.kept).map(Some)
 }
 
-fn push_condition(found: &Match<'_>) -> Offer {
-    let (plan, join, inputs) = (found.plan(), found.operator::<Join>(0)?, found.sides(0));
+fn push_condition(found: &Match<'_>, join: &Join) -> Offer {
+    let (plan, inputs) = (found.plan(), found.sides(0));
     let mut pushdown = Pushdown::new(found);
     let mut below = [Conjuncts::new(), Conjuncts::new()];
     for conjunct in plan.conjuncts(join.condition) {
@@ -120,8 +120,8 @@ fn without_rejected_padding(found: &Match<'_>, node: NodeId, predicate: ExprId) 
     (kind != join.kind).then(|| joined(plan, kind, [left, right], [join.condition])).transpose()
 }
 
-fn simplify_below_join(found: &Match<'_>) -> Offer {
-    let (join, mut inputs) = (found.operator::<Join>(0)?, found.sides(0));
+fn simplify_below_join(found: &Match<'_>, join: &Join) -> Offer {
+    let mut inputs = found.sides(0);
     for side in SIDES.into_iter().filter(|&side| drops_unmatched(join.kind, side)) {
         let input = inputs[side.index()];
         // Pruning leaves a projection between two joins.
@@ -136,14 +136,14 @@ fn simplify_below_join(found: &Match<'_>) -> Offer {
 }
 
 /// `LEFT JOIN ... WHERE r.x IS NULL` keeps just the padded rows, if no matching row can have a NULL in `r.x`.
-fn outer_to_anti(found: &Match<'_>) -> Offer {
-    let (plan, join, inputs) = (found.plan(), found.operator::<Join>(1)?, found.sides(1));
+fn outer_to_anti(found: &Match<'_>, filter: &Filter, join: &Join) -> Offer {
+    let (plan, inputs) = (found.plan(), found.sides(1));
     let [kept, absent] = match join.kind {
         JoinKind::Left => inputs,
         JoinKind::Right if !is_lateral(plan, inputs) => [inputs[1], inputs[0]],
         _ => return Ok(None),
     };
-    let predicate = found.operator::<Filter>(0)?.predicate;
+    let predicate = filter.predicate;
     for conjunct in plan.conjuncts(predicate) {
         let (ExprKind::Is(Test::Null), &[operand]) = plan.expr(conjunct).parts() else { continue };
         let Some(column) = plan.expr(operand).as_column().filter(|&column| found.columns_of(absent).contains(column))
@@ -162,10 +162,10 @@ fn outer_to_anti(found: &Match<'_>) -> Offer {
     Ok(None)
 }
 
-fn mark_to_semi(found: &Match<'_>) -> Offer {
-    let (plan, join) = (found.plan(), found.operator::<Join>(1)?);
+fn mark_to_semi(found: &Match<'_>, filter: &Filter, join: &Join) -> Offer {
+    let plan = found.plan();
     let JoinKind::Mark(mark) = join.kind else { return Ok(None) };
-    let predicate = found.operator::<Filter>(0)?.predicate;
+    let predicate = filter.predicate;
     for (test, kind) in [(plan.reference(mark), JoinKind::Semi), (plan.not(plan.reference(mark)), JoinKind::Anti)] {
         if plan.conjuncts(predicate).any(|conjunct| conjunct == test) {
             let decided = extended(
@@ -180,8 +180,8 @@ fn mark_to_semi(found: &Match<'_>) -> Offer {
 }
 
 /// With at most one match, no left row is repeated. An inner join can then be reordered with others.
-fn semi_to_inner(found: &Match<'_>) -> Offer {
-    let (plan, join, inputs) = (found.plan(), found.operator::<Join>(0)?, found.sides(0));
+fn semi_to_inner(found: &Match<'_>, join: &Join) -> Offer {
+    let (plan, inputs) = (found.plan(), found.sides(0));
     if join.kind != JoinKind::Semi || !found.query().matches_at_most_one(join, inputs, Side::Right)? {
         return Ok(None);
     }

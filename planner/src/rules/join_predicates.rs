@@ -6,10 +6,10 @@ use vaterite_metadata::InferredPredicates;
 use super::Offer;
 use super::join::drops_unmatched;
 use crate::rewrite::{Conjuncts, filtered, is_lateral};
-use crate::{Match, Operand, Result, Rule};
+use crate::{Match, Result, Rule};
 
 pub(crate) fn transitive() -> Rule {
-    Rule::new("JoinPushTransitivePredicates", Operand::of::<Join>(), |found| {
+    Rule::of("JoinPushTransitivePredicates", |found, _: &Join| {
         add_filters(found, |side| {
             Ok(found.query().ask(InferredPredicates, found.node(0), side)?.iter().copied().collect())
         })
@@ -18,8 +18,8 @@ pub(crate) fn transitive() -> Rule {
 
 /// From `(a.x = 1 AND b.y = 2) OR (a.x = 3 AND b.y = 4)` follows `a.x = 1 OR a.x = 3`.
 pub(crate) fn from_disjunctions() -> Rule {
-    Rule::new("JoinDeriveFiltersFromOr", Operand::of::<Join>(), |found| {
-        let (plan, join) = (found.plan(), found.operator::<Join>(0)?);
+    Rule::of("JoinDeriveFiltersFromOr", |found, join: &Join| {
+        let plan = found.plan();
         let is_stable_or =
             |conjunct: &ExprId| *plan.expr(*conjunct).kind() == ExprKind::Or && !plan.expr(*conjunct).is_volatile();
         let disjunctions: Conjuncts = plan.conjuncts(join.condition).filter(is_stable_or).collect();

@@ -9,16 +9,15 @@ use super::Offer;
 use crate::rewrite::{extended, filtered, is_lateral};
 use crate::{Match, Result};
 
-/// What the projection at operand 0 needs of its input.
-fn needed(found: &Match<'_>) -> Result<ColumnSet> {
-    let (plan, project) = (found.plan(), found.operator::<Project>(0)?);
+/// What `project` needs of its input.
+fn needed(plan: &Plan, project: &Project) -> ColumnSet {
     let computed_from = project.computed().iter().flat_map(|&(_, definition)| plan.expr(definition).columns());
-    Ok(project.columns().iter().copied().chain(computed_from).collect())
+    project.columns().iter().copied().chain(computed_from).collect()
 }
 
 /// Each preserved row comes out exactly once if it has at most one match. A mark join never repeats a row.
-pub(super) fn outer_by_key(found: &Match<'_>) -> Offer {
-    let (join, inputs, needed) = (found.operator::<Join>(1)?, found.sides(1), needed(found)?);
+pub(super) fn outer_by_key(found: &Match<'_>, project: &Project, join: &Join) -> Offer {
+    let (inputs, needed) = (found.sides(1), needed(found.plan(), project));
     let unused = match join.kind {
         JoinKind::Mark(mark) if !needed.contains(mark) => return found.over(0, &inputs[..1]).map(Some),
         JoinKind::Left => Side::Right,
@@ -31,14 +30,14 @@ pub(super) fn outer_by_key(found: &Match<'_>) -> Offer {
 }
 
 /// The parent's key may still be needed: it equals the foreign key.
-pub(super) fn inner_by_foreign_key(found: &Match<'_>) -> Offer {
-    let (plan, join, inputs) = (found.plan(), found.operator::<Join>(1)?, found.sides(1));
+pub(super) fn inner_by_foreign_key(found: &Match<'_>, project: &Project, join: &Join) -> Offer {
+    let (plan, inputs) = (found.plan(), found.sides(1));
     if join.kind != JoinKind::Inner {
         return Ok(None);
     }
     for parent in [Side::Right, Side::Left] {
         let Some(pairs) = foreign_key(found, join, inputs, parent)? else { continue };
-        let wanted = needed(found)?.intersection(found.columns_of(inputs[parent.index()]));
+        let wanted = needed(plan, project).intersection(found.columns_of(inputs[parent.index()]));
         let copies: Option<Vec<_>> = wanted
             .iter()
             .map(|key| pairs.iter().find(|pair| pair.1 == key).map(|pair| (key, plan.reference(pair.0))))
@@ -51,8 +50,8 @@ pub(super) fn inner_by_foreign_key(found: &Match<'_>) -> Offer {
     Ok(None)
 }
 
-pub(super) fn semi_by_foreign_key(found: &Match<'_>) -> Offer {
-    let (join, inputs) = (found.operator::<Join>(0)?, found.sides(0));
+pub(super) fn semi_by_foreign_key(found: &Match<'_>, join: &Join) -> Offer {
+    let inputs = found.sides(0);
     if join.kind != JoinKind::Semi {
         return Ok(None);
     }

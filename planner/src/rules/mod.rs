@@ -15,17 +15,12 @@ pub(crate) mod semi_join;
 pub(crate) mod set_operation;
 pub(crate) mod sort;
 
-use vaterite_algebra::{ColumnSet, NodeId, Operator};
+use vaterite_algebra::{ColumnSet, NodeId};
 
-use crate::{Match, Operand, Result};
+use crate::{Match, Result};
 
 /// What a rule's action gives.
 type Offer = Result<Option<NodeId>>;
-
-/// A `Top` whose first input is a `Below`.
-fn pair<Top: Operator, Below: Operator>() -> Operand {
-    Operand::of::<Top>().over([Operand::of::<Below>()])
-}
 
 impl<'a> Match<'a> {
     fn columns_of(&self, node: NodeId) -> &'a ColumnSet {

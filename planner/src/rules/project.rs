@@ -3,14 +3,15 @@
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnId, ExprId, Plan, Project, with_stack};
 
-use super::{LARGEST_INLINED, Offer, pair};
-use crate::{Match, Operand, Rule};
+use super::{LARGEST_INLINED, Offer};
+use crate::{Match, Rule};
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
-        Rule::new("ProjectRemove", Operand::of::<Project>(), |found| Ok(Some(found.input(0, 0))))
-            .matches(|found| Ok(found.columns_of(found.node(0)) == found.columns_of(found.input(0, 0)))),
-        Rule::new("ProjectMerge", pair::<Project, Project>(), merge),
+        Rule::of("ProjectRemove", |found, _: &Project| {
+            Ok(Some(found.input(0, 0)).filter(|&input| found.columns_of(input) == found.columns_of(found.node(0))))
+        }),
+        Rule::of_pair("ProjectMerge", merge),
     ]
 }
 
@@ -23,8 +24,8 @@ fn count_uses(plan: &Plan, expr: ExprId, uses: &mut HashMap<ColumnId, usize>) {
 }
 
 /// Not if a definition would then be evaluated twice: that costs time, and a volatile one would give two values.
-fn merge(found: &Match<'_>) -> Offer {
-    let (plan, top, bottom) = (found.plan(), found.operator::<Project>(0)?, found.operator::<Project>(1)?);
+fn merge(found: &Match<'_>, top: &Project, bottom: &Project) -> Offer {
+    let plan = found.plan();
     let definition_of =
         |column| top.definition(column).or_else(|| bottom.definition(column).map(|_| plan.reference(column)));
     let outputs: Vec<_> = top.columns().iter().filter_map(|&column| Some((column, definition_of(column)?))).collect();

@@ -5,24 +5,30 @@ use vaterite_metadata::NotNull;
 
 use super::Offer;
 use crate::simplify::Truth;
-use crate::{Match, Operand, Result, Rule};
+use crate::{Match, Result, Rule};
 
 pub(crate) fn by_shape() -> Vec<Rule> {
-    let simplify = |truth| move |found: &Match<'_>| map(found, |expr| Ok(found.simplify(expr, truth)));
     vec![
-        Rule::new("FilterSimplify", Operand::of::<Filter>(), simplify(Truth::OnlyTrue)),
-        Rule::new("JoinSimplify", Operand::of::<Join>(), simplify(Truth::OnlyTrue)),
-        Rule::new("ProjectSimplify", Operand::of::<Project>(), simplify(Truth::ThreeValued)),
+        Rule::of("FilterSimplify", |found, _: &Filter| simplify(found, Truth::OnlyTrue)),
+        Rule::of("JoinSimplify", |found, _: &Join| simplify(found, Truth::OnlyTrue)),
+        Rule::of("ProjectSimplify", |found, _: &Project| simplify(found, Truth::ThreeValued)),
     ]
 }
 
 pub(crate) fn by_facts() -> Vec<Rule> {
-    let decide = |truth| move |found: &Match<'_>| map(found, |expr| decided(found, found.input(0, 0), expr, truth));
     vec![
-        Rule::new("FilterReduceByFacts", Operand::of::<Filter>(), decide(Truth::OnlyTrue)),
-        Rule::new("ProjectReduceByFacts", Operand::of::<Project>(), decide(Truth::ThreeValued)),
-        Rule::new("JoinReduceByFacts", Operand::of::<Join>(), without_null_handling),
+        Rule::of("FilterReduceByFacts", |found, _: &Filter| decide(found, Truth::OnlyTrue)),
+        Rule::of("ProjectReduceByFacts", |found, _: &Project| decide(found, Truth::ThreeValued)),
+        Rule::of("JoinReduceByFacts", without_null_handling),
     ]
+}
+
+fn simplify(found: &Match<'_>, truth: Truth) -> Offer {
+    map(found, |expr| Ok(found.simplify(expr, truth)))
+}
+
+fn decide(found: &Match<'_>, truth: Truth) -> Offer {
+    map(found, |expr| decided(found, found.input(0, 0), expr, truth))
 }
 
 fn map(found: &Match<'_>, rewrite: impl Fn(ExprId) -> Result<ExprId>) -> Offer {
@@ -61,7 +67,7 @@ fn decided(found: &Match<'_>, input: NodeId, id: ExprId, truth: Truth) -> Result
 }
 
 /// Without NULLs, `NOT IN` is a plain anti join and `IS NOT DISTINCT FROM` a plain equality.
-fn without_null_handling(found: &Match<'_>) -> Offer {
+fn without_null_handling(found: &Match<'_>, _: &Join) -> Offer {
     let plan = found.plan();
     let never_null = |operand| -> Result<bool> {
         let [left, right] = found.sides(0).map(|input| found.query().get(NotNull, input));

@@ -9,23 +9,20 @@ use vaterite_metadata::{ColumnUniqueness, DistinctRowCount, NotNull, RowCount, S
 use super::Offer;
 use crate::effects::may_fail;
 use crate::rewrite::{Conjuncts, extended, filtered, is_lateral, joined};
-use crate::{Convention, Match, Operand, Result, Rule};
+use crate::{Convention, Match, Result, Rule};
 
 /// With so many pairs for each row of both inputs, reading the right one again or grouping it pays.
 const MANY_PAIRS: f64 = 4.0;
 
 pub(crate) fn rules() -> Vec<Rule> {
-    let is_candidate = |found: &Match<'_>| {
-        let join = found.operator::<Join>(0)?;
-        Ok(found.convention == Convention::BATCH
-            && !join.kind.outputs_right()
-            && !found.plan().expr(join.condition).is_volatile()
-            && !is_lateral(found.plan(), found.sides(0)))
-    };
-    vec![
-        Rule::new("NotInSplit", Operand::of::<Join>(), split_not_in).matches(is_candidate),
-        Rule::new("SemiJoinGroupRight", Operand::of::<Join>(), group_right).matches(is_candidate),
-    ]
+    vec![Rule::of("NotInSplit", split_not_in), Rule::of("SemiJoinGroupRight", group_right)]
+}
+
+fn is_candidate(found: &Match<'_>, join: &Join) -> bool {
+    found.convention == Convention::BATCH
+        && !join.kind.outputs_right()
+        && !found.plan().expr(join.condition).is_volatile()
+        && !is_lateral(found.plan(), found.sides(0))
 }
 
 /// How many pairs the matched join visits for each row of its inputs. It is a guess if the keys' values are.
@@ -39,8 +36,11 @@ fn pairs_per_row(found: &Match<'_>, join: &Join) -> Result<vaterite_metadata::Es
 }
 
 /// `(a = b) IS NOT FALSE` beside other conjuncts is no key. It holds if `a = b`, if `b` is NULL, or if `a` is.
-fn split_not_in(found: &Match<'_>) -> Offer {
-    let (plan, join) = (found.plan(), found.operator::<Join>(0)?);
+fn split_not_in(found: &Match<'_>, join: &Join) -> Offer {
+    if !is_candidate(found, join) {
+        return Ok(None);
+    }
+    let plan = found.plan();
     let [left, right] = found.sides(0);
     let key_of = |conjunct| match plan.expr(conjunct).parts() {
         (ExprKind::Is(Test::NotFalse), &[equality]) => {
@@ -120,8 +120,11 @@ impl Inequality {
 }
 
 /// Groups the right input by what the condition reads, and keeps only the extremes of one inequality.
-fn group_right(found: &Match<'_>) -> Offer {
-    let (plan, query, join) = (found.plan(), found.query(), found.operator::<Join>(0)?);
+fn group_right(found: &Match<'_>, join: &Join) -> Offer {
+    if !is_candidate(found, join) {
+        return Ok(None);
+    }
+    let (plan, query) = (found.plan(), found.query());
     let [left, right] = found.sides(0);
     let columns = found.columns_of(right);
     let inequality = plan.conjuncts(join.condition).find_map(|conjunct| Inequality::of(plan, conjunct, columns));

@@ -3,10 +3,10 @@
 use vaterite_algebra::{ColumnId, NodeId, Plan, Project, Quantifier, SetKind, SetOperation};
 
 use super::Offer;
-use crate::{Match, Operand, Result, Rule};
+use crate::{Match, Result, Rule};
 
 pub(crate) fn rules() -> Vec<Rule> {
-    vec![Rule::new("UnionMerge", Operand::of::<SetOperation>(), merge_unions)]
+    vec![Rule::of("UnionMerge", merge_unions)]
 }
 
 /// `operation` over other inputs, each with the columns that it feeds. There is at least one.
@@ -26,8 +26,8 @@ pub(crate) fn with_branches(
 }
 
 /// A `UNION` under a `UNION ALL` must stay: it removes duplicates that the outer one would keep.
-fn merge_unions(found: &Match<'_>) -> Offer {
-    let (plan, top) = (found.plan(), found.operator::<SetOperation>(0)?);
+fn merge_unions(found: &Match<'_>, top: &SetOperation) -> Offer {
+    let plan = found.plan();
     let absorbed = |input: NodeId| {
         let inner = plan.node(input).operator::<SetOperation>().filter(|inner| inner.kind == SetKind::Union)?;
         (inner.quantifier == Quantifier::All).then_some(inner)

@@ -3,21 +3,22 @@
 use vaterite_algebra::{Aggregate, ColumnSet, Join, Limit, NodeId, Plan, Project, Sort};
 use vaterite_metadata::{Collation, FunctionalDependencies};
 
-use super::{Offer, pair};
-use crate::{Match, Operand, Rule};
+use super::Offer;
+use crate::{Match, Rule};
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
-        Rule::new("SortRemove", Operand::of::<Sort>(), |found| Ok(Some(found.input(0, 0)))).matches(|found| {
+        Rule::of("SortRemove", |found, sort: &Sort| {
             let input = found.input(0, 0);
-            let is_sorted = found.query().get(Collation, input)?.starts_with(&found.operator::<Sort>(0)?.keys);
-            Ok(is_sorted && comes_straight_from_a_sort(found.plan(), input))
+            let is_sorted = found.query().get(Collation, input)?.starts_with(&sort.keys);
+            Ok((is_sorted && comes_straight_from_a_sort(found.plan(), input)).then_some(input))
         }),
-        Rule::new("SortReduceKeys", Operand::of::<Sort>(), reduce_keys),
-        Rule::new("SortBelowSortRemove", pair::<Sort, Sort>(), unsorted_inputs),
-        Rule::new("SortBelowJoinRemove", Operand::of::<Join>(), unsorted_inputs),
-        Rule::new("SortBelowAggregateRemove", pair::<Aggregate, Sort>(), unsorted_inputs)
-            .matches(|found| Ok(!shows_order(found.operator(0)?))),
+        Rule::of("SortReduceKeys", reduce_keys),
+        Rule::of_pair("SortBelowSortRemove", |found, _: &Sort, _: &Sort| unsorted_inputs(found)),
+        Rule::of("SortBelowJoinRemove", |found, _: &Join| unsorted_inputs(found)),
+        Rule::of_pair("SortBelowAggregateRemove", |found, aggregate, _: &Sort| {
+            if shows_order(aggregate) { Ok(None) } else { unsorted_inputs(found) }
+        }),
     ]
 }
 
@@ -40,8 +41,8 @@ fn comes_straight_from_a_sort(plan: &Plan, mut id: NodeId) -> bool {
 }
 
 /// A key that the keys before it determine never breaks a tie. That includes a constant, and any key of a single row.
-fn reduce_keys(found: &Match<'_>) -> Offer {
-    let (sort, input) = (found.operator::<Sort>(0)?, found.input(0, 0));
+fn reduce_keys(found: &Match<'_>, sort: &Sort) -> Offer {
+    let input = found.input(0, 0);
     let dependencies = found.query().get(FunctionalDependencies, input)?;
     let (mut kept, mut before) = (Vec::new(), ColumnSet::new());
     for key in &sort.keys {

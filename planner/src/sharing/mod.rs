@@ -18,6 +18,7 @@ mod demand;
 mod merging;
 mod shapes;
 
+pub(crate) use self::shapes::TableIdentity;
 use vaterite_algebra::NodeId;
 
 use self::blocks::Outcome;

@@ -36,14 +36,14 @@ enum Form {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub(super) enum TableIdentity {
+pub(crate) enum TableIdentity {
     /// An engine may describe one table anew for each scan.
     Source(Handle),
     Description(*const vaterite_algebra::Table),
 }
 
 impl TableIdentity {
-    pub(super) fn of(scan: &Scan) -> Self {
+    pub(crate) fn of(scan: &Scan) -> Self {
         scan.table.source.clone().map_or(Self::Description(Arc::as_ptr(&scan.table)), Self::Source)
     }
 }

@@ -14,21 +14,20 @@ type Offer = Result<Option<NodeId>>;
 
 pub(super) fn rules() -> [Rule; 5] {
     [
-        Rule::new("StreamSetOperationLower", Operand::of::<SetOperation>(), |found| {
-            Ok(Some(found.operator::<SetOperation>(0)?.to_joins(found.plan(), found.inputs(0), |join| join)?))
+        Rule::of("StreamSetOperationLower", |found, operation: &SetOperation| {
+            Ok(Some(operation.to_joins(found.plan(), found.inputs(0), |join| join)?))
         }),
-        Rule::new("StreamGroupingSetsLower", Operand::of::<Aggregate>(), grouping_sets),
-        Rule::new("StreamJoinKeysProject", Operand::of::<Join>(), join_keys),
-        Rule::new("StreamExchangeRemove", Operand::of::<Exchange>(), |found| Ok(Some(found.input(0, 0)))),
+        Rule::of("StreamGroupingSetsLower", grouping_sets),
+        Rule::of("StreamJoinKeysProject", join_keys),
+        Rule::of("StreamExchangeRemove", |found, _: &Exchange| Ok(Some(found.input(0, 0)))),
         Rule::new("StreamSortRemove", Operand::any(), unseen_sorts),
     ]
     .map(|rule| rule.matches(|found| is_stream(found, found.node(0))))
 }
 
 /// A union of one aggregate for each set.
-fn grouping_sets(found: &Match<'_>) -> Offer {
+fn grouping_sets(found: &Match<'_>, aggregate: &Aggregate) -> Offer {
     let plan = found.plan();
-    let aggregate = found.operator::<Aggregate>(0)?;
     let Grouping::Sets(sets) = &aggregate.grouping else { return Ok(None) };
     let used: Vec<usize> = (0..sets.keys.len()).filter(|key| sets.sets.iter().any(|set| set.contains(key))).collect();
     let constant = |value, like: ColumnId| plan.typed_literal(value, plan.column(like).data_type().clone());
@@ -75,9 +74,8 @@ pub(super) fn column_keys(plan: &Plan, join: &Join, inputs: &[NodeId]) -> [Vec<C
 }
 
 /// An exchange hashes columns, so computed keys become columns below it.
-fn join_keys(found: &Match<'_>) -> Offer {
+fn join_keys(found: &Match<'_>, join: &Join) -> Offer {
     let plan = found.plan();
-    let join = found.operator::<Join>(0)?;
     let [left, right] = [0, 1].map(|side| plan.node(found.input(0, side)).column_set());
     let has_bounds = found.query().get(JoinTimeBounds, found.node(0))?.is_some();
     let mut computed = [Vec::new(), Vec::new()];

@@ -189,7 +189,12 @@ impl<'a> Search<'a> {
             (implementation.offer)(&mut request)?;
             for alternative in request.alternatives.drain(..) {
                 if alternative.node != node {
-                    self.context.check_offer(implementation.name(), node, alternative.node)?;
+                    self.context.check_offer(
+                        implementation.name(),
+                        node,
+                        alternative.node,
+                        alternative.node.index(),
+                    )?;
                 }
                 self.consider(goal, alternative, Some(source), best)?;
             }

@@ -1,6 +1,7 @@
 //! The planner's tests, linked as one binary.
 
 mod costs;
+mod embedding;
 mod fixtures;
 mod hep;
 mod join_order;

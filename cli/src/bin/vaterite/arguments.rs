@@ -29,7 +29,7 @@ pub(crate) enum Command {
     #[command(after_help = examples::DEMO)]
     Demo {
         /// How metadata calls are dispatched
-        #[arg(long, value_enum, default_value_t)]
+        #[arg(long, value_enum, default_value_t = Dispatch::Jit)]
         dispatch: Dispatch,
     },
     /// Plan each query, and print the plan with each node's metadata
@@ -187,8 +187,10 @@ pub(crate) enum Share {
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum Dispatch {
-    /// Machine code that is generated at run time
+    /// Plain Rust, and machine code for each kind of metadata once that pays
     #[default]
+    Auto,
+    /// Machine code, generated at the first call of each kind
     Jit,
     /// Plain Rust, with the same answers
     Portable,
@@ -243,6 +245,7 @@ impl From<Share> for vaterite_planner::Share {
 impl From<Dispatch> for Backend {
     fn from(dispatch: Dispatch) -> Self {
         match dispatch {
+            Dispatch::Auto => Self::Auto,
             Dispatch::Jit => Self::Jit,
             Dispatch::Portable => Self::Portable,
         }

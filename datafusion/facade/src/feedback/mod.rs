@@ -122,10 +122,11 @@ impl Feedback {
             ClassId::of::<Aggregate>(),
             ClassId::of::<SetOperation>(),
         ];
-        classes.into_iter().fold(fingerprint::provider(), |provider, class| {
+        let provider = classes.into_iter().fold(fingerprint::provider(), |provider, class| {
             let feedback = self.clone();
             provider.on_class::<RowCount>(class, move |call| feedback.recall(call))
-        })
+        });
+        provider.unwatched()
     }
 
     fn recall(&self, call: &Call<'_, RowCount>) -> Answer<RowCount> {

@@ -114,7 +114,7 @@ fn limit(_: &Limit, call: &Call<'_, Changelog>) -> Answer<Changelog> {
 
 /// Numbers never change if they are given in the order of arrival, or once their window has closed.
 fn window(window: &Window, call: &Call<'_, Changelog>) -> Answer<Changelog> {
-    if call.query().closing_window(&window.partition_by, call.input(0))?.is_some() {
+    if call.closing_window(&window.partition_by, call.input(0))?.is_some() {
         return Ok(Some(ChangeKinds::INSERTS));
     }
     let by_arrival = match window.order_by[..] {

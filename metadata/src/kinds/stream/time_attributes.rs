@@ -63,7 +63,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .on::<TimeAttributes, SetOperation>(|operation, call| in_every_branch(operation, call).map(Some))
         .on::<TimeAttributes, Join>(join)
         .on::<TimeAttributes, Window>(|window, call| {
-            let waits = call.query().closing_window(&window.partition_by, call.input(0))?.is_some();
+            let waits = call.closing_window(&window.partition_by, call.input(0))?.is_some();
             let passes_at_once = !waits && call.get(Changelog, call.node())?.is_insert_only();
             passes_at_once.then(|| call.forward(call.input(0))).transpose()
         })

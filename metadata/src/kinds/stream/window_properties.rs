@@ -76,7 +76,7 @@ impl Query<'_> {
 /// The keys that describe the window on which the aggregate closes its groups.
 pub(super) fn closed_windows<K: Kind>(aggregate: &Aggregate, call: &Call<'_, K>) -> Result<ByColumn<WindowColumn>> {
     let Grouping::Keys(keys) = &aggregate.grouping else { return Ok(ByColumn::default()) };
-    let closing = call.query().closing_window(keys, call.input(0))?.map(|(_, it)| (it.size, it.domain));
+    let closing = call.closing_window(keys, call.input(0))?.map(|(_, it)| (it.size, it.domain));
     let output = call.plan().node(call.node()).column_set();
     let windows = call.get(WindowProperties, call.input(0))?;
     Ok(windows
