@@ -133,12 +133,17 @@ impl<'p> Builder<'p> {
     /// A filter factor replaces the selectivity of the topmost filter, if only projections and sorts lie
     /// above it. Without such a filter, it scales this node's rows.
     pub fn hint(self, hints: Hints) -> Result<Self> {
+        self.hint_leading(hints, Vec::new())
+    }
+
+    /// Likewise, and has the relations with these names and columns joined first, in this order.
+    pub fn hint_leading(self, hints: Hints, leading: Vec<(Arc<str>, ColumnSet)>) -> Result<Self> {
         let mut top = self.plan.try_node(self.node)?;
         while top.operator::<Project>().is_some() || top.operator::<Sort>().is_some() {
             top = self.plan.node(top.inputs()[0]);
         }
         let unfiltered = if top.operator::<Filter>().is_some() { top.inputs()[0] } else { self.node };
-        self.apply(Hint { hints, unfiltered })
+        self.apply(Hint { hints, unfiltered, leading })
     }
 
     /// Moves the rows into `distribution`.

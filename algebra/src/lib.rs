@@ -18,6 +18,7 @@
 //! # Ok::<(), vaterite_algebra::Error>(())
 //! ```
 
+mod aliases;
 mod arena;
 mod builder;
 mod change;

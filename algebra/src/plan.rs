@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use foldhash::fast::FixedState;
 use smallvec::SmallVec;
 
+use crate::aliases::Relations;
 use crate::arena::Arena;
 use crate::operator::ErasedOperator;
 use crate::{
@@ -32,6 +33,7 @@ pub struct Plan {
     columns: Arena<Column>,
     occurrences: AtomicU32,
     has_samples: AtomicBool,
+    pub(crate) relations: Relations,
 }
 
 /// Differs from that of every other plan of the process, also of one that is gone.
@@ -52,6 +54,9 @@ pub struct Column {
     name: Arc<str>,
     data_type: DataType,
     pub(crate) reference: ExprId,
+    /// The column that it was made like, if any.
+    pub(crate) model: Option<ColumnId>,
+    pub(crate) qualifier: OnceLock<Arc<str>>,
 }
 
 impl Column {
@@ -112,17 +117,20 @@ impl Plan {
 
     /// A column that differs from every other.
     pub fn new_column(&self, name: impl Into<Arc<str>>, data_type: DataType) -> ColumnId {
-        let name = name.into();
+        self.push_column(name.into(), data_type, None)
+    }
+
+    fn push_column(&self, name: Arc<str>, data_type: DataType, model: Option<ColumnId>) -> ColumnId {
         ColumnId(self.columns.push(|index| {
             let reads_it = |_| self.derive(ExprKind::Column(ColumnId(index)), &[], data_type.clone());
-            Column { name, reference: ExprId(self.exprs.push(reads_it)), data_type }
+            Column { name, reference: ExprId(self.exprs.push(reads_it)), data_type, model, qualifier: OnceLock::new() }
         }))
     }
 
     /// A new column with the name and type of `column`.
     pub fn new_column_like(&self, column: ColumnId) -> ColumnId {
-        let column = self.column(column);
-        self.new_column(column.name.clone(), column.data_type.clone())
+        let model = self.column(column);
+        self.push_column(model.name.clone(), model.data_type.clone(), model.model.or(Some(column)))
     }
 
     /// The node that applies `operator` to `inputs`. An equal node is not added twice.

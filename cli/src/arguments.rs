@@ -42,7 +42,7 @@ pub struct Tables {
     ///
     /// The keys are delimiter, quote, escape, encoding, header (true or false), skip (lines above the table),
     /// decimal (point or comma), dates (dmy, mdy or iso), null (spellings, between `|`), keep_empty_rows,
-    /// keep_totals and sample_rows
+    /// keep_totals, keep_units and sample_rows
     #[arg(long, value_name = "[TABLE.]KEY=VALUE")]
     pub csv: Vec<CsvOverride>,
     /// Read CREATE TABLE and ALTER TABLE statements first; may be repeated

@@ -7,6 +7,8 @@ use datafusion::arrow::error::ArrowError;
 use vaterite_datafusion::{Error, Place};
 use vaterite_metadata::FormulaFileError;
 
+use crate::signals::Signal;
+
 /// An error of any type.
 pub type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -18,7 +20,7 @@ pub enum Failure {
     #[error("the output is closed")]
     ClosedPipe,
     #[error("interrupted")]
-    Interrupted,
+    Interrupted(Signal),
     #[error("cannot write the output: {0}")]
     Output(io::Error),
     #[error("cannot format the result: {0}")]
@@ -61,7 +63,8 @@ pub fn warn(message: impl Display) {
     print("warning", message);
 }
 
-pub(crate) fn report(message: impl Display) {
+/// Prints a line that starts with `error:`.
+pub fn report(message: impl Display) {
     print("error", message);
 }
 

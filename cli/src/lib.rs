@@ -9,4 +9,5 @@ pub mod process;
 pub mod render;
 pub mod script;
 pub mod setup;
+pub mod signals;
 mod warnings;

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::thread;
 
 use crate::failure::{Failure, report};
-use crate::interrupt;
 use crate::warnings;
 
 /// The stack of the thread that plans. DataFusion recurses over plans and expressions, and untouched pages are free.
@@ -26,7 +25,7 @@ pub fn run(
     let thread = thread::Builder::new().stack_size(PLANNING_STACK_BYTES);
     match thread.spawn(move || block_on(worker_stack_bytes, command)).map(thread::JoinHandle::join) {
         Ok(Ok(Ok(()) | Err(Failure::ClosedPipe))) => return ExitCode::SUCCESS,
-        Ok(Ok(Err(Failure::Interrupted))) => return ExitCode::from(interrupt::EXIT_CODE),
+        Ok(Ok(Err(Failure::Interrupted(signal)))) => return ExitCode::from(signal.exit_code()),
         Ok(Ok(Err(failure))) => report(failure),
         // The panic hook has reported it.
         Ok(Err(_)) => {}

@@ -11,9 +11,9 @@ use crate::failure::{Failure, warn};
 use crate::interrupt::Interrupt;
 use crate::script::Script;
 
-/// The options that `input` states, with a planner that Ctrl-C cancels.
+/// The options that `input` states, with a planner that a signal cancels.
 pub fn options(input: &Input, feedback: Option<&Feedback>, interrupt: &Interrupt) -> Result<Options, Failure> {
-    let mut options = Options::default().with_csv_overrides(&input.tables.csv)?;
+    let mut options = Options::default().with_paths_as_tables().with_csv_overrides(&input.tables.csv)?;
     options.planner = options.planner.with_cancellation(interrupt.cancellation());
     options.providers = providers(&input.provider, feedback)?;
     if let Some(partitions) = input.parallelism {

@@ -10,12 +10,13 @@ use tracing::{Event, Level, Metadata, Subscriber};
 use crate::failure::warn;
 
 /// The `tracing` targets to print. Late rows of a stream are left out, since the command counts them itself.
-const SOURCES: [&str; 5] = [
+const SOURCES: [&str; 6] = [
     "vaterite_jit",
     "vaterite_metadata",
-    "vaterite_files::csv",
-    "vaterite_sql::statements::job",
+    "vaterite_files",
+    "vaterite_sql",
     "vaterite_statistics::sample",
+    "vaterite_stream::idle",
 ];
 
 pub(crate) fn show() {

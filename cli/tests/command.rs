@@ -195,7 +195,7 @@ fn explain_shows_costs_stages_and_a_spent_budget() {
 
     let cluster = explained(&["--cost-model", "distributed", "--parallelism", "8", "--stages"]);
     let ships: Vec<_> = cluster["stages"].as_array().unwrap().iter().map(|stage| &stage["ship_strategy"]).collect();
-    assert_eq!(ships, ["hash [b]", "hash [b]", "forward"]);
+    assert_eq!(ships, ["hash [x.b]", "hash [y.b]", "forward"]);
     assert_eq!(cluster["plan"]["cost"]["heuristic"]["network"], 2_000_000_000u32);
 
     assert_eq!(explained(&["--search-budget", "0"])["cut_short"][0]["phase"], "physical");
@@ -376,4 +376,52 @@ fn skipping_what_could_be_a_row_of_nulls_is_said() {
 fn a_decimal_zero_of_negative_scale_is_json() {
     let sql = "SELECT d, [d] FROM (SELECT CAST(v AS DECIMAL(6, -2)) AS d FROM (VALUES (0), (-300), (NULL)) t (v))";
     assert_eq!(json_lines(&["run"], sql)[0]["rows"], json!([[0, [0]], [-300, [-300]], [null, [null]]]));
+}
+
+#[test]
+fn json_is_valid_for_every_type() {
+    for (value, expected) in [
+        ("MAP {6: 'ash', 7: NULL}", json!({"6": "ash", "7": null})),
+        ("[MAP {DATE '2024-01-31': [1]}]", json!([{"2024-01-31": [1]}])),
+        ("MAP {'a\"b': 1}", json!({"a\"b": 1})),
+        ("{'k': 'NaN'::DOUBLE, 'n': NULL}", json!({"k": null, "n": null})),
+        ("[NULL]", json!([null])),
+        ("arrow_cast([1], 'FixedSizeList(1, Int64)')", json!([1])),
+        ("arrow_cast('x', 'Dictionary(Int8, Utf8)')", json!("x")),
+        ("arrow_cast(1.5, 'Decimal32(4, 1)')", json!(1.5)),
+        ("arrow_cast(1.5, 'Float16')", json!(1.5)),
+        ("arrow_cast('ab', 'BinaryView')", json!("6162")),
+        ("INTERVAL '1' DAY", json!("1 days")),
+    ] {
+        assert_eq!(json_lines(&["run"], &format!("SELECT {value}"))[0]["rows"][0][0], expected, "{value}");
+    }
+    let far = "SELECT arrow_cast(9000000000000000000, 'Timestamp(Second, Some(\"+01:00\"))')";
+    assert!(json_lines(&["run"], far)[0]["rows"][0][0].is_string());
+}
+
+#[test]
+fn a_handler_that_never_answered_is_reported() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("mine.toml");
+    fs::write(&path, "[[handler]]\nkind = 'row_count'\nclass = 'Scan'\ntable = 'tt'\nformula = '7'").unwrap();
+    let output = output(&["explain", "--provider", path.to_str().unwrap(), &format!("{SETUP} SELECT * FROM t")], "");
+    let said = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success() && said.contains("tt") && said.ends_with("never answered\n"), "{said}");
+}
+
+#[test]
+fn an_analyzed_plan_shows_what_a_runtime_filter_skipped_and_why_each_estimate_is_so() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("t.parquet").display().to_string();
+    let groups = "OPTIONS ('format.max_row_group_size' '1000')";
+    printed(&["run", &format!("COPY (SELECT value AS id FROM range(50000) ORDER BY 1) TO '{path}' {groups}")], "");
+    let query = format!("CREATE TABLE few AS VALUES (5), (7); SELECT id FROM '{path}' t JOIN few ON id = column1");
+    let text = printed(&["explain", "--analyze", "--why", &query], "");
+    assert!(text.contains("skipped 49,000 rows") && text.contains("| distinct_row_count of id: "), "{text}");
+    let page = printed(&["explain", "--analyze", "--format", "html", &query], "");
+    for part in
+        [">skipped 49,000 rows<", "<h3>Filtered by</h3>", "Why this estimate", r##"fill="#ffb066""##, "Slowest: "]
+    {
+        assert!(page.contains(part), "{part}");
+    }
 }

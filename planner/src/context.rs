@@ -19,6 +19,8 @@ pub struct Context<'a> {
     deadline: Option<Instant>,
     /// How often a step was cut short for lack of time.
     pub(crate) hurried_steps: Cell<usize>,
+    /// Whether a hint has fixed an order of joins, so that no later step may try another.
+    pub(crate) has_fixed_order: Cell<bool>,
     pub(crate) cancellation: Cancellation,
     /// What the plan is to run as.
     pub(crate) convention: Convention,
@@ -36,6 +38,7 @@ impl<'a> Context<'a> {
             budget,
             deadline,
             hurried_steps: Cell::default(),
+            has_fixed_order: Cell::default(),
             cancellation: Cancellation::default(),
             convention: Convention::BATCH,
             strategies: Strategies::default(),

@@ -8,10 +8,10 @@ pub enum Error {
     /// A node is not well formed.
     #[error(transparent)]
     Algebra(#[from] vaterite_algebra::Error),
-    /// No rule or phase has this name.
+    /// No rule, phase or relation has this name.
     #[error("no {what} is named `{name}`{}", .nearest.as_ref().map_or_else(String::new, |name| format!("; did you mean `{name}`?")))]
     UnknownName {
-        /// `rule` or `phase`.
+        /// What was looked for, such as `rule` or `phase`.
         what: &'static str,
         /// The name asked for.
         name: String,
@@ -29,6 +29,9 @@ pub enum Error {
     /// A subquery reads its enclosing query in a place where no join can stand in for that.
     #[error("cannot decorrelate {0}")]
     Correlated(String),
+    /// A hint asks for an order of joins that would change the result.
+    #[error("the hint LEADING cannot join `{0}` there, as an outer join or a subquery needs other tables first")]
+    Leading(String),
     /// The same volatile rows have several readers, and the engine would draw them for each.
     #[error("this engine cannot compute volatile rows once for several readers")]
     CannotMaterialize,

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 
+use vaterite_algebra::{Enforcement, ForeignKey};
+
 use crate::record::Record;
 use crate::{AnalyzeOptions, Input, Result, collect, file};
 
@@ -27,6 +29,8 @@ pub struct AnalyzedTable {
     pub rows: Option<u64>,
     /// How many of them are stored: its own sample, and those that other samples refer to.
     pub stored_rows: usize,
+    /// The foreign keys that its sample follows, declared or inferred. None is a fact for being here.
+    pub followed_keys: Vec<ForeignKey>,
 }
 
 impl Statistics {
@@ -57,6 +61,9 @@ impl Statistics {
         self.tables.iter().map(|record| AnalyzedTable {
             name: record.entry.name.clone(),
             rows: record.entry.rows,
+            followed_keys: (record.entry.sample.iter().flat_map(|layout| &layout.links).cloned())
+                .map(|link| ForeignKey::new(link.columns, &link.parent, link.parent_columns, Enforcement::NotEnforced))
+                .collect(),
             stored_rows: record.entry.sample.as_ref().map_or(0, |sample| sample.stored_rows),
         })
     }

@@ -20,6 +20,7 @@ use crate::changes::Changes;
 use crate::exchange::{Outlets, received};
 use crate::exec::{Behavior, Rounds, StreamExec};
 use crate::feed::{EventTime, Feed};
+use crate::idle;
 use crate::time::Time;
 
 /// While no source has rows, processing time still closes windows this often.
@@ -30,6 +31,8 @@ const TICK: Duration = Duration::from_millis(50);
 pub struct Control {
     /// How long the state of a key outlives its last change, if not for ever. Windows and interval joins ignore it.
     pub time_to_live: Option<Duration>,
+    /// How long a source may be silent before it follows the watermark of the others, if not for ever.
+    pub idle_time: Option<Duration>,
     /// When this changes, the job stops reading, and ends once the rows that it has read are through.
     pub stop: watch::Receiver<()>,
     /// The rows that have been dropped for coming behind the watermark.
@@ -62,6 +65,7 @@ enum Phase {
 }
 
 struct Source {
+    name: Arc<str>,
     plan: Arc<dyn ExecutionPlan>,
     reading: Reading,
     partitions: usize,
@@ -99,17 +103,19 @@ impl Clock {
     /// side, and the lowest of their watermarks counts.
     pub fn stream(
         self: &Arc<Self>,
+        name: Arc<str>,
         plan: Arc<dyn ExecutionPlan>,
         schema: SchemaRef,
         time: Option<EventTime>,
         partitions: usize,
     ) -> Arc<StreamExec> {
-        self.add("StreamScan", schema, Source { plan, reading: Reading::Stream(time), partitions: partitions.max(1) })
+        let source = Source { name, plan, reading: Reading::Stream(time), partitions: partitions.max(1) };
+        self.add("StreamScan", schema, source)
     }
 
     /// Reads all of `plan`, before any stream.
     pub fn table(self: &Arc<Self>, plan: Arc<dyn ExecutionPlan>, schema: SchemaRef) -> Arc<StreamExec> {
-        self.add("StreamTable", schema, Source { plan, reading: Reading::Table, partitions: 1 })
+        self.add("StreamTable", schema, Source { name: Arc::default(), plan, reading: Reading::Table, partitions: 1 })
     }
 
     /// Starts rounds without rows too, for operators that follow processing time.
@@ -156,7 +162,7 @@ impl Port {
 async fn run(
     sources: Vec<Source>,
     ticks: bool,
-    Control { mut stop, rows_per_round, .. }: Control,
+    Control { mut stop, rows_per_round, idle_time, .. }: Control,
     context: Arc<TaskContext>,
     outlets: Arc<Outlets>,
 ) -> Result<()> {
@@ -174,6 +180,9 @@ async fn run(
         });
     }
     let (mut clock, mut turns, mut is_stopping) = (Time::START, vec![0; sources.len()], false);
+    // Only the silence of one feed beside another has to be noticed.
+    let may_lag = !is_replay && feeds.iter().filter(|feed| feed.has_event_time()).count() > 1;
+    let ticks = ticks || may_lag;
     loop {
         // An owner that is gone has not asked to stop.
         let stopped = async {
@@ -197,6 +206,9 @@ async fn run(
         };
         if let Some((source, batch)) = arrived {
             (pending[source], turns[source]) = (Changes::inserts(&batch), turns[source] + 1);
+        }
+        if may_lag {
+            idle::catch_up(&mut feeds, idle_time, |source| &sources[source].name);
         }
         clock = Time::now().max(clock.shifted(1));
         let (mut first, mut is_heard) = (0, false);

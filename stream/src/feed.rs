@@ -1,7 +1,7 @@
 //! One partition of a source, cut into the batches of rounds.
 
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
@@ -28,8 +28,12 @@ pub(crate) struct Feed {
     event_time: Option<EventTime>,
     most_rows: usize,
     pub(crate) watermark: Time,
-    /// Whether it has asked for a batch that has not come.
-    is_reading: bool,
+    /// The watermark of its own rows. Neither its end nor its silence moves that.
+    pub(crate) reached: Time,
+    /// Whether a warning has said that it holds back the watermark.
+    pub(crate) is_named: bool,
+    /// When it asked for a batch that has not come.
+    reading_since: Option<Instant>,
     is_stopped: bool,
 }
 
@@ -47,7 +51,9 @@ impl Feed {
             event_time,
             most_rows: most_rows.max(1),
             watermark: Time::START,
-            is_reading: false,
+            reached: Time::START,
+            is_named: false,
+            reading_since: None,
             is_stopped: false,
         }
     }
@@ -55,6 +61,15 @@ impl Feed {
     /// It asks for no further batch, and does not end either.
     pub(crate) fn stop(&mut self) {
         self.is_stopped = true;
+    }
+
+    pub(crate) fn has_event_time(&self) -> bool {
+        self.event_time.is_some()
+    }
+
+    /// How long it has waited for rows.
+    pub(crate) fn silence(&self) -> Duration {
+        self.reading_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub(crate) fn has_ended(&self) -> bool {
@@ -69,12 +84,12 @@ impl Feed {
                 self.rest = Some(batch.slice(rows, batch.num_rows() - rows));
                 return Poll::Ready(Ok(Some(batch.slice(0, rows))));
             }
-            if self.is_stopped && !self.is_reading {
+            if self.is_stopped && self.reading_since.is_none() {
                 return Poll::Pending;
             }
-            self.is_reading = true;
+            self.reading_since.get_or_insert_with(Instant::now);
             self.rest = ready!(self.batches.poll_next_unpin(context)).transpose()?;
-            self.is_reading = false;
+            self.reading_since = None;
             if self.rest.is_none() {
                 self.watermark = Time::END;
                 return Poll::Ready(Ok(None));
@@ -93,7 +108,8 @@ impl Feed {
             if time < self.watermark && announced < self.watermark {
                 return Ok(position);
             }
-            self.watermark = self.watermark.max(time.before(delay));
+            self.reached = self.reached.max(time.before(delay));
+            self.watermark = self.watermark.max(self.reached);
         }
         Ok(batch.num_rows())
     }

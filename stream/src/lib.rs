@@ -15,7 +15,7 @@
 //! |---|---|
 //! | `changes`, `time` | What flows between operators |
 //! | `exec` | The operators as DataFusion's, and running one partition of one |
-//! | `clock`, `feed` | Reading the sources, and their watermarks |
+//! | `clock`, `feed`, `idle` | Reading the sources, and their watermarks |
 //! | `exchange` | Moving rounds between partitions, and to several readers |
 //! | `calc/`, `aggregate/`, `join/`, `top_n/`, `sink` | The operators |
 //! | `windows` | What waits for its window to close |
@@ -31,6 +31,7 @@ mod clock;
 mod exchange;
 mod exec;
 mod feed;
+mod idle;
 mod join;
 mod sink;
 mod state;

@@ -162,6 +162,16 @@ pub const SHAPES: &[Shape] = &[
         answer: |n| 19 + n,
     },
     Shape {
+        name: "correlated subqueries",
+        usual: 9,
+        script: |n| {
+            let level =
+                |i: usize| format!("(SELECT max(t{0}.a) FROM t t{0} WHERE t{0}.b = t{i}.b AND t{0}.a <= ", i + 1);
+            format!("SELECT count(*) FROM t t0 WHERE t0.a = {}19{}", list(n, "", level), ")".repeat(n))
+        },
+        answer: |_| 7,
+    },
+    Shape {
         name: "chained CTEs",
         usual: 100,
         script: |n| chain(n, |before| format!("SELECT b + 1 AS b, max(a) AS a FROM {before} GROUP BY b"), "max(b)"),

@@ -23,7 +23,7 @@ impl Plan {
 
     /// The names of `columns`, separated by commas.
     pub fn show_columns(&self, columns: impl IntoIterator<Item = ColumnId>) -> String {
-        let names: Vec<&str> = columns.into_iter().map(|column| self.column(column).name()).collect();
+        let names: Vec<_> = columns.into_iter().map(|column| self.label(column)).collect();
         names.join(", ")
     }
 }
@@ -89,7 +89,7 @@ impl Printer<'_> {
         let (kind, args) = expr.parts();
         let (first, rest) = args.split_at(args.len().min(1));
         match kind {
-            ExprKind::Column(column) => self.word(plan.column(*column).name()),
+            ExprKind::Column(column) => self.word(&plan.label(*column)),
             ExprKind::Literal(value) => self.word(value),
             ExprKind::Compare(op) => self.infix(kind, comparison_symbol(*op), args),
             ExprKind::And => self.infix(kind, "AND", args),

@@ -145,6 +145,17 @@ impl AggregateCall {
         }
         text
     }
+
+    /// Likewise, with the name of its `column` if that is more than its own text.
+    pub(crate) fn describe_as(&self, column: ColumnId, plan: &Plan) -> String {
+        let text = self.describe(plan);
+        let name = plan.column(column).name();
+        if name.contains('(') || name == self.function.name() {
+            text
+        } else {
+            format!("{text} AS {}", plan.label(column))
+        }
+    }
 }
 
 impl Aggregate {
@@ -199,7 +210,7 @@ impl Operator for Aggregate {
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        let mut parts: Vec<String> = self.calls.iter().map(|(_, call)| call.describe(plan)).collect();
+        let mut parts: Vec<String> = self.calls.iter().map(|(column, call)| call.describe_as(*column, plan)).collect();
         match &self.grouping {
             Grouping::Global => {}
             Grouping::Keys(keys) => parts.insert(0, format!("by [{}]", plan.show_columns(keys.iter().copied()))),

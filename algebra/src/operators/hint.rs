@@ -1,7 +1,8 @@
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use super::pass_through;
-use crate::{ColumnId, Node, NodeId, Operator, Plan};
+use crate::{ColumnId, ColumnSet, Node, NodeId, Operator, Plan};
 
 /// What the user says about the size of a sub-plan. Each figure replaces the estimate, and none is a fact.
 #[derive(Clone, Copy, Debug, Default)]
@@ -75,6 +76,8 @@ pub struct Hint {
     pub hints: Hints,
     /// The rows that a filter factor is a share of. It is kept as it was written, since rules move filters.
     pub unfiltered: NodeId,
+    /// The relations that are joined first, in this order. Each has its name, and its columns as they were written.
+    pub leading: Vec<(Arc<str>, ColumnSet)>,
 }
 
 impl Operator for Hint {
@@ -92,6 +95,8 @@ impl Operator for Hint {
 
     fn describe(&self, _: &Plan) -> String {
         let stated = self.hints.named().into_iter().filter_map(|(name, figure)| Some(format!("{name} {}", figure?)));
-        stated.collect::<Vec<_>>().join(", ")
+        let names: Vec<&str> = self.leading.iter().map(|(name, _)| &**name).collect();
+        let order = (!names.is_empty()).then(|| format!("leading {}", names.join(" ")));
+        stated.chain(order).collect::<Vec<_>>().join(", ")
     }
 }

@@ -73,10 +73,10 @@ impl Operator for Project {
 
     fn describe(&self, plan: &Plan) -> String {
         let item = |&column: &ColumnId| {
-            let name = plan.column(column).name();
+            let name = plan.label(column);
             match self.definition(column).map(|expr| plan.show(expr)) {
                 Some(definition) if definition != name => format!("{definition} AS {name}"),
-                _ => name.to_owned(),
+                _ => name.into_owned(),
             }
         };
         self.columns.iter().map(item).collect::<Vec<_>>().join(", ")

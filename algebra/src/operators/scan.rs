@@ -81,6 +81,11 @@ impl Operator for Scan {
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        format!("{} [{}]", self.table.name, plan.show_columns(self.columns.iter().map(|&(id, _)| id)))
+        let table = &self.table.name;
+        let names: Vec<&str> = self.columns.iter().map(|&(id, _)| plan.column(id).name()).collect();
+        match self.columns.first().and_then(|&(id, _)| plan.relation_of(id)).filter(|alias| alias != table) {
+            Some(alias) => format!("{table} AS {alias} [{}]", names.join(", ")),
+            None => format!("{table} [{}]", names.join(", ")),
+        }
     }
 }

@@ -65,7 +65,7 @@ impl SortKey {
                 (Direction::Descending, NullOrder::First) => " DESC",
                 (Direction::Descending, NullOrder::Last) => " DESC NULLS LAST",
             };
-            format!("{}{suffix}", plan.column(key.column).name())
+            format!("{}{suffix}", plan.label(key.column))
         };
         keys.iter().map(describe).collect::<Vec<_>>().join(", ")
     }

@@ -108,7 +108,7 @@ impl Operator for Window {
     }
 
     fn describe(&self, plan: &Plan) -> String {
-        let calls: Vec<String> = self.calls.iter().map(|(_, call)| call.call.describe(plan)).collect();
+        let calls: Vec<String> = self.calls.iter().map(|(column, call)| call.call.describe_as(*column, plan)).collect();
         let mut text = calls.join(", ");
         if !self.partition_by.is_empty() {
             text += &format!(" partition by {}", plan.show_columns(self.partition_by.iter().copied()));

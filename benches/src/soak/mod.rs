@@ -10,7 +10,7 @@ use std::thread;
 
 use fastrand::Rng;
 use vaterite_algebra::{ClassId, Comparison, Filter, Plan};
-use vaterite_metadata::{Estimate, Provider, Providers, Query, RowCount, Source};
+use vaterite_metadata::{Backend, Estimate, Provider, Providers, Query, RowCount, Source};
 use vaterite_planner::Planner;
 use vaterite_planner::cost::with_costs;
 
@@ -82,7 +82,7 @@ fn plan_query(planner: &Planner, chain: &Providers, number: u64, class: usize) -
     let predicate = compare(&plan, input, 0, Comparison::Lt, i64::try_from(number)?);
     let (plain, own) = (input.filter(predicate)?, classes::filter(class, input, Filter::new(predicate))?);
 
-    let query = Query::new(&plan, chain);
+    let query = Query::with_backend(&plan, chain, Backend::Jit);
     if query.get(RowCount, own.node())? != query.get(RowCount, plain.node())? {
         return Err(format!("query {number}: a sub-class of Filter has other rows than Filter").into());
     }

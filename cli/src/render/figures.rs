@@ -1,6 +1,6 @@
 //! Numbers and summaries as text, shared by the text, HTML and Graphviz formats.
 
-use vaterite_datafusion::{ActualRows, Explanation, PhasePlan, PlanNode, Usage};
+use vaterite_datafusion::{ActualRows, Explanation, PhasePlan, PlanNode, Role, Usage};
 use vaterite_planner::cost::{Basis, Costs, Factor, Ranking};
 
 use super::milliseconds;
@@ -35,6 +35,41 @@ pub(super) fn fired(phase: &PhasePlan) -> String {
 pub(super) fn overridden(node: &PlanNode) -> Option<String> {
     let each: Vec<String> = node.overrides.iter().map(|it| format!("{} by {}", it.kind, it.provider)).collect();
     (!each.is_empty()).then(|| each.join(", "))
+}
+
+/// A line for each answer that the node's row count follows from.
+pub(super) fn reasons(node: &PlanNode) -> impl Iterator<Item = String> {
+    let input_rows: Vec<String> =
+        node.inputs.iter().filter(|it| it.role == Role::Input).map(|it| it.rows.map_or("?".into(), count)).collect();
+    node.reasons.iter().map(move |reason| {
+        let figure = |value: f64| if value < 1.0 { significant(value) } else { count(value) };
+        let mut line = match &*reason.subject {
+            "" => reason.kind.clone(),
+            subject => format!("{} of {subject}", reason.kind),
+        };
+        line += &format!(": {} ({})", reason.value.map_or("unknown".into(), figure), reason.source);
+        line += &match &reason.handler {
+            Some((provider, class)) => format!(", by {provider} for {class}"),
+            None => ", by no handler".to_owned(),
+        };
+        if reason.subject.is_empty() && !input_rows.is_empty() {
+            line += &format!(", from {} rows", input_rows.join(" and "));
+        }
+        if !reason.missing.is_empty() {
+            line += &format!("; missing: {}", reason.missing.join(", "));
+        }
+        line
+    })
+}
+
+/// A share, with two digits after its leading zeros.
+fn significant(share: f64) -> String {
+    format!("{share:.1e}").parse::<f64>().unwrap_or(share).to_string()
+}
+
+/// As in `skipped 5,900 rows`.
+pub(super) fn skipped(node: &PlanNode) -> Option<String> {
+    node.skipped_rows().map(|rows| format!("skipped {} rows", count(rows as f64)))
 }
 
 /// The estimate, and beside it the count if there is one.

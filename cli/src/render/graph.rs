@@ -2,12 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::time::Duration;
 
 use vaterite_algebra::{Job, Operator};
 use vaterite_datafusion::{ActualRows, Explanation, PlanNode, Role};
 
 /// Pale enough for black text. They repeat.
 const BLOCK_COLOURS: [&str; 6] = ["#d9ecff", "#dcf3dc", "#ece0fa", "#d3f1ef", "#fbe0ef", "#eeeccd"];
+/// Red, green and blue of the slowest node.
+const HOTTEST: [u8; 3] = [255, 176, 102];
 /// Operators that only choose columns or move rows: Vaterite's, then DataFusion's.
 const PLUMBING: [&str; 5] = ["Project", "Exchange", "ProjectionExec", "RepartitionExec", "CoalescePartitionsExec"];
 const THINNEST_EDGE: f64 = 1.0;
@@ -21,6 +24,8 @@ pub(super) struct Graph<'a> {
     pub(super) edges: Vec<Edge>,
     /// The vertex whose estimate is furthest from its count.
     pub(super) worst_miss: Option<(usize, Miss)>,
+    /// The vertex that took the most time, if any was measured.
+    pub(super) slowest: Option<usize>,
     /// Whether it lacks some nodes of the plan.
     pub(super) is_outline: bool,
     most_rows: f64,
@@ -109,7 +114,22 @@ impl<'a> Graph<'a> {
         let misses = vertices.iter().enumerate().filter_map(|(position, vertex)| Some((position, vertex.miss()?)));
         let worst_miss = misses.max_by(|(_, one), (_, other)| one.factor().total_cmp(&other.factor()));
         let most_rows = vertices.iter().filter_map(Vertex::rows).fold(FEWEST_ROWS_OF_WIDEST_EDGE, f64::max);
-        Self { vertices, edges, worst_miss, is_outline, most_rows }
+        let timed = (0..vertices.len()).filter(|&position| !vertices[position].elapsed().is_zero());
+        let slowest = timed.max_by_key(|&position| vertices[position].elapsed());
+        Self { vertices, edges, worst_miss, slowest, is_outline, most_rows }
+    }
+
+    /// From white for no time to orange for that of the slowest vertex, if times were measured.
+    pub(super) fn heat(&self, vertex: &Vertex<'_>) -> Option<String> {
+        let share = vertex.elapsed().div_duration_f64(self.vertices[self.slowest?].elapsed());
+        let [red, green, blue] = HOTTEST.map(|hottest| (255.0 - share * f64::from(255 - hottest)).round() as u8);
+        Some(format!("#{red:02x}{green:02x}{blue:02x}"))
+    }
+
+    /// The vertices whose filters or limits have cut the rows of `vertex`.
+    pub(super) fn filtering(&self, vertex: &Vertex<'_>) -> Vec<usize> {
+        let position = |id: &u32| self.vertices.iter().position(|other| other.node.id == *id);
+        vertex.node.filtered_by.iter().filter_map(position).collect()
     }
 
     /// By the cube root of its rows, since those of one plan span many powers of ten.
@@ -140,6 +160,10 @@ impl<'a> Graph<'a> {
 }
 
 impl Vertex<'_> {
+    fn elapsed(&self) -> Duration {
+        self.node.usage.map_or(Duration::ZERO, |usage| usage.elapsed)
+    }
+
     /// As counted, or else as estimated.
     fn rows(&self) -> Option<f64> {
         self.node.actual.map(|actual| actual.seen() as f64).or(self.node.rows)

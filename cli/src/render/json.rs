@@ -7,10 +7,10 @@ use datafusion::arrow::json::writer::{EncoderOptions, make_encoder};
 use datafusion::arrow::record_batch::RecordBatch;
 use serde::Serialize;
 use serde_json::{Value, json};
-use vaterite_datafusion::{ActualRows, ChangeBatch, Explanation, PlanNode, Role};
+use vaterite_datafusion::{ActualRows, ChangeBatch, Explanation, PlanNode, Reason, Role};
 use vaterite_planner::cost::{Costs, Factor, Ranking};
 
-use super::decimals::PlainZeros;
+use super::json_values::OwnEncoders;
 use super::milliseconds;
 use super::rows::ResultSet;
 use crate::failure::Failure;
@@ -67,6 +67,12 @@ struct Node<'a> {
     cost: Option<Value>,
     unique_keys: &'a [Vec<String>],
     overrides: serde_json::Map<String, Value>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    reasons: Vec<Value>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    filtered_by: &'a [u32],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped_rows: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     changes: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -149,6 +155,14 @@ fn phase(phase: &vaterite_datafusion::PhasePlan) -> Value {
     serde_json::json!({"name": phase.name, "stop": phase.stop.to_string(), "fired": fired, "plan": phase.plan})
 }
 
+fn reason(reason: &Reason) -> Value {
+    let (provider, class) = reason.handler.clone().unzip();
+    json!({
+        "kind": reason.kind, "subject": reason.subject, "value": number(reason.value),
+        "source": reason.source.to_string(), "provider": provider, "class": class, "missing": reason.missing,
+    })
+}
+
 fn stage(stage: &vaterite_planner::Stage) -> Value {
     json!({"stage": stage.number, "content": stage.content, "ship_strategy": stage.ship_strategy})
 }
@@ -180,6 +194,9 @@ fn fields(node: &PlanNode, ranking: Option<Ranking>) -> Node<'_> {
         cost: priced(node.cost),
         unique_keys: &node.unique_keys,
         overrides: node.overrides.iter().map(|it| (it.kind.clone(), it.provider.as_str().into())).collect(),
+        reasons: node.reasons.iter().map(reason).collect(),
+        filtered_by: &node.filtered_by,
+        skipped_rows: node.skipped_rows(),
         changes: node.changes.map(|kinds| kinds.iter().map(|kind| kind.to_string()).collect()),
         time_attributes: node.changes.map(|_| &*node.time_attributes),
     }
@@ -232,7 +249,7 @@ pub fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failur
 
 /// Gives `visit` the position of each row, and the row as an array.
 fn rows(batch: &RecordBatch, mut visit: impl FnMut(usize, &[u8]) -> io::Result<()>) -> Result<(), Failure> {
-    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(PlainZeros));
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(OwnEncoders));
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let encoders = columns.map(|(field, array)| Ok((make_encoder(field, array, &options)?, array.logical_nulls())));
     let mut encoders = encoders.collect::<Result<Vec<_>, Failure>>()?;

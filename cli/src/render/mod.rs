@@ -1,12 +1,12 @@
 //! Plans and rows, in each output format.
 
 pub mod csv;
-mod decimals;
 mod dot;
 pub mod figures;
 mod graph;
 mod html;
 pub mod json;
+mod json_values;
 mod label;
 pub mod plans;
 pub mod rows;

@@ -21,7 +21,7 @@ impl PlanPrinter {
 
     /// The trace that the format always shows, if any.
     pub fn needed_trace(&self) -> Option<Trace> {
-        matches!(self.format, PlanFormat::Html).then_some(Trace::Phases)
+        matches!(self.format, PlanFormat::Html).then_some(Trace::All)
     }
 
     /// Prints the plan of the statement that starts at `place`.

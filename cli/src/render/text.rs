@@ -6,7 +6,7 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use vaterite_datafusion::{ChangeBatch, Explanation, Role};
 use vaterite_planner::cost::Ranking;
 
-use super::figures::{actual, cost, count, fired, overridden, size, spilled, summary, time};
+use super::figures::{actual, cost, count, fired, overridden, reasons, size, skipped, spilled, summary, time};
 use crate::failure::Failure;
 
 /// Deeper nodes state their depth instead, which keeps the text linear in the size of the plan.
@@ -57,7 +57,8 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         let actual = column(node.actual.map(actual)) + &usage(&node.usage.map(time).unwrap_or_default(), &memory);
         let cost = ranking.zip(node.cost).map_or_else(String::new, |(ranking, costs)| cost(ranking, &costs) + "  ");
         let indent = "  ".repeat(depth.min(DEEPEST_INDENT));
-        write!(out, "{rows:>13}  {actual}{source:<10}  {size:>10}  {cost:>width$}{indent}")?;
+        let figures = format!("{rows:>13}  {actual}{source:<10}  {size:>10}  {cost:>width$}{indent}");
+        write!(out, "{figures}")?;
         if depth > DEEPEST_INDENT {
             write!(out, "(depth {depth}) ")?;
         }
@@ -83,10 +84,16 @@ fn plan(explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
         if let Some(spilled) = spilled(node) {
             write!(out, "  spilled {spilled}")?;
         }
+        if let Some(skipped) = skipped(node) {
+            write!(out, "  {skipped}")?;
+        }
         if let Some(overridden) = overridden(node) {
             write!(out, "  [{overridden}]")?;
         }
         writeln!(out)?;
+        for reason in reasons(node) {
+            writeln!(out, "{:width$}| {}", "", reason.replace('\n', "\\n"), width = figures.len())?;
+        }
     }
     Ok(())
 }

@@ -97,8 +97,11 @@ fn a_file_of_each_format() {
 fn a_folder() {
     let reader = "CREATE EXTERNAL TABLE e STORED AS PARQUET LOCATION 'data/out/';
                   SELECT count(*) FROM e; SELECT count(*) FROM out";
-    check(&query("COPY t TO 'data/out/' STORED AS PARQUET"), &query(reader));
-    check(&query("COPY t TO 'data/out/' STORED AS PARQUET PARTITIONED BY (k)"), &query(reader));
+    check(&query("COPY t TO 'data/out/' STORED AS PARQUET OPTIONS (append true)"), &query(reader));
+    check(
+        &query("COPY t TO 'data/out/' STORED AS PARQUET PARTITIONED BY (k) OPTIONS (overwrite true)"),
+        &query(reader),
+    );
 }
 
 /// The first sink fits on the disk.

@@ -128,6 +128,20 @@ impl Error {
         }
     }
 
+    /// Adds `remark` to the first line of an error that is about text where a value was expected.
+    pub fn about_text(self, remark: impl FnOnce() -> Option<String>) -> Self {
+        let (Self::Sql { .. } | Self::Engine(_)) = self else { return self };
+        let message = self.to_string();
+        let (first, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
+        let is_about_text = ["Utf8", "Cannot cast string", "Error parsing"].iter().any(|sign| first.contains(sign));
+        let Some(remark) = is_about_text.then(remark).flatten() else { return self };
+        let message = format!("{}; {remark}{rest}", first.trim_end_matches('.'));
+        match self {
+            Self::Sql { place, .. } => Self::Sql { place, message },
+            _ => Self::Engine(Box::new(DataFusionError::Execution(message))),
+        }
+    }
+
     pub fn write(path: &Path, cause: impl ToString) -> Self {
         Self::Write { path: path.to_owned(), cause: cause.to_string() }
     }
@@ -178,6 +192,7 @@ impl From<DataFusionError> for Error {
             match cause.downcast_ref() {
                 Some(Self::NoData(table)) => return Self::NoData(table.clone()),
                 Some(Self::File { path, cause }) => return Self::file(path, cause),
+                Some(Self::Sql { place, message }) => return Self::Sql { place: *place, message: message.clone() },
                 _ => {}
             }
         }
@@ -237,6 +252,16 @@ impl From<ArrowError> for Error {
 fn cause_of(error: &DataFusionError) -> String {
     match error.find_root() {
         DataFusionError::NotImplemented(what) => format!("not supported: {what}"),
-        root => root.message().into_owned(),
+        root => without_blame(&root.message()),
     }
+}
+
+/// DataFusion calls arguments of the wrong type an internal error, and asks for a report of any such.
+fn without_blame(message: &str) -> String {
+    let message = message.find("No function matches the given name").map_or(message, |start| &message[start..]);
+    let Some((before, request)) = message.split_once("This issue was likely caused by a bug") else {
+        return message.to_owned();
+    };
+    let after = request.split_once("/issues").map_or("", |(_, after)| after);
+    without_blame(&format!("{}{after}", before.trim_end()).replace("Internal error: ", ""))
 }

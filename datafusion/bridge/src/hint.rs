@@ -9,16 +9,25 @@ use datafusion::common::{DFSchemaRef, Result, internal_datafusion_err};
 use datafusion::logical_expr::{Expr, Extension, LogicalPlan, UserDefinedLogicalNodeCore};
 use vaterite_algebra::Hints;
 
+/// All that a query block's comments say.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct BlockHints {
+    /// The figures.
+    pub figures: Hints,
+    /// The names of the relations that are to be joined first, in order.
+    pub leading: Vec<String>,
+}
+
 /// DataFusion's rules prune columns through it, and push neither filters nor limits below it.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct HintNode {
-    pub(crate) hints: Hints,
+    pub(crate) hints: BlockHints,
     pub(crate) input: Arc<LogicalPlan>,
 }
 
 impl HintNode {
     /// `input`, with `hints` on it.
-    pub fn over(input: Arc<LogicalPlan>, hints: Hints) -> Arc<LogicalPlan> {
+    pub fn over(input: Arc<LogicalPlan>, hints: BlockHints) -> Arc<LogicalPlan> {
         Arc::new(LogicalPlan::Extension(Extension { node: Arc::new(Self { hints, input }) }))
     }
 
@@ -73,7 +82,7 @@ impl UserDefinedLogicalNodeCore for HintNode {
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> Result<Self> {
         let input = inputs.pop().ok_or_else(|| internal_datafusion_err!("a hint has an input"))?;
-        Ok(Self { hints: self.hints, input: Arc::new(input) })
+        Ok(Self { hints: self.hints.clone(), input: Arc::new(input) })
     }
 
     fn necessary_children_exprs(&self, output_columns: &[usize]) -> Option<Vec<Vec<usize>>> {

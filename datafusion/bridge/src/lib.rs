@@ -47,11 +47,11 @@ pub mod types;
 
 pub use build::{Builder, Estimates};
 pub use error::{Error, Place, Result};
-pub use explain::{Explanation, Override, PhasePlan, PlanNode, Role};
+pub use explain::{Explanation, Override, PhasePlan, PlanNode, Reason, Role};
 pub use export::{Exporter, convert, provider_of, schema_of};
 pub use extent::Extent;
 pub use guards::{guarded_expr, read_int96_as_microseconds};
-pub use hint::HintNode;
+pub use hint::{BlockHints, HintNode};
 pub use limit::Limit;
 pub use operators::Operator;
 pub use options::{Optimizer, Options, Trace};
@@ -59,5 +59,5 @@ pub use planner::{Goal, Optimization, Output, Planned, Refusal, StatementPlanner
 pub use profile::{ActualRows, Counting, Profile, Usage};
 pub use stack::StackSize;
 pub use statement::query_of;
-pub use table::{CatalogTable, Files, ProcessingTime, Storage, Tables, qualified_name};
+pub use table::{CatalogTable, Files, ProcessingTime, Storage, Succession, Tables, qualified_name};
 pub use volatile_cte::VolatileCte;

@@ -42,6 +42,10 @@ pub enum Trace {
     Off,
     /// Also the plan after each phase, and the rules that fired.
     Phases,
+    /// Also the [`Reason`](crate::Reason)s for each node's estimate.
+    Estimates,
+    /// Both.
+    All,
 }
 
 impl Default for Options {

@@ -34,14 +34,14 @@ pub use session::{VateriteContext, WithVaterite};
 pub use vaterite_bridge::Options;
 pub use vaterite_bridge::statistics::{Change, StaleTable, Statistics};
 pub use vaterite_bridge::{
-    ActualRows, Counting, Error, Explanation, Limit, Optimizer, Override, PhasePlan, Place, PlanNode, Result, Role,
-    Trace, Usage,
+    ActualRows, Counting, Error, Explanation, Limit, Optimizer, Override, PhasePlan, Place, PlanNode, Reason, Result,
+    Role, Trace, Usage,
 };
 #[cfg(feature = "sql")]
 pub use vaterite_files::{CsvOptions, CsvOverride, DateOrder, DecimalMark};
 #[cfg(feature = "sql")]
 pub use vaterite_sql::{
     ChangeBatch, FileFormat, GroupedTable, Mode, Options, QueryResult, Rows, Run, StandardPlan, Statement, Table,
-    TableEnvironment, proctime,
+    TableEnvironment, WriteMode, proctime,
 };
 pub use vaterite_statistics::{AnalyzeOptions, AnalyzeStage, AnalyzedTable, Progress, Samples};

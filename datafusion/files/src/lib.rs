@@ -4,23 +4,32 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `external` | `CREATE EXTERNAL TABLE` over local CSV |
+//! | `origin` | opening a table, and opening it again |
+//! | `external` | `CREATE EXTERNAL TABLE` |
 //! | `file_table` | a file or a folder as a table |
+//! | `writer` | the files of a `COPY` |
 //! | `pipe` | an unbounded table of CSV or JSON lines |
-//! | `csv` | the CSV reader |
-//! | `int96` | the unit of Parquet's INT96 timestamps |
-//! | `hive`, `partitions` | columns in the names of folders |
+//! | `csv` | reading and writing CSV |
+//! | `parquet`, `int96` | the columns of Parquet files; the unit of INT96 timestamps |
+//! | `listing` | DataFusion's own table of files |
+//! | `folder`, `partitions` | the files of a table; columns in the names of folders |
 
 mod csv;
 mod external;
 mod file_table;
-mod hive;
+mod folder;
 mod int96;
+mod listing;
+mod origin;
+mod parquet;
 mod partitions;
 mod pipe;
+mod writer;
 
 pub use csv::{CsvOptions, CsvOverride, CsvSettings, DateOrder, DecimalMark, normalized_name, read_text};
-pub use external::untidy_csv;
 pub use file_table::FileTable;
+pub use folder::{is_hidden, natural_order};
+pub use origin::{Declaration, Need, Origin, forget_files};
 pub use pipe::Pipe;
 use vaterite_bridge::{Error, Result};
+pub use writer::{FileWriter, Shape};

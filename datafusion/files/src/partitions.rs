@@ -13,9 +13,9 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 
 use crate::{Error, Result};
 
-const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Partitions {
     files: usize,
     /// Each has a value for each file.
@@ -29,9 +29,7 @@ fn pairs<'a>(root: &Path, file: &'a Path) -> Option<Vec<(&'a str, &'a str)>> {
 }
 
 fn unescaped(value: &str) -> String {
-    // A form would also take these three for something else.
-    let escaped = value.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    url::form_urlencoded::parse(escaped.as_bytes()).map(|(text, _)| text).collect()
+    percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned()
 }
 
 /// Numbers or dates if they are written just as those print, so that `month=01` keeps its zero.
@@ -51,7 +49,7 @@ impl Partitions {
         let column = |(depth, key): (usize, String)| {
             let values = all.iter().map(|pairs| Some(pairs[depth].1).filter(|it| *it != NULL).map(unescaped));
             let values = typed(Arc::new(values.collect::<StringArray>()));
-            (Arc::new(Field::new(key, values.data_type().clone(), true)), values)
+            (Arc::new(Field::new(unescaped(&key), values.data_type().clone(), true)), values)
         };
         Self { files: files.len(), columns: shared.into_iter().flatten().enumerate().map(column).collect() }
     }

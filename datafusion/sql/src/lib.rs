@@ -32,7 +32,7 @@ pub use options::{Mode, Options};
 pub use pipeline::StandardPlan;
 pub use run::{ChangeBatch, QueryResult, Run};
 pub use session::sql_in_session;
-pub use statements::FileFormat;
+pub use statements::{FileFormat, WriteMode};
 pub use syntax::Statement;
 pub use time_functions::proctime;
 use vaterite_bridge::{Error, Explanation, Limit, Place, Result};

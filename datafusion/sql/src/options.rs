@@ -23,6 +23,10 @@ pub struct Options {
     pub mode: Mode,
     /// How long a stream keeps the state of a key after its last change, if not for ever.
     pub state_ttl: Option<Duration>,
+    /// How long a source may be silent before it no longer holds back the watermark, if not for ever.
+    pub idle_time: Option<Duration>,
+    /// Whether a query may name a file or a folder as a table, as in `FROM 'rides.parquet'`.
+    pub paths_as_tables: bool,
     /// How metadata calls are dispatched.
     pub backend: Backend,
     /// Who answers them.
@@ -61,6 +65,8 @@ impl Default for Options {
             optimizer,
             mode: Mode::default(),
             state_ttl: None,
+            idle_time: None,
+            paths_as_tables: false,
             backend,
             providers,
             planner,
@@ -101,6 +107,18 @@ impl Options {
     #[must_use]
     pub fn with_state_ttl(self, time_to_live: Duration) -> Self {
         Self { state_ttl: Some(time_to_live), ..self }
+    }
+
+    /// Lets a source that has been silent for so long follow the watermark of the others. Its rows may then be late.
+    #[must_use]
+    pub fn with_idle_time(self, idle_time: Duration) -> Self {
+        Self { idle_time: Some(idle_time), ..self }
+    }
+
+    /// Lets a query read any file that the process can, as in `FROM 'rides.parquet'`.
+    #[must_use]
+    pub fn with_paths_as_tables(self) -> Self {
+        Self { paths_as_tables: true, ..self }
     }
 
     /// Replaces DataFusion's settings.

@@ -1,5 +1,6 @@
 //! Running a planned query.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,14 +11,17 @@ use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use vaterite_algebra::ChangeKind;
 use vaterite_stream::{Changes, StreamExec};
 
 use crate::{Error, Result};
 
 /// A query that is planned, and runs when its rows are asked for.
-#[derive(Debug)]
+///
+/// One that reads a large CSV file has run already until it was sure of the types of the columns.
 pub struct Run {
     pub(crate) plan: Arc<dyn ExecutionPlan>,
     pub(crate) task: Arc<TaskContext>,
@@ -27,6 +31,10 @@ pub struct Run {
     pub(crate) fallback: Option<String>,
     /// The files and folders that it reads.
     pub(crate) paths: Vec<PathBuf>,
+    /// What to add to an error about text.
+    pub(crate) remark: Option<String>,
+    /// Its rows, if it has been started. The lock only lets it be shared.
+    pub(crate) started: Mutex<Option<BoxStream<'static, Result<RecordBatch>>>>,
 }
 
 /// The rows of a query.
@@ -63,6 +71,11 @@ impl QueryResult {
 }
 
 impl Run {
+    pub(crate) fn new(plan: Arc<dyn ExecutionPlan>, task: Arc<TaskContext>, planning: Duration) -> Self {
+        let started = Mutex::new(None);
+        Self { plan, task, planning, spent: Duration::ZERO, fallback: None, paths: Vec::new(), remark: None, started }
+    }
+
     /// The columns of the result.
     pub fn schema(&self) -> SchemaRef {
         self.plan.schema()
@@ -89,19 +102,29 @@ impl Run {
     pub fn changes(self) -> Result<impl Stream<Item = Result<ChangeBatch>> + Send + Unpin> {
         let schema = self.schema();
         let changes = match self.plan.downcast_ref::<StreamExec>() {
-            Some(sink) => sink.changes(&self.task)?,
-            None => execute_stream(self.plan, self.task)?.map_ok(|rows| Changes::inserts(&rows)).boxed(),
+            Some(sink) => sink.changes(&self.task)?.map_err(self.blame()).boxed(),
+            None => self.start()?.map_ok(|rows| Changes::inserts(&rows)).boxed(),
         };
         let batch = move |changes: Changes| Ok(ChangeBatch { rows: changes.rows(&schema)?, kinds: changes.kinds });
-        Ok(changes.map(move |changes| changes.and_then(&batch).map_err(|error| blame_files(error, &self.paths))))
+        Ok(changes.map(move |changes| changes.and_then(&batch)))
     }
 
     /// Runs the query, and yields its rows as they come.
     ///
     /// A stream that may take rows back yields what its changes add up to, in no order, once its input has ended.
     pub fn stream(self) -> Result<impl Stream<Item = Result<RecordBatch>> + Send + Unpin> {
-        let batches = execute_stream(self.plan, self.task)?;
-        Ok(batches.map_err(move |error| blame_files(error, &self.paths)))
+        self.start()
+    }
+
+    pub(crate) fn start(&self) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let anew = || Ok(execute_stream(self.plan.clone(), self.task.clone())?.map_err(self.blame()).boxed());
+        self.started.lock().take().map_or_else(anew, Ok)
+    }
+
+    fn blame(&self) -> impl Fn(DataFusionError) -> Error + use<> {
+        let paths = self.paths.clone();
+        let remark = self.remark.clone();
+        move |error| blame_files(error, &paths).about_text(|| remark.clone())
     }
 
     /// Runs the query to its end.
@@ -113,6 +136,12 @@ impl Run {
         let fallback = self.fallback.clone();
         let batches = self.stream()?.try_collect().await?;
         Ok(QueryResult { schema, batches, planning, execution: spent + start.elapsed(), fallback })
+    }
+}
+
+impl fmt::Debug for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run").field("plan", &self.plan).field("fallback", &self.fallback).finish_non_exhaustive()
     }
 }
 

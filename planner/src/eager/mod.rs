@@ -80,7 +80,8 @@ fn cheapest(context: &Context<'_>, id: NodeId, aggregate: &Aggregate) -> Result<
     let mut trees = vec![joins];
     let hides_skew = |node: &Node| node.operator::<Scan>().is_some_and(|it| it.table.statistics.frequencies.is_none());
     let is_analyzed = !any_node(plan, joins, |_| true, hides_skew);
-    if context.strategies.reorder_joins && (!is_analyzed || tree.has_growing_join(joins)?) {
+    let may_reorder = context.strategies.reorder_joins && !context.has_fixed_order.get();
+    if may_reorder && (!is_analyzed || tree.has_growing_join(joins)?) {
         let is_output = |relation| !tree.keys(relation, &needs).is_empty();
         if let Some(order) = order_by_ears(context, joins, &measures.all_columns(), is_output)? {
             // Skew, which only `analyze` shows, makes such joins far larger than estimated. Grouping is linear in any case.

@@ -31,10 +31,14 @@ struct Greedy<'a> {
 }
 
 pub(super) fn order(joiner: &Joiner<'_>) -> Result<NodeId> {
-    let count = joiner.parts.len();
+    finish(joiner, Partition::new(joiner.parts.len()), joiner.parts.clone())
+}
+
+/// Joins what is left, where each of `sets` has been joined into the part at the position that names it.
+pub(super) fn finish(joiner: &Joiner<'_>, mut sets: Partition, parts: Vec<Part>) -> Result<NodeId> {
+    let count = (0..parts.len()).filter(|&relation| sets.find(relation) == relation).count();
     let candidates = (0..joiner.graph.edges.len()).map(|edge| Candidate { edge, selectivity: None, estimate: None });
-    let mut greedy =
-        Greedy { joiner, sets: Partition::new(count), parts: joiner.parts.clone(), candidates: candidates.collect() };
+    let mut greedy = Greedy { joiner, sets, parts, candidates: candidates.collect() };
     for _ in 1..count {
         greedy.join_the_best(if joiner.context.must_hurry() { 0 } else { REPEATED_ESTIMATES / count })?;
     }

@@ -38,6 +38,11 @@ pub(super) struct Link {
     pub(super) pending_join: Option<usize>,
 }
 
+impl Link {
+    /// An inner join without a condition.
+    pub(super) const CROSS: Self = Self { keys: Keys::None, non_inner: None, pending_join: None };
+}
+
 pub(super) struct Joiner<'a> {
     pub(super) context: &'a Context<'a>,
     pub(super) graph: Graph,

@@ -10,6 +10,7 @@
 //! | `dphyp.rs` | All pairs of connected sets (Moerkotte and Neumann, 2008) |
 //! | `linearized.rs` | The pairs that are next to each other in one good order |
 //! | `greedy.rs` | The smallest join first (Fegaras, 1998) |
+//! | `leading.rs` | The order that a hint asks for |
 //! | `ears.rs` | From the leaves inwards, for joins whose parts will be grouped |
 //!
 //! Every size comes from the metadata query, about one join for each set of relations: the cheapest found.
@@ -21,12 +22,13 @@ mod graph;
 mod greedy;
 mod guards;
 mod joiner;
+mod leading;
 mod linearized;
 mod relations;
 mod table;
 
 use hashbrown::HashMap;
-use vaterite_algebra::{ColumnSet, NodeId, Project, with_stack};
+use vaterite_algebra::{ColumnSet, Hint, NodeId, Project, with_stack};
 
 pub(crate) use self::ears::order_by_ears;
 use self::graph::Graph;
@@ -39,12 +41,14 @@ pub(crate) fn order_joins(context: &Context<'_>, root: NodeId) -> Result<NodeId>
     if context.convention == Convention::STREAM && crate::stream::has_time_attributes(context, root)? {
         return Ok(root);
     }
-    Orderer { context, done: HashMap::new() }.visit(root)
+    Orderer { context, done: HashMap::new(), hints: Vec::new() }.visit(root)
 }
 
 struct Orderer<'a> {
     context: &'a Context<'a>,
     done: HashMap<NodeId, NodeId>,
+    /// The hints above the node at hand that ask for an order.
+    hints: Vec<&'a Hint>,
 }
 
 impl Orderer<'_> {
@@ -52,7 +56,10 @@ impl Orderer<'_> {
         if let Some(&done) = self.done.get(&id) {
             return Ok(done);
         }
+        let hints = self.hints.len();
+        self.hints.extend(self.context.plan().node(id).operator::<Hint>().filter(|hint| !hint.leading.is_empty()));
         let result = with_stack(|| self.rewrite(id))?;
+        self.hints.truncate(hints);
         self.done.insert(id, result);
         Ok(result)
     }
@@ -86,6 +93,12 @@ impl Orderer<'_> {
         let context = self.context;
         let budget = context.budget;
         let joiner = Joiner::new(context, graph, wanted)?;
+        for hint in self.hints.iter().rev() {
+            if let Some(ordered) = leading::order(&joiner, hint)? {
+                context.has_fixed_order.set(true);
+                return Ok(ordered);
+            }
+        }
         let relations = joiner.parts.len();
         if relations <= Table::MOST_RELATIONS && (relations == 2 || !context.must_hurry()) {
             if let Some(best) = dphyp::order(&joiner, budget.connected_sets)? {

@@ -189,7 +189,7 @@ impl Renamer<'_, '_> {
                 exchange.distribution.columns().iter().map(|&it| (it, self.column(it))).collect();
             exchange.distribution = exchange.distribution.renamed(|column| renamed.get(&column).copied())?;
             Form::Exchange(exchange)
-        } else if let Some(hint) = node.exact_operator::<Hint>() {
+        } else if let Some(hint) = node.exact_operator::<Hint>().filter(|hint| hint.leading.is_empty()) {
             Form::Hint(hint.hints)
         } else {
             Form::Limit(node.exact_operator::<Limit>()?.clone())

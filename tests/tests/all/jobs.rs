@@ -118,13 +118,50 @@ fn explain_analyze_writes_nothing() {
 }
 
 #[test]
-fn no_rows_make_an_empty_folder() {
+fn no_rows_make_a_file_without_any() {
     let (folder, db) = (TempDir::new().unwrap(), Fixture::new(PETS));
     db.execute(&set(
         &folder,
         &["COPY (SELECT * FROM pets WHERE age > 9) TO '@/out/' STORED AS CSV PARTITIONED BY (age)"],
     ));
-    assert_eq!(contents(folder.path()), ["out: []"]);
+    assert_eq!(contents(folder.path()), [r#"out: ["age=__HIVE_DEFAULT_PARTITION__: [\"empty.csv: pet,owner\\n\"]"]"#]);
+}
+
+#[test]
+fn a_hidden_folder_is_removed_once_its_job_has_let_go_of_it() {
+    let (folder, db) = (TempDir::new().unwrap(), Fixture::new(PETS));
+    let [dead, alive] = [".vaterite-dead", ".vaterite-alive"].map(|name| folder.path().join(name));
+    [&dead, &alive].iter().for_each(|hidden| fs::create_dir_all(hidden.join("new")).unwrap());
+    let lock = fs::File::open(&alive).unwrap();
+    lock.lock().unwrap();
+    db.execute(&set(&folder, &["COPY pets TO '@/a.csv'"]));
+    assert_eq!([dead.exists(), alive.exists()], [false, true]);
+}
+
+#[test]
+fn a_failed_overwrite_leaves_the_old_files() {
+    let (folder, db) = (TempDir::new().unwrap(), Fixture::new(PETS));
+    db.execute(&set(&folder, &["COPY pets TO '@/t' STORED AS CSV PARTITIONED BY (age)"]));
+    fs::write(folder.path().join("plain"), "a file").unwrap();
+    let before = contents(folder.path());
+    db.error(&set(
+        &folder,
+        &["COPY owners TO '@/t' STORED AS CSV OPTIONS (overwrite true)", "COPY pets TO '@/plain' STORED AS CSV"],
+    ));
+    assert_eq!(contents(folder.path()), before);
+}
+
+#[test]
+fn a_stream_keeps_the_rows_ahead_of_a_bad_line_but_not_in_the_place_of_a_file() {
+    let (folder, db) = (TempDir::new().unwrap(), Fixture::new(""));
+    let input = TempDir::new().unwrap();
+    let lines = input.path().join("lines");
+    fs::write(&lines, "1\n2\nx\n4\n").unwrap();
+    fs::write(folder.path().join("old.csv"), "old").unwrap();
+    db.execute(&format!("CREATE UNBOUNDED EXTERNAL TABLE e (k INT) STORED AS CSV LOCATION '{}'", lines.display()));
+    let error = db.error(&set(&folder, &["COPY e TO '@/new.csv'", "COPY e TO '@/old.csv'"]));
+    assert!(error.to_string().contains("line 3"), "{error}");
+    assert_eq!(contents(folder.path()), ["new.csv: k\n1\n2\n", "old-partial-1.csv: k\n1\n2\n", "old.csv: old"]);
 }
 
 #[test]

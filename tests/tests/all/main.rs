@@ -16,6 +16,7 @@ mod guards;
 mod hints;
 mod import;
 mod jobs;
+mod leading;
 mod less_work;
 mod limits;
 mod literals;

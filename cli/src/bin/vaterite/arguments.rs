@@ -49,6 +49,9 @@ pub(crate) enum Command {
         /// Also show the plan after each phase, and the rules that fired
         #[arg(long)]
         phases: bool,
+        /// Also show how each estimate came about: which handlers answered, from what, and what was missing
+        #[arg(long)]
+        why: bool,
         /// Also show the plan as numbered stages, each with its content and ship strategy
         #[arg(long)]
         stages: bool,
@@ -62,10 +65,27 @@ pub(crate) enum Command {
         #[arg(long, value_enum, default_value_t)]
         format: RowFormat,
     },
+    /// Run statements at a prompt with history, after those of SQL or -f; statistics and compiled code stay warm
+    #[command(after_help = examples::SHELL, mut_group("script", |script| script.required(false)))]
+    Shell {
+        #[command(flatten)]
+        input: LocalInput,
+        /// How rows are printed; a stream prints a line for each change
+        #[arg(long, value_enum, default_value_t)]
+        format: RowFormat,
+    },
     /// Collect statistics of all tables into one file, for --stats
     #[command(after_help = examples::ANALYZE, mut_arg("data", |it| it.required(true)))]
     #[command(mut_arg("schema", |it| it.help(CHECKED_SCHEMA_HELP)))]
     Analyze(Analysis),
+    /// Print what a statistics file holds: rows, columns, keys and foreign keys
+    #[command(after_help = examples::STATS)]
+    Stats {
+        /// What `vaterite analyze` wrote
+        file: PathBuf,
+        /// The one table to print [default: all]
+        table: Option<String>,
+    },
     /// Time metadata calls on the plans of your queries and with your providers, on both back ends
     #[command(after_help = examples::BENCH, mut_group("script", |script| script.required(false)))]
     #[command(mut_arg("dispatch", |it| it.hide(true)), mut_arg("optimizer", |it| it.hide(true)))]
@@ -125,6 +145,9 @@ pub(crate) struct LocalInput {
     /// Let a stream forget a key that has not changed for so long, as in `30s` or `2h`
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub(crate) state_ttl: Option<Duration>,
+    /// Let a source that has been silent for so long no longer hold back the watermark, as in `10s`
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    pub(crate) idle_time: Option<Duration>,
     /// The most memory for operators and the state of streams, as in `512M` or `4G` [default: no limit]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     pub(crate) memory_limit: Option<usize>,

@@ -18,6 +18,9 @@ pub(crate) const EXPLAIN: &str = r#"Examples:
   # From statistics alone, without the data
   vaterite explain --stats tables.stats -f query.sql
 
+  # With the reasons for each estimate
+  vaterite explain --data tables/ --why -f query.sql
+
   # With your own formulas, and learning actual row counts for the next plan
   vaterite explain --data tables/ --provider mine.toml --analyze --feedback rows.json -f query.sql
 
@@ -35,6 +38,13 @@ pub(crate) const RUN: &str = r#"Examples:
 
   # A line for each change of the result
   vaterite run --data tables/ --mode stream "SELECT o_custkey, count(*) FROM orders GROUP BY o_custkey""#;
+
+pub(crate) const SHELL: &str = "Examples:
+  vaterite shell --data tables/ --stats tables.stats";
+
+pub(crate) const STATS: &str = "Examples:
+  vaterite stats tables.stats
+  vaterite stats tables.stats orders";
 
 pub(crate) const ANALYZE: &str = "Examples:
   vaterite analyze --data tables/ --out tables.stats

@@ -8,6 +8,8 @@ mod completions;
 mod demo;
 mod examples;
 mod setup;
+mod shell;
+mod stats;
 mod streams;
 
 use std::process::ExitCode;
@@ -37,16 +39,23 @@ fn main() -> ExitCode {
 async fn execute(command: Command, interrupt: &Interrupt, out: &mut Output) -> Result<(), Failure> {
     match command {
         Command::Demo { dispatch } => demo::show(dispatch.into(), out).await,
-        Command::Explain { input, format, analyze, exact_rows, phases, stages } => {
+        Command::Explain { input, format, analyze, exact_rows, phases, why, stages } => {
             let stages = if stages { commands::Stages::Shown } else { commands::Stages::Hidden };
             let counting = if exact_rows { Counting::Exact } else { Counting::AsRun };
             let figures = if analyze { commands::Figures::Actual(counting) } else { commands::Figures::Estimated };
-            let trace = if phases { Trace::Phases } else { Trace::Off };
+            let trace = match (phases, why) {
+                (true, true) => Trace::All,
+                (true, false) => Trace::Phases,
+                (false, true) => Trace::Estimates,
+                (false, false) => Trace::Off,
+            };
             commands::explain(&input, format, figures, stages, trace, interrupt, out).await
         }
         Command::Analyze(arguments) => analyze::analyze(&arguments).await,
         Command::Bench { input, time, format } => bench::bench(&input, time, format, interrupt, out).await,
         Command::Completions { shell } => completions::print(shell, out),
         Command::Run { input, format } => commands::run(&input, format, interrupt, out).await,
+        Command::Shell { input, format } => shell::shell(&input, format, interrupt, out).await,
+        Command::Stats { file, table } => stats::stats(&file, table.as_deref(), out).await,
     }
 }

@@ -26,6 +26,7 @@ pub(crate) async fn environment(
     options.backend = input.dispatch.into();
     options.mode = input.mode.into();
     options.state_ttl = input.state_ttl;
+    options.idle_time = input.idle_time;
     options.trace = trace;
     if let Figures::Actual(counting) = figures {
         options.counting = counting;

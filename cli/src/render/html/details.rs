@@ -7,7 +7,7 @@ use vaterite_metadata::Source;
 use vaterite_planner::cost::{Costs, Factor, Ranking};
 
 use super::escaped::Escaped;
-use crate::render::figures::{actual, count, rows, size, spilled, time};
+use crate::render::figures::{actual, count, reasons, rows, size, spilled, time};
 use crate::render::graph::{Graph, Vertex};
 
 pub(super) fn write(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) -> io::Result<()> {
@@ -25,6 +25,12 @@ pub(super) fn write(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl
         }
         facts("Result", result(vertex), out)?;
         facts("Provenance", provenance(graph, vertex), out)?;
+        if !node.reasons.is_empty() {
+            write!(out, "<h3>Why this estimate</h3><ul>")?;
+            reasons(node).try_for_each(|reason| write!(out, "<li>{}</li>", Escaped(reason)))?;
+            write!(out, "</ul>")?;
+        }
+        links("Filtered by", graph, graph.filtering(vertex).into_iter().map(|it| (it, Role::Input)), out)?;
         if let Some(ranking) = explanation.ranking {
             costs(ranking, node, &explanation.plan, out)?;
         }
@@ -49,6 +55,12 @@ fn legend(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) ->
     if !graph.blocks().is_empty() {
         writeln!(out, "<p>Nodes of one colour are a shared block, which is computed once.</p>")?;
     }
+    if graph.slowest.is_some() {
+        writeln!(
+            out,
+            "<p>The more orange a node, the longer it took. A green badge counts the rows that a scan skipped.</p>"
+        )?;
+    }
     if graph.worst_miss.is_some() {
         writeln!(out, "<p>The worst estimate is red. Others that are off by a factor of 2 or more are amber.</p>")?;
     } else if is_counted {
@@ -69,12 +81,13 @@ fn legend(graph: &Graph<'_>, explanation: &Explanation, out: &mut impl Write) ->
 /// A name, and its value if there is one.
 type Fact<'a> = (&'a str, Option<String>);
 
-fn result(vertex: &Vertex<'_>) -> [Fact<'static>; 10] {
+fn result(vertex: &Vertex<'_>) -> [Fact<'static>; 11] {
     let node = vertex.node;
     let keys: Vec<String> = node.unique_keys.iter().map(|key| format!("({})", key.join(", "))).collect();
     [
         ("Estimated rows", Some(node.rows.map_or("unknown".into(), count))),
         ("Actual rows", node.actual.map(actual)),
+        ("Skipped rows", node.skipped_rows().map(|rows| count(rows as f64))),
         ("Miss", vertex.miss().map(|miss| miss.to_string())),
         ("Time", node.usage.map(time)),
         ("Peak memory", node.usage.map(|usage| size(usage.peak_bytes as f64))),

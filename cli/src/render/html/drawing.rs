@@ -7,13 +7,14 @@ use vaterite_datafusion::Role;
 
 use super::escaped::Escaped;
 use super::layout::{Layout, NODE_HEIGHT, NODE_WIDTH};
-use crate::render::figures::{overridden, rows};
+use crate::render::figures::{overridden, rows, skipped, time};
 use crate::render::graph::Graph;
 use crate::render::label::{shortened, wrapped};
 
 /// What fits a node, in the fonts of `page.css`.
 const COLUMNS: usize = 33;
 const TITLE_COLUMNS: usize = 27;
+const TIME_COLUMNS: usize = 8;
 const DISTANT_COLUMNS: usize = 13;
 const BADGE_COLUMNS: usize = 34;
 const BADGE_COLUMN_WIDTH: f64 = 6.1;
@@ -87,14 +88,22 @@ fn node(graph: &Graph<'_>, position: usize, centre: &Point, out: &mut impl Write
     let x = centre.x - NODE_WIDTH / 2.0;
     let y = centre.y - NODE_HEIGHT / 2.0;
     let name = Escaped(format!("{}, {rows}", node.op));
-    let fill = vertex.block.map_or("#fff", |block| block.colour());
+    let heat = graph.heat(vertex);
+    let fill = heat.as_deref().or(vertex.block.map(|block| block.colour())).unwrap_or("#fff");
     write!(out, r#"<g class="{class}" transform="translate({x:.0} {y:.0})" "#)?;
     write!(out, r#"tabindex="0" role="button" aria-label="{name}">"#)?;
     write!(out, r#"<rect class="box" width="{NODE_WIDTH}" height="{NODE_HEIGHT}" rx="6" fill="{fill}"/>"#)?;
+    if let Some(colour) = vertex.block.filter(|_| heat.is_some()).map(|block| block.colour()) {
+        write!(out, r#"<rect x="1" y="3" width="6" height="{}" rx="3" fill="{colour}"/>"#, NODE_HEIGHT - 6.0)?;
+    }
+    if let Some(time) = node.usage.map(time) {
+        write!(out, r#"<text class="detail" x="{}" y="18" text-anchor="end">{time}</text>"#, NODE_WIDTH - 7.0)?;
+    }
+    let title_columns = if node.usage.is_some() { TITLE_COLUMNS - TIME_COLUMNS } else { TITLE_COLUMNS };
     let mut text = |class: &str, y: u32, text: String| {
         write!(out, r#"<text class="{class}" x="9" y="{y}">{}</text>"#, Escaped(text))
     };
-    text("op", 18, shortened(&node.op, TITLE_COLUMNS))?;
+    text("op", 18, shortened(&node.op, title_columns))?;
     wrapped(&node.detail, COLUMNS, 2).into_iter().zip([33, 46]).try_for_each(|(line, y)| text("detail", y, line))?;
     text("rows", 63, shortened(&rows, COLUMNS))?;
     // From afar, a scan is better known by its table.
@@ -104,7 +113,8 @@ fn node(graph: &Graph<'_>, position: usize, centre: &Point, out: &mut impl Write
     let block = vertex.block.filter(|block| block.root == position).map(|block| ("block", graph.caption(block)));
     let miss = worst.map(|miss| ("miss", format!("worst miss: {miss}")));
     let provider = overridden(node).map(|providers| ("provider", providers));
-    for ((class, text), row) in [block, miss, provider].into_iter().flatten().zip(0..) {
+    let skipped = skipped(node).map(|rows| ("skipped", rows));
+    for ((class, text), row) in [block, miss, provider, skipped].into_iter().flatten().zip(0..) {
         badge(class, &text, row, out)?;
     }
     writeln!(out, "</g>")

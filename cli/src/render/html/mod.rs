@@ -20,7 +20,7 @@ use vaterite_datafusion::Explanation;
 use vaterite_planner::Stage;
 
 use self::escaped::Escaped;
-use super::figures::summary;
+use super::figures::{summary, time};
 use super::graph::Graph;
 
 /// A smaller plan is easy to take in as it is.
@@ -91,6 +91,11 @@ fn plan(view: &str, graph: &Graph<'_>, explanation: &Explanation, out: &mut impl
     if let Some((position, miss)) = graph.worst_miss {
         let op = Escaped(&graph.vertices[position].node.op);
         writeln!(out, r#"<button class="worst" data-goto="{position}">Worst miss: {op}, {miss}</button>"#)?;
+    }
+    if let Some(position) = graph.slowest {
+        let node = graph.vertices[position].node;
+        let time = node.usage.map(time).unwrap_or_default();
+        writeln!(out, r#"<button data-goto="{position}">Slowest: {}, {time}</button>"#, Escaped(&node.op))?;
     }
     for block in graph.blocks() {
         let root = block.root;

@@ -145,6 +145,7 @@ impl Builder<'_> {
 
     /// As DataFusion's, with our physical algebra for its logical plan.
     fn explain(&self, explain: &Explain, output: NodeId, operator: &Operator) -> Operator {
+        self.plan.qualify_columns();
         let settings = &self.state.config_options().explain;
         let shown = displayable(&**operator)
             .set_show_statistics(explain.show_statistics.unwrap_or(settings.show_statistics))

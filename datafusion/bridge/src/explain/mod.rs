@@ -1,6 +1,7 @@
 //! A plan and its metadata, as plain data.
 
 mod overrides;
+mod reasons;
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,14 +10,15 @@ use std::time::Duration;
 use datafusion::physical_plan::statistics::{StatisticsArgs, StatisticsContext};
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use hashbrown::HashSet;
-use vaterite_algebra::{ChangeKinds, ColumnSet, Job, NodeId, Operator, with_stack};
+use vaterite_algebra::{ChangeKinds, ColumnSet, Job, NodeId, Operator, Scan, with_stack};
 use vaterite_metadata::{Backend, Counters, OutputBytes, Query, RowCount, Source, TimeAttributes, UniqueKeys};
 use vaterite_planner::cost::{Costs, CumulativeCost, OwnCost, Ranking};
 use vaterite_planner::{Optimized, Stage, StopReason};
 
 pub use self::overrides::Override;
+pub use self::reasons::Reason;
 use crate::fingerprint::Fingerprint;
-use crate::{ActualRows, Result, Usage};
+use crate::{ActualRows, Profile, Result, Trace, Usage};
 
 /// How a query would run.
 #[derive(Debug)]
@@ -80,8 +82,12 @@ pub struct PlanNode {
     pub source: Option<Source>,
     /// Its numbers that come from a provider other than the built-in ones.
     pub overrides: Vec<Override>,
+    /// How its row count came about, under [`Trace::Estimates`].
+    pub reasons: Vec<Reason>,
     /// The rows that it yielded, if the query was analyzed.
     pub actual: Option<ActualRows>,
+    /// If those are [`ActualRows::Filtered`], the ids of the nodes whose filters or limits were applied below it.
+    pub filtered_by: Vec<u32>,
     /// What its own operators took, if it is part of an analyzed batch plan.
     pub usage: Option<Usage>,
     /// The estimated size of all rows.
@@ -124,13 +130,15 @@ impl PlanNode {
         })
     }
 
-    /// Gives this node and all below it what was measured for their ids.
-    pub(crate) fn set_measured(&mut self, measured: impl Fn(NodeId) -> (ActualRows, Option<Usage>)) {
+    /// Gives this node and all below it what was measured for their ids. The operators of streams count for themselves.
+    pub(crate) fn set_measured(&mut self, profile: &Profile, own_count: impl Fn(NodeId) -> Option<ActualRows>) {
         let mut pending = vec![&mut *self];
         while let Some(node) = pending.pop() {
-            let (rows, usage) = measured(NodeId::new(node.id));
-            node.actual = Some(rows);
-            node.usage = usage;
+            let id = NodeId::new(node.id);
+            let own = own_count(id);
+            node.actual = own.or_else(|| Some(profile.rows(id)));
+            node.usage = own.is_none().then(|| profile.usage(id));
+            node.filtered_by = profile.filtered_by(id).into_iter().map(NodeId::get).collect();
             pending.extend(&mut node.inputs);
         }
         if self.op == Job::NAME {
@@ -139,8 +147,20 @@ impl PlanNode {
         }
     }
 
-    pub(crate) fn annotated(query: &Query<'_>, optimized: &Optimized) -> Result<Self> {
-        Self::of_node(query, optimized, optimized.root, Role::Input, &mut HashSet::new())
+    /// For a scan that did not yield all rows of its table, about how many it skipped.
+    pub fn skipped_rows(&self) -> Option<u64> {
+        let Some(ActualRows::Filtered(seen)) = self.actual.filter(|_| self.op == Scan::NAME) else { return None };
+        Some((self.rows? as u64).saturating_sub(seen)).filter(|&skipped| skipped > 0)
+    }
+
+    pub(crate) fn annotated(query: &Query<'_>, optimized: &Optimized, trace: Trace) -> Result<Self> {
+        let mut root = Self::of_node(query, optimized, optimized.root, Role::Input, &mut HashSet::new())?;
+        let mut pending = Vec::from_iter(matches!(trace, Trace::Estimates | Trace::All).then_some(&mut root));
+        while let Some(node) = pending.pop() {
+            node.reasons = reasons::of_node(query, NodeId::new(node.id))?;
+            pending.extend(&mut node.inputs);
+        }
+        Ok(root)
     }
 
     fn of_node(
@@ -176,7 +196,9 @@ impl PlanNode {
             source: Some(rows.source()),
             overrides: overrides::of_node(query, id, pricing)?,
             fingerprint: Fingerprint::of(query, id)?,
+            reasons: Vec::new(),
             actual: None,
+            filtered_by: Vec::new(),
             usage: None,
             bytes: query.get(OutputBytes, id)?.value(),
             own_cost: Some(query.ask(OwnCost, id, pricing.clone())?),
@@ -213,7 +235,9 @@ impl PlanNode {
             source: None,
             overrides: Vec::new(),
             fingerprint: None,
+            reasons: Vec::new(),
             actual: None,
+            filtered_by: Vec::new(),
             usage: None,
             bytes: None,
             own_cost: None,

@@ -53,7 +53,7 @@ impl Importer<'_> {
     fn new_column_for(&self, schema: &DFSchema, position: usize) -> Result<ColumnId> {
         let missing = || Error::unsupported("an operator whose schema does not fit its expressions");
         let field = schema.fields().get(position).ok_or_else(missing)?;
-        Ok(self.plan.new_column(field.name().as_str(), types::from_arrow(field.data_type())))
+        Ok(self.plan.new_column(self.aliases.of_result(field.name()), types::from_arrow(field.data_type())))
     }
 
     fn aggregate_call(&mut self, expr: &Expr, scope: &Scope, prelude: &mut Prelude<'_>) -> Result<AggregateCall> {

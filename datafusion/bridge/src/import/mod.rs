@@ -6,6 +6,7 @@
 //! | File | Imports |
 //! |---|---|
 //! | `mod` | projections, sorts, limits, unions, hints, and operators that stay opaque |
+//! | `aliases` | the names that the query gives to relations and results |
 //! | `expr` | expressions and their subqueries |
 //! | `call` | calls of scalar functions |
 //! | `cte` | volatile common table expressions |
@@ -14,6 +15,7 @@
 //! | `leaf` | scans, views and `VALUES` |
 //! | `scope` | names |
 
+mod aliases;
 mod call;
 mod cte;
 mod expr;
@@ -34,6 +36,7 @@ use vaterite_algebra::{
     Opaque, Operator, Plan, Project, Quantifier, SetKind, SetOperation, Sort, SortKey, Value, with_stack,
 };
 
+use self::aliases::Aliases;
 use self::cte::VolatileCtes;
 use self::scope::{Relation, Scope};
 use crate::export::Folder;
@@ -43,7 +46,14 @@ use crate::{Error, HintNode, Result, Tables, VolatileCte, types};
 /// Adds `query` to `plan`. The columns of the node returned have the order and the names of the query's.
 pub(crate) fn import(plan: &Plan, query: &LogicalPlan, tables: &Tables, state: &SessionState) -> Result<NodeId> {
     let query = &*guarded_sources(query)?;
-    let mut importer = Importer { plan, tables, state, outer: Vec::new(), ctes: VolatileCtes::of(query)? };
+    let mut importer = Importer {
+        plan,
+        tables,
+        state,
+        outer: Vec::new(),
+        ctes: VolatileCtes::of(query)?,
+        aliases: Aliases::default(),
+    };
     let result = importer.relation(query)?;
     importer.name_result(&result)
 }
@@ -53,6 +63,7 @@ struct Importer<'p> {
     tables: &'p Tables,
     state: &'p SessionState,
     ctes: VolatileCtes,
+    aliases: Aliases,
     /// What the enclosing queries offer to a correlated reference, the innermost last.
     outer: Vec<Scope>,
 }
@@ -99,7 +110,7 @@ impl<'p> Importer<'p> {
 
     fn operator(&mut self, logical: &LogicalPlan, siblings: &Scope) -> Result<(NodeId, Vec<ColumnId>)> {
         match logical {
-            LogicalPlan::TableScan(scan) => self.scan(scan),
+            LogicalPlan::TableScan(scan) => self.scan(scan).map(|rows| self.named(scan.table_name.table(), rows)),
             LogicalPlan::Values(values) => self.values(values),
             LogicalPlan::EmptyRelation(empty) => self.empty(empty),
             LogicalPlan::Projection(projection) => self.projection(projection),
@@ -122,14 +133,11 @@ impl<'p> Importer<'p> {
             }
             LogicalPlan::Union(union) => self.union(union),
             LogicalPlan::Repartition(repartition) => self.repartition(repartition),
-            LogicalPlan::SubqueryAlias(alias) => Ok(self.relation_beside(&alias.input, siblings)?.into_parts()),
+            LogicalPlan::SubqueryAlias(alias) => self.aliased(alias, siblings),
             LogicalPlan::Subquery(lateral) => Ok(self.subquery(&lateral.subquery, siblings)?.into_parts()),
             LogicalPlan::Unnest(_) => self.opaque(Opaque::UNNEST, logical),
             LogicalPlan::RecursiveQuery(_) => self.opaque(Opaque::RECURSIVE_QUERY, logical),
-            LogicalPlan::Extension(_) if let Some(hint) = HintNode::of(logical) => {
-                let (input, columns) = self.relation(&hint.input)?.into_parts();
-                Ok((self.plan.build_on(input).hint(hint.hints)?.node(), columns))
-            }
+            LogicalPlan::Extension(_) if let Some(hint) = HintNode::of(logical) => self.hinted(hint),
             LogicalPlan::Extension(_) if let Some(cte) = VolatileCte::of(logical) => self.volatile_cte(cte),
             LogicalPlan::Extension(extension) => self.opaque(extension.node.name(), logical),
             other => Err(Error::unsupported(format!("the statement `{}`", other.display()))),
@@ -157,7 +165,7 @@ impl<'p> Importer<'p> {
     }
 
     fn projection(&mut self, projection: &logical::Projection) -> Result<(NodeId, Vec<ColumnId>)> {
-        let input = self.relation(&projection.input)?;
+        let input = self.input_of(projection)?;
         let exprs = self.exprs(&projection.expr, &input.scope())?;
         self.project(input.node, &exprs, &projection.schema)
     }

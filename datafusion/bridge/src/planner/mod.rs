@@ -99,11 +99,11 @@ impl StatementPlanner {
 
     /// The tables that `statements` read, each with its statistics.
     pub async fn tables(&self, statements: &[&LogicalPlan]) -> Result<Tables> {
-        let tables = Tables::read_by(statements, &self.state.config_options().catalog)?;
+        let mut tables = Tables::read_by(statements, &self.state.config_options().catalog)?;
         if let Some(statistics) = &self.host.statistics {
             statistics.apply(&tables.iter().cloned().collect::<Vec<_>>(), &self.state).await?;
         }
-        tables.measure(&self.state).await?;
+        tables.measure(statements, &self.state).await?;
         Ok(tables)
     }
 

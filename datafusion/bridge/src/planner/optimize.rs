@@ -87,7 +87,12 @@ impl StatementPlanner {
     ) -> Result<Optimization<'p>, Refusal> {
         let mut roots = Vec::with_capacity(outputs.len());
         for output in outputs {
-            roots.push(self.import(plan, query_of(&output.statement), tables).map_err(Refusal::Declined)?);
+            let refusal = |error| match error {
+                // Stock planning would ignore the hint that it is about.
+                Error::Planner(_) => Refusal::Failed(error),
+                _ => Refusal::Declined(error),
+            };
+            roots.push(self.import(plan, query_of(&output.statement), tables).map_err(refusal)?);
         }
         let written = root_above(plan, &roots, outputs).map_err(Refusal::Declined)?;
 
@@ -175,7 +180,8 @@ impl<'p> Optimization<'p> {
     /// The plan with its metadata.
     pub fn explanation(&self) -> Result<Explanation> {
         let Self { query, optimized, .. } = self;
-        let traced = optimized.phases.iter().filter(|_| self.trace == Trace::Phases);
+        query.plan().qualify_columns();
+        let traced = optimized.phases.iter().filter(|_| matches!(self.trace, Trace::Phases | Trace::All));
         let starts = std::iter::once(self.written).chain(optimized.phases.iter().map(|phase| phase.root));
         let phases = traced.zip(starts).map(|(phase, start)| PhasePlan {
             name: phase.name.clone(),
@@ -187,7 +193,7 @@ impl<'p> Optimization<'p> {
         let cut_short = optimized.phases.iter().filter(|phase| phase.stop != StopReason::FixedPoint);
         let blocks = optimized.blocks.iter().copied().chain(self.outputs());
         Ok(Explanation {
-            plan: PlanNode::annotated(query, optimized)?,
+            plan: PlanNode::annotated(query, optimized, self.trace)?,
             blocks: blocks.map(NodeId::get).collect(),
             ranking: Some(optimized.pricing.ranking()),
             stages: vaterite_planner::stages(query.plan(), optimized.root)?,

@@ -58,10 +58,7 @@ impl Planned {
         let profile = self.profile.take().unwrap_or_default();
         let mut explanation = self.into_explanation()?;
         explanation.execution = Some(execution);
-        explanation.plan.set_measured(|node| match own_count(node) {
-            Some(rows) => (rows, None),
-            None => (profile.rows(node), Some(profile.usage(node))),
-        });
+        explanation.plan.set_measured(&profile, own_count);
         Ok(explanation)
     }
 }

@@ -11,6 +11,7 @@ mod metered;
 mod rows;
 mod usage;
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -104,6 +105,12 @@ impl Profile {
             counted => counted,
         });
         counts.max_by_key(|count| count.completeness()).unwrap_or(ActualRows::NotRun)
+    }
+
+    /// The nodes whose filters or limits have taken rows from `node`, or may have.
+    pub(crate) fn filtered_by(&self, node: NodeId) -> Vec<NodeId> {
+        let cuts = self.runs(node).iter().flat_map(|(_, cuts)| cuts).filter(|cut| !self.is_harmless(cut));
+        Vec::from_iter(cuts.map(|cut| cut.owner).collect::<BTreeSet<_>>())
     }
 
     pub(crate) fn usage(&self, node: NodeId) -> Usage {

@@ -36,7 +36,7 @@ pub(super) fn supply_outer_columns(node: LogicalPlan) -> Result<Transformed<Logi
     let wider = Projection::try_new(select.expr.iter().cloned().chain(hidden).collect(), select.input.clone())?;
     let mut input = Arc::new(LogicalPlan::Projection(wider));
     if let Some(hint) = hint {
-        input = HintNode::over(input, hint.hints);
+        input = HintNode::over(input, hint.hints.clone());
     }
     let sorted = LogicalPlan::Sort(Sort { expr: keys, input, fetch: sort.fetch });
     let visible = Projection::try_new(select.schema.iter().map(Expr::from).collect(), Arc::new(sorted))?;

@@ -103,7 +103,7 @@ impl Loaded {
         }
         // Rows in memory are checked against each constraint as it is declared, and these were not.
         for table in tables.iter().filter(|table| !matches!(table.storage(), Storage::Memory(_))) {
-            table.update(|table| self.0.add_constraints(table, &current));
+            table.add_recorded(|table| self.0.add_constraints(table, &current));
         }
         Ok(())
     }

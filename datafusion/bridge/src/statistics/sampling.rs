@@ -32,7 +32,9 @@ pub(crate) async fn sample_for(statements: &[&LogicalPlan], tables: &mut Tables,
     if !is_wanted || !tables.iter().any(|table| can_sample(table)) {
         return;
     }
-    for Choice { table, columns, extent, .. } in choose(statements, tables, state).unwrap_or_default() {
+    let mut choices = choose(statements, tables, state).unwrap_or_default();
+    choices.retain(|choice| !tables.is_sampled(&choice.table));
+    for Choice { table, columns, extent, .. } in choices {
         match draws::sample(&table, columns, extent, state).await {
             Ok(Some(drawn)) => {
                 let mut description = Table::clone(&table.description());

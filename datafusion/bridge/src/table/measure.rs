@@ -9,10 +9,11 @@ use datafusion::catalog::{MemTable, TableProvider};
 use datafusion::common::Statistics;
 use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
-use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::listing::helpers::pruned_partition_list;
+use datafusion::datasource::listing::{ListingOptions, ListingTable};
 use datafusion::datasource::physical_plan::parquet::metadata::DFParquetMetadata;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::TableType;
+use datafusion::logical_expr::{Expr, TableType};
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use futures::TryStreamExt;
@@ -34,7 +35,7 @@ pub(super) async fn measure(
         return Ok(count(memory).await);
     }
     match listing {
-        Some(listing) if listing.options().format.is::<ParquetFormat>() => read_footers(listing, state).await,
+        Some(listing) if listing.options().format.is::<ParquetFormat>() => read_footers(listing, &[], state).await,
         Some(listing) if let Some(csv) = listing.options().format.downcast_ref::<CsvFormat>() => {
             lines::measure(listing, csv.options(), state).await
         }
@@ -100,23 +101,39 @@ async fn count(memory: &MemTable) -> TableStatistics {
 }
 
 /// Footers come through the cache that inferring the schema filled, and that scans use.
-async fn read_footers(listing: &ListingTable, state: &SessionState) -> Result<TableStatistics> {
+///
+/// Only the files whose keys pass `filters` are opened, and the others are taken to be like them.
+pub(super) async fn read_footers(
+    listing: &ListingTable,
+    filters: &[Expr],
+    state: &SessionState,
+) -> Result<TableStatistics> {
     let schema = listing.schema();
     let stored = schema.fields().len().saturating_sub(listing.options().table_partition_cols.len());
     let schema = Arc::new(Schema::new(schema.fields()[..stored].to_vec()));
     let cache = state.runtime_env().cache_manager.get_file_metadata_cache();
     let mut files = Vec::new();
     let mut bytes = HashMap::new();
+    let ListingOptions { file_extension, table_partition_cols: keys, .. } = listing.options();
+    let mut all_bytes = 0;
+    let mut measured_bytes = 0;
     for url in listing.table_paths() {
         let store = state.runtime_env().object_store(url)?;
-        let mut objects = url.list_all_files(state, &*store, &listing.options().file_extension).await?;
-        while let Some(object) = objects.try_next().await? {
-            if object.size == 0 {
-                continue;
-            }
+        let mut objects: Vec<_> = url.list_all_files(state, &*store, file_extension).await?.try_collect().await?;
+        all_bytes += objects.iter().map(|object| object.size).sum::<u64>();
+        if !filters.is_empty() {
+            let passing = pruned_partition_list(state, &*store, url, filters, file_extension, keys).await?;
+            objects = passing.map_ok(|file| file.object_meta).try_collect().await?;
+        }
+        for object in objects.iter().filter(|object| object.size > 0) {
             let fault = |cause| Error::file(&Path::new("/").join(object.location.as_ref()), Error::from(cause));
-            let reader = DFParquetMetadata::new(&*store, &object).with_file_metadata_cache(Some(cache.clone()));
-            let footer = reader.fetch_metadata().await.map_err(fault)?;
+            let reader = DFParquetMetadata::new(&*store, object).with_file_metadata_cache(Some(cache.clone()));
+            let footer = match reader.fetch_metadata().await {
+                // It fails the query that reads its partition.
+                Err(_) if !keys.is_empty() => continue,
+                footer => footer.map_err(fault)?,
+            };
+            measured_bytes += object.size;
             let mut statistics =
                 DFParquetMetadata::statistics_from_parquet_metadata(&footer, &schema).map_err(fault)?;
             // The bounds of floats stay: they are good estimates, whether or not there is a NaN.
@@ -132,6 +149,9 @@ async fn read_footers(listing: &ListingTable, state: &SessionState) -> Result<Ta
     for (column, field) in table.columns.iter_mut().zip(schema.fields()) {
         let measured = || Some(bytes.get(field.name())? / rows?);
         column.average_width = fixed_width(field.data_type()).map(|width| width as f64).or_else(measured);
+    }
+    if measured_bytes < all_bytes {
+        table.rows = rows.map(|rows| (rows * all_bytes as f64 / measured_bytes as f64).round());
     }
     Ok(table)
 }

@@ -3,11 +3,13 @@
 //! | File | Job |
 //! |---|---|
 //! | `statement` | the tables that one statement reads |
+//! | `succession` | what a table keeps when its files are opened again |
 //! | `measure`, `lines` | statistics that need no scan; those of CSV |
 
 mod lines;
 mod measure;
 mod statement;
+mod succession;
 
 use std::any::Any;
 use std::hash::{Hash, Hasher};
@@ -31,6 +33,7 @@ use vaterite_algebra::{Enforcement, Handle, KeyKind, Table, TableKey, TableKind,
 use vaterite_statistics::types::table_of;
 
 pub use self::statement::{Tables, qualified_name};
+pub use self::succession::Succession;
 use crate::Result;
 
 /// What [`Table::source`] holds. Two are equal if they are the same provider.
@@ -91,6 +94,7 @@ pub struct ProcessingTime {
 pub struct CatalogTable {
     storage: Storage,
     provider: Arc<dyn TableProvider>,
+    origin: Option<Box<dyn Any + Send + Sync>>,
     state: Mutex<TableState>,
 }
 
@@ -102,6 +106,8 @@ struct TableState {
     /// Whether it has been found out if its scans end.
     is_probed: bool,
     processing_time: Option<ProcessingTime>,
+    /// What it has from a statistics file, if anything.
+    recorded: Option<succession::Recorded>,
 }
 
 impl CatalogTable {
@@ -116,8 +122,19 @@ impl CatalogTable {
         let is_probed =
             !matches!(storage, Storage::Foreign(_)) || provider.is::<ListingTable>() || provider.is::<MemTable>();
         let description = describe(name, &provider);
-        let state = Mutex::new(TableState { description, is_measured: false, is_probed, processing_time: None });
-        Self { storage, provider, state }
+        let state = TableState { description, is_measured: false, is_probed, processing_time: None, recorded: None };
+        Self { storage, provider, origin: None, state: Mutex::new(state) }
+    }
+
+    /// Keeps what has opened it, for whoever can do so again.
+    #[must_use]
+    pub fn with_origin(self, origin: impl Any + Send + Sync) -> Self {
+        Self { origin: Some(Box::new(origin)), ..self }
+    }
+
+    /// What has opened it.
+    pub fn origin(&self) -> Option<&(dyn Any + Send + Sync)> {
+        self.origin.as_deref()
     }
 
     /// The tables of a catalog that `plan` and its subqueries read.

@@ -7,13 +7,19 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::config::CatalogOptions;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::listing::ListingTable;
+use datafusion::datasource::listing::helpers::expr_applicable_for_cols;
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use hashbrown::HashMap;
 use indexmap::IndexMap;
 use vaterite_algebra::Table;
 
+use super::measure::read_footers;
 use super::{CatalogTable, Storage, describe};
 use crate::Result;
 
@@ -28,7 +34,7 @@ fn key(name: &TableReference, provider: &Arc<dyn TableProvider>) -> Key {
 #[derive(Debug, Default)]
 pub struct Tables {
     all: IndexMap<Key, Arc<CatalogTable>>,
-    /// Descriptions with samples that were drawn for this statement alone, by the address of their table.
+    /// Descriptions with samples or footers that were read for this statement alone, by the address of their table.
     sampled: HashMap<usize, Arc<Table>>,
 }
 
@@ -56,11 +62,27 @@ impl Tables {
         self.all.values()
     }
 
-    pub(crate) async fn measure(&self, state: &SessionState) -> Result<()> {
-        for table in self.all.values() {
-            table.measure(state).await?;
+    /// Of a table with declared columns, no partition is opened that `statements` seem to prune.
+    pub(crate) async fn measure(&mut self, statements: &[&LogicalPlan], state: &SessionState) -> Result<()> {
+        for table in self.all.values().cloned().collect::<Vec<_>>() {
+            let is_unopened = matches!(table.storage(), Storage::Foreign(_)) && !table.state.lock().is_measured;
+            if let Some(listing) = table.listing().filter(|it| is_unopened && it.options().format.is::<ParquetFormat>())
+                && let filters @ [_, ..] = &filters_on_keys(statements, listing)?[..]
+                && let Ok(statistics) = read_footers(listing, filters, state).await
+            {
+                let mut description = Table::clone(&table.description());
+                description.statistics = Arc::new(statistics);
+                self.set_sampled(&table, description);
+            } else {
+                table.measure(state).await?;
+            }
         }
         Ok(())
+    }
+
+    /// Whether `table` has a description for this statement alone.
+    pub(crate) fn is_sampled(&self, table: &Arc<CatalogTable>) -> bool {
+        self.sampled.contains_key(&Arc::as_ptr(table).addr())
     }
 
     /// A table that only a view reads is not among them, and is described as it is.
@@ -72,6 +94,22 @@ impl Tables {
     pub(crate) fn set_sampled(&mut self, table: &Arc<CatalogTable>, description: Table) {
         self.sampled.insert(Arc::as_ptr(table).addr(), Arc::new(description));
     }
+}
+
+/// The conjuncts that name keys of `listing` alone. They may be about another table, so they serve estimates only.
+fn filters_on_keys(statements: &[&LogicalPlan], listing: &ListingTable) -> Result<Vec<Expr>> {
+    let keys: Vec<&str> = listing.options().table_partition_cols.iter().map(|(name, _)| &**name).collect();
+    let mut filters = Vec::new();
+    for statement in statements.iter().filter(|_| !keys.is_empty()) {
+        statement.apply_with_subqueries(|node| {
+            if let LogicalPlan::Filter(filter) = node {
+                let is_on_keys = |it: &&Expr| it.any_column_refs() && expr_applicable_for_cols(&keys, it);
+                filters.extend(split_conjunction(&filter.predicate).into_iter().filter(is_on_keys).cloned());
+            }
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+    }
+    Ok(unnormalize_cols(filters))
 }
 
 fn as_catalog_table(name: &str, provider: Arc<dyn TableProvider>) -> Arc<CatalogTable> {

@@ -2,23 +2,26 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, Decimal128Array, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{Array, ArrayRef, BinaryArray, Decimal128Array, RecordBatch, RecordBatchOptions};
 use datafusion::arrow::array::{StringArray, StringBuilder, new_null_array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::compute::kernels::cast_utils::parse_decimal;
 use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, SchemaRef};
 use datafusion::arrow::error::ArrowError;
 
-use super::candidates::{MARKS, NULLS, ORDERS};
+use super::candidates::{MARKS, ORDERS};
 use super::dates::{self, ShortYears};
-use super::records::Patience;
+use super::quoting::{NULLS, null_spelling};
+use super::records::{Patience, Record};
 use super::rows::Rows;
 use super::{CsvOptions, DateOrder, DecimalMark, numbers};
 
 const MOST_BYTES_PER_BATCH: usize = 16 << 20;
+/// As in PostgreSQL, it is followed by two digits for each byte.
+pub(super) const HEX_PREFIX: &str = "\\x";
 
 /// How a column is written. What is unknown is learnt from the first cell that shows it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Spelling {
     pub(super) mark: Option<DecimalMark>,
     pub(super) order: Option<DateOrder>,
@@ -30,6 +33,13 @@ pub(super) fn is_text(data_type: &DataType) -> bool {
     match data_type {
         DataType::Dictionary(_, values) => is_text(values),
         other => other.is_string() || other.is_binary(),
+    }
+}
+
+pub(super) fn is_binary(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Dictionary(_, values) => is_binary(values),
+        other => other.is_binary(),
     }
 }
 
@@ -81,15 +91,12 @@ impl Spelling {
             return Ok(Some(cell).filter(|_| !self.is_null(cell)));
         }
         let cell = cell.trim();
-        if self.is_null(cell) || NULLS.contains(&cell) {
+        if self.is_null(cell) || null_spelling(cell).is_some() {
             return Ok(None);
         }
         out.clear();
-        if to.is_numeric() && !cell.bytes().all(|byte| byte.is_ascii_digit()) {
-            // Without a sign of decimal commas so far, `1.234` is what programs mean by it.
-            if self.mark.is_none() && !to.is_integer() && cell.contains('.') && cell.parse::<f64>().is_ok() {
-                self.mark = Some(DecimalMark::Point);
-            }
+        let is_plain = |(_, fraction)| fraction == 0 || self.mark == Some(DecimalMark::Point);
+        if to.is_numeric() && !numbers::plain(cell).is_some_and(is_plain) {
             if let Some((mark, _)) = settle(&mut self.mark, MARKS, |mark| numbers::read(cell, mark), number_doubt)? {
                 numbers::write(cell, mark, out);
             }
@@ -107,9 +114,8 @@ impl Spelling {
 pub(crate) struct Batches {
     pub(super) rows: Rows,
     pub(super) schema: SchemaRef,
-    /// For each field, the position of its cell.
-    pub(super) columns: Vec<(usize, Spelling)>,
-    pub(super) is_padded: bool,
+    /// For each field, the position of its cell if the text has one.
+    pub(super) columns: Vec<(Option<usize>, Spelling)>,
     pub(super) most_rows: usize,
     /// For the rows of a batch after its first.
     pub(super) patience: Patience,
@@ -119,10 +125,15 @@ pub(crate) struct Batches {
 impl Batches {
     /// The next rows up to the first faulty one, which fails the call after.
     pub(crate) fn next(&mut self) -> Result<Option<RecordBatch>, String> {
+        self.next_watched(|_| {})
+    }
+
+    /// Likewise, and shows each row to `watch` before it is converted.
+    pub(super) fn next_watched(&mut self, watch: impl FnMut(Record<'_>)) -> Result<Option<RecordBatch>, String> {
         let mut cells: Vec<_> = self.columns.iter().map(|_| StringBuilder::new()).collect();
         let mut lines = Vec::new();
         if self.fault.is_none() {
-            self.fault = self.gather(&mut cells, &mut lines).err();
+            self.fault = self.gather(&mut cells, &mut lines, watch).err();
         }
         let mut arrays = Vec::with_capacity(cells.len());
         let mut rows = lines.len();
@@ -142,25 +153,57 @@ impl Batches {
         RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options).map(Some).map_err(|it| it.to_string())
     }
 
-    fn gather(&mut self, cells: &mut [StringBuilder], lines: &mut Vec<u64>) -> Result<(), String> {
+    fn gather(
+        &mut self,
+        cells: &mut [StringBuilder],
+        lines: &mut Vec<u64>,
+        mut watch: impl FnMut(Record<'_>),
+    ) -> Result<(), String> {
         let mut scratch = String::new();
         let mut bytes = 0;
+        let is_padded = self.rows.layout.is_padded();
+        // Without a sign of decimal commas so far, `1.234` is what programs mean by it.
+        let assumes_point = self.rows.layout.delimiter != b';';
         while lines.len() < self.most_rows && bytes < MOST_BYTES_PER_BATCH {
             let patience = if lines.is_empty() { Patience::Wait } else { self.patience };
             let Some(record) = self.rows.next(patience)? else { break };
+            watch(record);
             for (((position, spelling), field), cells) in
                 self.columns.iter_mut().zip(self.schema.fields()).zip(&mut *cells)
             {
-                let cell = record.cell(*position);
-                let cell = if self.is_padded { unpadded(cell) } else { cell };
+                let Some(position) = *position else {
+                    cells.append_null();
+                    continue;
+                };
+                let to = field.data_type();
+                let cell = record.cell(position);
+                if record.is_quoted(position) && is_text(to) {
+                    cells.append_value(cell);
+                    continue;
+                }
+                let cell = if is_padded { unpadded(cell) } else { cell };
+                if spelling.mark.is_none() && assumes_point && is_fraction(cell, to) {
+                    spelling.mark = Some(DecimalMark::Point);
+                }
                 let blame = |cause| format!("line {}: `{cell}` in column `{}` {cause}", record.line, field.name());
-                cells.append_option(spelling.respell(cell, field.data_type(), &mut scratch).map_err(blame)?);
+                cells.append_option(spelling.respell(cell, to, &mut scratch).map_err(blame)?);
             }
             lines.push(record.line);
             bytes += record.bytes();
         }
         Ok(())
     }
+}
+
+fn is_fraction(cell: &str, to: &DataType) -> bool {
+    to.is_numeric() && !to.is_integer() && cell.contains('.') && cell.trim().parse::<f64>().is_ok()
+}
+
+/// The bytes that `cell` spells out, or else its own.
+fn bytes_of(cell: &str) -> Vec<u8> {
+    let byte = |digits: &[u8]| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().filter(|_| digits.len() == 2);
+    let spelled = cell.strip_prefix(HEX_PREFIX).and_then(|digits| digits.as_bytes().chunks(2).map(byte).collect());
+    spelled.unwrap_or_else(|| cell.into())
 }
 
 /// After a space, the parser takes quotes for text.
@@ -179,6 +222,7 @@ fn parse(cells: &StringArray, to: &DataType) -> Result<ArrayRef, ArrowError> {
             let values = cells.iter().map(|cell| parse_decimal::<Decimal128Type>(cell?, precision, scale).ok());
             Ok(Arc::new(values.collect::<Decimal128Array>().with_precision_and_scale(precision, scale)?))
         }
+        _ if is_binary(to) => cast(&cells.iter().map(|cell| cell.map(bytes_of)).collect::<BinaryArray>(), to),
         _ => cast(cells, to),
     }
 }

@@ -2,30 +2,27 @@
 
 use std::fmt::Write;
 
+use chrono::{Datelike, NaiveDate, NaiveTime};
 use datafusion::arrow::array::timezone::Tz;
+use datafusion::arrow::compute::kernels::cast_utils::Parser;
+use datafusion::arrow::datatypes::{Date32Type, Time64NanosecondType};
 
 use super::DateOrder;
 
-const MONTHS: [&str; 12] = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-];
+const YEAR_FIRST: [&str; 3] = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d"];
+/// Nobody writes the month first with points.
+const DAY_FIRST: [&str; 3] = ["%d.%m.%Y", "%d/%m/%Y", "%d-%m-%Y"];
+const MONTH_FIRST: [&str; 3] = ["%d.%m.%Y", "%m/%d/%Y", "%m-%d-%Y"];
+const DAY_AND_NAME: [&str; 6] = ["%d-%B-%Y", "%d %B %Y", "%d/%B/%Y", "%d. %B %Y", "%d %B, %Y", "%d-%bt-%Y"];
+const NAME_AND_DAY: [&str; 4] = ["%B %d, %Y", "%B %d %Y", "%B. %d, %Y", "%B-%d-%Y"];
+const TIMES: [&str; 4] = ["%I:%M:%S%.f %p", "%I:%M %p", "%H:%M:%S%.f", "%H:%M"];
 /// As in POSIX, years of two digits run from 1969 to 2068.
-const FIRST_SHORT_YEAR: u32 = 69;
+const FIRST_SHORT_YEAR: i32 = 69;
+const ISO_DATE_BYTES: usize = "2024-01-31".len();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Moment<'a> {
-    date: (u32, u32, u32),
+    date: NaiveDate,
     time: Option<Time<'a>>,
     /// Whether Arrow reads it as it stands.
     pub(super) is_iso: bool,
@@ -33,8 +30,9 @@ pub(super) struct Moment<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Time<'a> {
-    clock: (u32, u32, u32),
-    fraction: &'a str,
+    clock: NaiveTime,
+    /// The digits after the seconds.
+    precision: usize,
     zone: &'a str,
 }
 
@@ -45,107 +43,90 @@ pub(super) enum ShortYears {
     Left,
 }
 
-/// A number of one to four digits, how many they are, and what follows.
-fn number(text: &str) -> Option<(u32, usize, &str)> {
-    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    let value = || text.bytes().take(digits).fold(0, |value, digit| value * 10 + u32::from(digit - b'0'));
-    (1..=4).contains(&digits).then(|| (value(), digits, &text[digits..]))
+fn leading_digits(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
-fn month_name(text: &str) -> Option<(u32, &str)> {
-    let (name, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_alphabetic).count());
-    let is_it =
-        |month: &&str| name.len() >= 3 && month.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name));
-    Some((MONTHS.iter().position(is_it)? as u32 + 1, rest))
+/// Most dates are such, and Arrow's parser is the quicker one.
+fn iso_date(cell: &str) -> Option<(NaiveDate, &str)> {
+    let (date, rest) = cell.split_at_checked(ISO_DATE_BYTES)?;
+    let [_, _, _, _, b'-', _, _, b'-', _, _] = date.as_bytes() else { return None };
+    Some((Date32Type::to_naive_date_opt(Date32Type::parse(date)?)?, rest))
 }
 
-fn year(text: &str, short: ShortYears) -> Option<(u32, &str)> {
-    match number(text)? {
-        (year, 4, rest) => Some((year, rest)),
-        (year, 2, rest) if short == ShortYears::Read => {
-            Some((year + if year < FIRST_SHORT_YEAR { 2000 } else { 1900 }, rest))
+/// The date at the start of `cell`, and what follows.
+fn other_date(cell: &str, order: DateOrder, short: ShortYears) -> Option<(NaiveDate, &str)> {
+    let digits = leading_digits(cell);
+    let has_name = cell[digits..].trim_start_matches([' ', '-', '.', '/']).starts_with(char::is_alphabetic);
+    let (formats, short): (&[&str], _) = match digits {
+        0 => (&NAME_AND_DAY, short),
+        1 | 2 if has_name => (&DAY_AND_NAME, ShortYears::Read),
+        1 | 2 => (if order == DateOrder::DayFirst { &DAY_FIRST } else { &MONTH_FIRST }, short),
+        4 => (&YEAR_FIRST, short),
+        _ => return None,
+    };
+    let (date, rest) = formats.iter().find_map(|format| NaiveDate::parse_and_remainder(cell, format).ok())?;
+    let written = &cell[..cell.len() - rest.len()];
+    if digits == 4 {
+        // `2024.1.2` is more likely a version.
+        return (!written.contains('.') || written.len() == ISO_DATE_BYTES).then_some((date, rest));
+    }
+    match written.bytes().rev().take_while(u8::is_ascii_digit).count() {
+        4 => Some((date, rest)),
+        2 if short == ShortYears::Read => {
+            let century = if date.year() < FIRST_SHORT_YEAR { 2000 } else { 1900 };
+            Some((date.with_year(century + date.year())?, rest))
         }
         _ => None,
     }
 }
 
-fn days_in(year: u32, month: u32) -> u32 {
-    match month {
-        2 => 28 + u32::from(year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400))),
-        4 | 6 | 9 | 11 => 30,
-        1..=12 => 31,
-        _ => 0,
-    }
-}
-
-/// The year, month and day at the start of `cell`, and what follows.
-fn date(cell: &str, order: DateOrder, short: ShortYears) -> Option<((u32, u32, u32), &str)> {
-    let gap = [' ', '-', '.', ',', '/'];
-    let Some((first, digits, rest)) = number(cell) else {
-        let (month, rest) = month_name(cell)?;
-        let (day, _, rest) = number(rest.trim_start_matches(gap))?;
-        return year(rest.trim_start_matches(gap), short).map(|(year, rest)| ((year, month, day), rest));
-    };
-    if let Some((month, rest)) = month_name(rest.trim_start_matches(gap)) {
-        return year(rest.trim_start_matches(gap), ShortYears::Read).map(|(year, rest)| ((year, month, first), rest));
-    }
-    let separator = rest.chars().next().filter(|it| matches!(it, '-' | '/' | '.'))?;
-    let (second, 1 | 2, rest) = number(&rest[1..])? else { return None };
-    let rest = rest.strip_prefix(separator)?;
-    if digits == 4 {
-        let (day, digits, rest) = number(rest)?;
-        // `2024.1.2` is more likely a version.
-        let is_padded = cell.len() - rest.len() == 10;
-        return (digits <= 2 && (separator != '.' || is_padded)).then_some(((first, second, day), rest));
-    }
-    let (year, rest) = year(rest, short)?;
-    // Nobody writes the month first with points.
-    let is_day_first = order == DateOrder::DayFirst || separator == '.';
-    (digits <= 2).then_some((if is_day_first { (year, second, first) } else { (year, first, second) }, rest))
-}
-
 /// The time that is all of `text`, and whether it is written in full.
 fn time(text: &str) -> Option<(Time<'_>, bool)> {
-    let (mut hour, hour_digits, rest) = number(text)?;
-    let (minute, 2, rest) = number(rest.strip_prefix(':')?)? else { return None };
-    let (second, second_digits, rest) = rest.strip_prefix(':').map_or(Some((0, 0, rest)), number)?;
-    let (fraction, rest) =
-        rest.strip_prefix('.').map_or(("", rest), |it| it.split_at(it.bytes().take_while(u8::is_ascii_digit).count()));
-    let mut zone = rest.trim_start();
-    let mut is_full = hour_digits == 2 && second_digits == 2;
-    if let Some(half) = ["am", "pm"].iter().position(|it| zone.eq_ignore_ascii_case(it)).filter(|_| hour <= 12) {
-        (hour, zone, is_full) = (hour % 12 + 12 * half as u32, "", false);
-    }
-    let is_zone = matches!(zone, "" | "Z" | "z") || zone.parse::<Tz>().is_ok();
-    let is_valid = hour < 24 && minute < 60 && second <= 60 && fraction.len() <= 9 && is_zone;
-    is_valid.then_some((Time { clock: (hour, minute, second), fraction, zone }, is_full))
+    let precision = text.split_once('.').map_or(0, |(_, fraction)| leading_digits(fraction));
+    let is_zone = |zone: &str| matches!(zone, "" | "Z" | "z") || zone.parse::<Tz>().is_ok();
+    let in_full = || {
+        let [_, _, b':', _, _, b':', ..] = text.as_bytes() else { return None };
+        let (clock, zone) = text.split_at_checked("00:00:00".len() + precision + usize::from(precision > 0))?;
+        let nanoseconds = Time64NanosecondType::parse(clock)?;
+        let clock = NaiveTime::MIN + chrono::Duration::nanoseconds(nanoseconds);
+        is_zone(zone.trim_start()).then_some((clock, zone, true))
+    };
+    let otherwise = || {
+        let (clock, zone) = TIMES.iter().find_map(|format| NaiveTime::parse_and_remainder(text, format).ok())?;
+        is_zone(zone.trim_start()).then_some((clock, zone, false))
+    };
+    let (clock, zone, is_full) = in_full().or_else(otherwise).filter(|_| precision <= 9)?;
+    Some((Time { clock, precision, zone: zone.trim_start() }, is_full))
 }
 
 pub(super) fn read(cell: &str, order: DateOrder, short: ShortYears) -> Option<Moment<'_>> {
-    let (date @ (year, month, day), rest) = date(cell, order, short)?;
+    let iso = iso_date(cell);
+    let (date, rest) = iso.or_else(|| other_date(cell, order, short))?;
     let (time, is_full) = match rest {
         "" => (None, true),
         _ => time(rest.strip_prefix(", ").or(rest.strip_prefix(['T', ' ']))?).map(|(it, full)| (Some(it), full))?,
     };
-    let is_dashed = matches!(cell.as_bytes(), [_, _, _, _, b'-', _, _, b'-', ..]) && cell.len() - rest.len() == 10;
-    let is_iso = is_full && is_dashed && !rest.starts_with(',');
-    let is_valid = (1..=days_in(year, month)).contains(&day) && (is_iso || order != DateOrder::Iso);
-    is_valid.then_some(Moment { date, time, is_iso })
+    let is_iso = is_full && iso.is_some() && !rest.starts_with(',');
+    (is_iso || order != DateOrder::Iso).then_some(Moment { date, time, is_iso })
 }
 
 impl Moment<'_> {
     /// If it has a time, the digits after its seconds.
     pub(super) fn precision(self) -> Option<usize> {
-        self.time.map(|time| time.fraction.len())
+        self.time.map(|time| time.precision)
+    }
+
+    /// Whether nanoseconds since 1970 may not reach it.
+    pub(super) fn is_far(self) -> bool {
+        !(1678..=2261).contains(&self.date.year())
     }
 
     pub(super) fn write(self, out: &mut String) {
-        let (year, month, day) = self.date;
         // Writing to a string cannot fail.
-        let _ = write!(out, "{year:04}-{month:02}-{day:02}");
-        if let Some(Time { clock: (hour, minute, second), fraction, zone }) = self.time {
-            let point = if fraction.is_empty() { "" } else { "." };
-            let _ = write!(out, "T{hour:02}:{minute:02}:{second:02}{point}{fraction}{zone}");
+        let _ = write!(out, "{}", self.date);
+        if let Some(Time { clock, zone, .. }) = self.time {
+            let _ = write!(out, "T{clock}{zone}");
         }
     }
 }

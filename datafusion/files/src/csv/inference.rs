@@ -1,32 +1,38 @@
-//! One pass over the files of a table, to find out how to read them.
+//! How to read the files of a table.
+//!
+//! A small table is read through at once. Of a large one, the start gives *tentative* types. Each piece is then
+//! surveyed when a query reads it, and the types are *settled* once all have been.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::Builder;
 
-use datafusion::arrow::datatypes::{Field, Fields, Schema, SchemaRef};
-use hashbrown::HashSet;
+use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
+use datafusion::error::DataFusionError;
 
 use super::CsvOptions;
-use super::candidates::{Candidates, is_value};
-use super::convert::{is_text, unpadded};
-use super::layout::Layout;
-use super::records::Patience;
+use super::candidates::Example;
+use super::files::{CsvFiles, PIECE_BYTES, Piece};
 use super::resolve::{ColumnFormat, Resolver};
-use super::rows::Rows;
-use super::text::Text;
-use crate::{Error, Result};
+use super::survey::Survey;
+use crate::Result;
 
 #[derive(Debug)]
 pub(crate) struct InferredSchema {
-    pub(super) options: CsvOptions,
-    pub(super) files: Vec<(PathBuf, Layout)>,
+    pub(super) files: CsvFiles,
+    pub(super) pieces: Vec<Piece>,
     pub(crate) schema: SchemaRef,
-    pub(super) columns: Vec<ColumnFormat>,
-    /// The rows and each column's bytes, if all were seen.
-    pub(super) size: Option<(usize, Vec<usize>)>,
-    is_tidy: bool,
+    /// For each field, its place among the columns of the files.
+    pub(super) sources: Vec<usize>,
+    /// For each column of the files.
+    pub(super) formats: Vec<ColumnFormat>,
+    /// Of all rows, or of the first.
+    pub(super) survey: Survey,
+    /// How many times as many rows there are as were surveyed.
+    pub(super) scale: f64,
+    /// While the types are tentative, the survey of each piece that has been read.
+    pub(super) progress: Option<Vec<OnceLock<Survey>>>,
 }
 
 /// Ends a pass that nobody waits for any more.
@@ -38,8 +44,12 @@ impl Drop for Abandon {
     }
 }
 
-pub(super) fn open(path: &Path, options: &CsvOptions) -> Result<Text> {
-    Ok(Text::new(File::open(path).map_err(|cause| Error::file(path, cause))?, options.encoding))
+/// Runs `work` on a thread that may block. Its flag is set if the future is dropped.
+async fn blocking<T: Send + 'static>(work: impl FnOnce(&AtomicBool) -> Result<T> + Send + 'static) -> Result<T> {
+    let guard = Abandon(Arc::default());
+    let is_abandoned = guard.0.clone();
+    let outcome = tokio::task::spawn_blocking(move || work(&is_abandoned)).await;
+    outcome.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?
 }
 
 impl InferredSchema {
@@ -49,148 +59,222 @@ impl InferredSchema {
         options: CsvOptions,
         declared: Option<SchemaRef>,
         in_folders: Vec<String>,
-    ) -> Result<Self> {
-        let guard = Abandon(Arc::default());
-        let is_abandoned = guard.0.clone();
-        let work = move || {
-            let declared = declared.map(|it| stored(it.fields(), &in_folders, &paths[0], &options)).transpose()?;
-            Self::read(&paths, options, declared, &is_abandoned)
-        };
-        let outcome = tokio::task::spawn_blocking(work).await;
-        outcome.map_err(|cause| datafusion::error::DataFusionError::ExecutionJoin(Box::new(cause)))?
+    ) -> Result<Arc<Self>> {
+        blocking(move |is_abandoned| {
+            let files = CsvFiles::open(&paths, options, declared.as_ref().map(|it| it.fields()), &in_folders)?;
+            let (tentative, has_seen_all) = Self::of_start(files);
+            Ok(Arc::new(if has_seen_all { tentative.settled(is_abandoned)? } else { tentative }))
+        })
+        .await
+    }
+
+    /// Reads what has not been surveyed yet, on all cores.
+    pub(crate) async fn settle(self: &Arc<Self>) -> Result<Arc<Self>> {
+        if !self.is_tentative() {
+            return Ok(self.clone());
+        }
+        let tentative = self.clone();
+        blocking(move |is_abandoned| tentative.settled(is_abandoned).map(Arc::new)).await
+    }
+
+    pub(crate) fn options(&self) -> &CsvOptions {
+        &self.files.options
+    }
+
+    pub(crate) fn is_tentative(&self) -> bool {
+        self.progress.is_some()
+    }
+
+    /// Whether settling it needs no further reading.
+    pub(crate) fn is_surveyed(&self) -> bool {
+        self.progress.iter().flatten().all(|survey| survey.get().is_some())
+    }
+
+    /// Whether both give the same rows.
+    pub(crate) fn reads_like(&self, other: &Self) -> bool {
+        self.schema == other.schema
+            && self.formats.iter().zip(&other.formats).all(|(own, other)| own.reads_like(other))
+            && self.files.layouts().count() == other.files.layouts().count()
+    }
+
+    /// Whether the cells of `survey` leave the types as they are.
+    pub(super) fn holds_for(&self, survey: &Survey) -> bool {
+        formats(&self.files, survey).iter().zip(&self.formats).all(|(later, own)| later.reads_like(own))
+    }
+
+    /// Whether a file has several pieces, which Arrow's reader would not read side by side.
+    pub(crate) fn is_split(&self) -> bool {
+        self.pieces.iter().any(|piece| piece.bytes.start > 0)
+    }
+
+    /// Whether a cell may have a line break. Arrow's reader must then not split a file.
+    pub(crate) fn has_line_breaks(&self) -> bool {
+        self.survey.has_line_breaks
     }
 
     /// If Arrow's reader would give the same rows with this `delimiter`, whether it has to skip a header.
     pub(crate) fn header_if_tidy(&self, delimiter: u8) -> Option<bool> {
-        let has_header = self.files[0].1.header.is_some();
-        let is_alike = |it: &Layout| it.delimiter == delimiter && it.header.is_some() == has_header;
-        (self.is_tidy && self.files.iter().all(|(_, layout)| is_alike(layout))).then_some(has_header)
+        let has_header = self.files.layouts().next()?.header.is_some();
+        let is_tidy = !self.is_tentative()
+            && self.survey.is_tidy
+            && self.sources.len() == self.formats.len()
+            && self.formats.iter().all(|format| format.is_tidy);
+        let alike = self.files.layouts().filter(|it| it.delimiter == delimiter && it.header.is_some() == has_header);
+        (is_tidy && alike.count() == self.files.files.len()).then_some(has_header)
     }
 
-    fn read(
-        paths: &[PathBuf],
-        options: CsvOptions,
-        declared: Option<Fields>,
-        is_abandoned: &AtomicBool,
-    ) -> Result<Self> {
-        let declared_names = declared.as_ref().map(names_of);
-        let mut names = declared_names.clone();
-        let mut files = Vec::new();
-        let mut candidates = Vec::new();
-        let mut total = 0;
-        let mut is_tidy = true;
-        let mut is_complete = true;
-        for path in paths {
-            let fault = |cause| Error::file(path, cause);
-            let mut text = open(path, &options)?;
-            let layout = Layout::of(&mut text, &options, declared_names.as_deref(), Patience::Wait).map_err(fault)?;
-            if declared.is_none() && layout.width > 0 {
-                let own = column_names(&layout);
-                if options.header.is_none() && own.iter().all(|name| is_value(name)) {
-                    let advice = "set --csv header=false if it is a row, or else --csv header=true";
-                    tracing::warn!(
-                        "{}: line {} has only values, and is taken for the header; {advice}",
-                        path.display(),
-                        layout.first_line
-                    );
-                }
-                if *names.get_or_insert_with(|| own.clone()) != own {
-                    return Err(fault("its header differs from that of the files beside it".to_owned()));
-                }
-            }
-            let width = names.as_ref().map_or(0, Vec::len);
-            let is_padded = layout.is_padded();
-            candidates.resize_with(width, Candidates::default);
-            let text_columns = declared.iter().flatten().map(|field| is_text(field.data_type()));
-            candidates.iter_mut().zip(text_columns).for_each(|(column, is_text)| column.has_text = is_text);
+    /// If `column` is text though it has values too, the cell that makes it so, in words.
+    pub(crate) fn misfit_in(&self, column: &str) -> Option<String> {
+        let source = self.sources[self.schema.index_of(column).ok()?];
+        let Example { path, line, cell } = self.formats[source].misfit.as_ref()?;
+        Some(format!("`{cell}` in line {line} of {}", path.display()))
+    }
 
-            let mut rows = Rows::new(text, layout.clone(), width, &options);
-            let mut count = 0;
-            let mut total_line = None;
-            while let Some(record) = rows.next(Patience::Wait).map_err(fault)? {
-                if Some(count) == options.sample_rows || is_abandoned.load(Ordering::Relaxed) {
-                    is_complete = false;
+    /// Says too whether the start was all. A fault ends the start, and is reported when the types are settled.
+    fn of_start(files: CsvFiles) -> (Self, bool) {
+        let pieces = files.pieces();
+        let progress: Vec<_> = pieces.iter().map(|_| OnceLock::new()).collect();
+        let mut start = Survey::new(&files);
+        let counts_rows = files.options.sample_rows.is_some();
+        let mut left = files.options.sample_rows.unwrap_or(PIECE_BYTES);
+        let mut bytes_read = 0;
+        let mut has_seen_all = true;
+        for (piece, done) in pieces.iter().zip(&progress) {
+            let mut survey = start.sequel();
+            let outcome = survey.read(&files, piece, |record| {
+                let goes_on = left > 0;
+                left = left.saturating_sub(if counts_rows { 1 } else { (record.bytes() + record.width()) as u64 });
+                goes_on
+            });
+            start.append(survey.clone(), if piece.bytes.start > 0 { start.lines } else { 0 });
+            match outcome {
+                Ok(None) => _ = done.set(survey),
+                Ok(Some(bytes)) => {
+                    bytes_read += bytes;
+                    has_seen_all = false;
                     break;
                 }
-                // It is out of place: text below values, or with gaps where no sum makes sense.
-                let stands_out = || candidates[0].is_typed() || record.cells().any(str::is_empty);
-                total_line = (count > 0 && record.is_total() && stands_out()).then_some(record.line);
-                for (column, cell) in candidates.iter_mut().zip(record.cells()) {
-                    let cell = if is_padded { unpadded(cell) } else { cell };
-                    column.add(cell, (path, record.line), declared.is_some(), &options);
+                Err(_) => break,
+            }
+            bytes_read += piece.bytes.end.min(files.files[piece.file].bytes).saturating_sub(piece.bytes.start);
+        }
+        let scale = files.files.iter().map(|file| file.bytes).sum::<u64>() as f64 / bytes_read.max(1) as f64;
+        (Self { scale, progress: Some(progress), ..Self::resolved(files, pieces, start) }, has_seen_all)
+    }
+
+    fn settled(&self, is_abandoned: &AtomicBool) -> Result<Self> {
+        let progress = self.progress.as_deref().unwrap_or_default();
+        let survey_of = |piece: &Piece| {
+            let mut survey = self.survey.sequel();
+            match survey.read(&self.files, piece, |_| !is_abandoned.load(Ordering::Relaxed))? {
+                None => Ok(survey),
+                Some(_) => Err("the statement was cancelled".to_owned()),
+            }
+        };
+        let next = AtomicUsize::new(0);
+        let work = || {
+            while let at = next.fetch_add(1, Ordering::Relaxed)
+                && let Some(done) = progress.get(at)
+            {
+                // A piece with a fault is read again below.
+                if done.get().is_none() {
+                    let _ = survey_of(&self.pieces[at]).map(|survey| done.set(survey));
                 }
-                count += 1;
             }
-            if let Some(line) = total_line.filter(|_| options.keep_totals.is_none()) {
-                let advice = "set --csv keep_totals=false to skip it, or --csv keep_totals=true";
-                return Err(fault(format!("line {line}: the last row looks like one of totals; {advice}")));
-            }
-            if let Some(line) = rows.doubtful_line {
-                let advice = "set --csv keep_empty_rows=true to read them as rows of NULLs";
-                tracing::warn!(
-                    "{}: rows without any value are skipped, first at line {line}; {advice}",
-                    path.display()
-                );
-            }
-            (total, is_tidy) = (total + count as usize, is_tidy && rows.is_tidy());
-            files.push((path.clone(), layout));
-        }
-        let names = names.ok_or_else(|| Error::file(&paths[0], "the file is empty"))?;
+        };
+        std::thread::scope(|scope| {
+            let unread = progress.iter().filter(|done| done.get().is_none()).count();
+            let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+            // Without a further thread, this one does it all.
+            (1..unread)
+                .take_while(|&helper| helper < cores())
+                .for_each(|_| _ = Builder::new().spawn_scoped(scope, work));
+            work();
+        });
 
-        let delimiter = files.iter().map(|(_, layout)| layout.delimiter).find(|&it| it != b',').unwrap_or(b',');
-        let resolver = Resolver { columns: &candidates, delimiter, options: &options };
-        let mut fields = Vec::new();
-        let mut columns = Vec::new();
-        for (position, (name, column)) in names.iter().zip(&candidates).enumerate() {
-            let declared = declared.as_ref().map(|fields| &fields[position]);
-            let format = resolver.resolve(name, column, declared.map(|field| field.data_type()));
-            fields.push(declared.cloned().unwrap_or_else(|| Field::new(name, format.data_type.clone(), true).into()));
-            is_tidy &= format.is_tidy;
-            columns.push(format);
+        let mut files = self.files.clone();
+        let mut pieces = Vec::with_capacity(self.pieces.len());
+        let mut whole = self.survey.sequel();
+        let surveyed: Vec<_> = self.pieces.iter().zip(progress).collect();
+        for of_file in surveyed.chunk_by(|(one, _), (other, _)| one.file == other.file) {
+            let file = &mut files.files[of_file[0].0.file];
+            let first_line = file.layout.as_ref().map_or(0, |layout| layout.first_line);
+            match self.joined(of_file, first_line, survey_of, &mut pieces) {
+                Ok(survey) => {
+                    if let Some(line) = survey.doubtful_line {
+                        let advice = "set --csv keep_empty_rows=true to read them as rows of NULLs";
+                        let path = file.path.display();
+                        tracing::warn!("{path}: rows without any value are skipped, first at line {line}; {advice}");
+                    }
+                    whole.append(survey, 0);
+                }
+                Err(cause) => file.layout = Err(cause),
+            }
         }
+        files.check()?;
+        let settled = Self::resolved(files, pieces, whole);
+        settled.warn_of_lost_digits();
+        Ok(settled)
+    }
+
+    /// The survey of one file, from those of its pieces. From the first piece that has none, the rest is one piece.
+    fn joined(
+        &self,
+        surveyed: &[(&Piece, &OnceLock<Survey>)],
+        first_line: u64,
+        survey_of: impl Fn(&Piece) -> Result<Survey, String>,
+        pieces: &mut Vec<Piece>,
+    ) -> Result<Survey, String> {
+        let mut all = self.survey.sequel();
+        for &(piece, done) in surveyed {
+            let mut piece = Piece { lines_before: all.lines, ..piece.clone() };
+            let is_past_title = |survey: &&Survey| all.lines + survey.lines >= first_line || surveyed.len() == 1;
+            let Some(survey) = done.get().filter(is_past_title) else {
+                piece.bytes.end = u64::MAX;
+                all.append(survey_of(&piece)?, 0);
+                pieces.push(piece);
+                break;
+            };
+            all.append(survey.clone(), all.lines);
+            pieces.push(piece);
+        }
+        if let Some(line) = all.total_line.filter(|_| self.files.options.keep_totals.is_none()) {
+            let advice = "set --csv keep_totals=false to skip it, or --csv keep_totals=true";
+            return Err(format!("line {line}: the last row looks like one of totals; {advice}"));
+        }
+        Ok(all)
+    }
+
+    fn resolved(files: CsvFiles, pieces: Vec<Piece>, survey: Survey) -> Self {
+        let formats = formats(&files, &survey);
         // A delimiter at the end of each line makes no column.
-        let header = files[0].1.header.as_deref().filter(|_| declared.is_none()).unwrap_or_default();
-        while let Some(last @ 1..) = fields.len().checked_sub(1)
-            && header.get(last).is_some_and(|name| name.trim().is_empty())
-            && candidates[last].bytes == 0
-        {
-            fields.pop();
-            is_tidy = false;
-        }
-        let size = is_complete.then(|| (total, candidates.iter().map(|column| column.bytes).collect()));
-        Ok(Self { options, files, schema: Arc::new(Schema::new(fields)), columns, size, is_tidy })
+        let is_column = |column: &usize| !files.trailing.contains(column) || survey.columns[*column].bytes > 0;
+        let sources: Vec<_> = (0..formats.len()).filter(is_column).collect();
+        let field = |&column: &usize| -> FieldRef {
+            let inferred = || Field::new(&files.names[column], formats[column].data_type.clone(), true).into();
+            files.declared.as_ref().map_or_else(inferred, |declared| declared[column].clone())
+        };
+        let schema = Arc::new(Schema::new(sources.iter().map(field).collect::<Vec<_>>()));
+        Self { files, pieces, schema, sources, formats, survey, scale: 1.0, progress: None }
     }
-}
 
-pub(super) fn names_of(fields: &Fields) -> Vec<String> {
-    fields.iter().map(|field| field.name().clone()).collect()
-}
-
-/// The declared columns that are in the file at `path`.
-fn stored(declared: &Fields, in_folders: &[String], path: &Path, options: &CsvOptions) -> Result<Fields> {
-    let is_in_folders = |name: &str| in_folders.iter().any(|key| key.eq_ignore_ascii_case(name));
-    let others: Fields = declared.iter().filter(|field| !is_in_folders(field.name())).cloned().collect();
-    if others.len() == declared.len() {
-        return Ok(others);
-    }
-    let layout = Layout::of(&mut open(path, options)?, options, Some(&names_of(declared)), Patience::Wait);
-    Ok(if layout.is_ok_and(|it| it.width >= declared.len()) { declared.clone() } else { others })
-}
-
-/// The names in the header without the spaces around them, and numbered where they repeat.
-fn column_names(layout: &Layout) -> Vec<String> {
-    let Some(header) = &layout.header else { return (1..=layout.width).map(|it| format!("column_{it}")).collect() };
-    let written: HashSet<_> = header.iter().map(|name| unpadded(name)).collect();
-    let mut taken = HashSet::new();
-    let unique = |(name, position): (&String, usize)| {
-        let mut name = unpadded(name).to_owned();
-        if !taken.insert(name.clone()) {
-            name = format!("{}_{position}", if name.is_empty() { "column" } else { &name });
-            while written.contains(&*name) {
-                name.push('_');
+    fn warn_of_lost_digits(&self) {
+        for (name, (column, format)) in self.files.names.iter().zip(self.survey.columns.iter().zip(&self.formats)) {
+            if let Some(Example { path, line, cell }) = &column.far_date
+                && matches!(format.data_type, DataType::Timestamp(..))
+                && column.precision > Some(6)
+                && !column.is_declared
+            {
+                let cause = format!("column `{name}` is cut to microseconds, since nanoseconds do not reach `{cell}`");
+                tracing::warn!("{}: line {line}: {cause}", path.display());
             }
         }
-        name
-    };
-    header.iter().zip(1..).map(unique).collect()
+    }
+}
+
+fn formats(files: &CsvFiles, survey: &Survey) -> Vec<ColumnFormat> {
+    let delimiter = files.layouts().map(|layout| layout.delimiter).find(|&it| it != b',').unwrap_or(b',');
+    let resolver = Resolver { columns: &survey.columns, delimiter, options: &files.options };
+    let declared = |position: usize| files.declared.as_ref().map(|fields| fields[position].data_type());
+    survey.columns.iter().enumerate().map(|(position, column)| resolver.resolve(column, declared(position))).collect()
 }

@@ -3,11 +3,14 @@
 use std::cmp::Reverse;
 
 use csv_nose::Sniffer;
+use hashbrown::HashSet;
 
 use super::CsvOptions;
 use super::candidates::is_value;
+use super::quoting::{breaks_syntax, is_mistakable};
 use super::records::{Patience, Records};
-use super::text::Text;
+use super::remarks;
+use super::text::{Text, TextFormat};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLE_BYTES: usize = 64 << 10;
@@ -21,15 +24,25 @@ pub(super) struct Layout {
     /// Rows that start above this line are a title.
     pub(super) first_line: u64,
     pub(super) header: Option<Vec<String>>,
-    /// The cells of the first row.
+    /// The cells of a row.
     pub(super) width: usize,
+    /// For each column of the table, the position of its cell. There is none for a column that the text lacks.
+    pub(super) positions: Vec<Option<usize>>,
+    /// A row of units, which is to be skipped.
+    pub(super) units_line: Option<u64>,
+    /// Whether the first row has no needless quotes. Quotes then say that a cell is text, and no NULL.
+    pub(super) quotes_only_at_need: bool,
+    pub(super) format: TextFormat,
+    /// What may have been misjudged.
+    pub(super) warnings: Vec<String>,
     /// Whether anything but empty lines is above the first row.
     pub(super) has_title: bool,
 }
 
-struct Row {
-    line: u64,
-    cells: Vec<String>,
+pub(super) struct Row {
+    pub(super) line: u64,
+    pub(super) cells: Vec<String>,
+    has_needless_quotes: bool,
 }
 
 /// The first rows that are not blank, as one delimiter would have them.
@@ -62,6 +75,15 @@ impl Row {
     fn names(&self, declared: &[String]) -> bool {
         self.cells[..self.extent()].iter().map(|cell| normalized_name(cell)).eq(declared.iter().cloned())
     }
+
+    /// Where the `declared` columns are, if it names them in another order, or only some, or others too.
+    fn positions_by_name(&self, declared: &[String]) -> Option<Vec<Option<usize>>> {
+        let own: Vec<_> = self.cells[..self.extent()].iter().map(|cell| normalized_name(cell)).collect();
+        let position = |name: &String| own.iter().position(|it| it == name && !name.is_empty());
+        let positions: Vec<_> = declared.iter().map(position).collect();
+        let named = positions.iter().flatten().collect::<HashSet<_>>().len();
+        (named > 0 && named == own.len().min(declared.len()) && own != declared).then_some(positions)
+    }
 }
 
 impl Sample {
@@ -73,7 +95,15 @@ impl Sample {
             && rows.len() < SAMPLE_ROWS
         {
             if record.line > skip && !record.is_blank() {
-                rows.push(Row { line: record.line, cells: record.cells().map(Into::into).collect() });
+                let is_needed =
+                    |cell| breaks_syntax(cell, delimiter, options.quote.unwrap_or(b'"')) || is_mistakable(cell);
+                let has_needless_quotes =
+                    (0..record.width()).any(|at| record.is_quoted(at) && !is_needed(record.cell(at)));
+                rows.push(Row {
+                    line: record.line,
+                    cells: record.cells().map(Into::into).collect(),
+                    has_needless_quotes,
+                });
             }
         }
         let count = |width: usize| rows.iter().filter(|row| row.cells.len() == width).count();
@@ -150,10 +180,15 @@ impl Layout {
             if !is_last_try && patience == Patience::Wait && lines.len() < SAMPLE_BYTES {
                 continue;
             }
-            let layout = Self::within(lines, options, declared.as_deref())?;
-            let awaits_header =
-                options.header == Some(true) && declared.as_ref().is_some_and(|it| layout.width < it.len());
-            if is_last_try || (layout.width > 0 && !awaits_header) {
+            let mut layout = Self::within(lines, options, declared.as_deref())?;
+            let is_by_name = !layout.positions.is_empty();
+            let is_narrow = !is_by_name && declared.as_ref().is_some_and(|it| layout.width < it.len());
+            if is_last_try || (layout.width > 0 && !(is_narrow && options.header == Some(true))) {
+                layout.format = text.format;
+                if let Some(declared) = declared.filter(|_| !is_by_name) {
+                    layout.width = declared.len();
+                    layout.positions = (0..declared.len()).map(Some).collect();
+                }
                 return Ok(layout);
             }
         }
@@ -183,15 +218,17 @@ impl Layout {
                     return Ok(Self::at(sample, at, true, skip));
                 }
             }
+            let by_name = samples.iter().filter_map(|it| Some((it, it.rows.first()?.positions_by_name(declared)?)));
+            let by_name = by_name.filter(|(sample, _)| sample.rows[0].fits(sample.width));
+            if let Some((sample, positions)) = by_name.max_by_key(|(sample, _)| sample.rows[0].extent()) {
+                return Ok(Self { positions, width: sample.rows[0].extent(), ..Self::at(sample, 0, true, skip) });
+            }
         }
         let has_header = options.header.unwrap_or(declared.is_none());
         let start = |sample: &Sample| if may_have_title && has_header { sample.header() } else { 0 };
         let sample = choose(&samples, text, |it| Some((it.agreement(start(it), declared)?, Reverse(start(it)))));
         if let (Some(declared), Some(first), None) = (declared, sample.rows.first(), options.header) {
             let named = first.cells.iter().filter(|cell| declared.contains(&normalized_name(cell))).count();
-            if named == declared.len() && named == first.cells.len() {
-                return Err("its columns are not in the declared order".to_owned());
-            }
             if named > 1 && named * 2 > declared.len() {
                 return Err(format!(
                     "line {}: the header `{}` differs from the declared columns; --csv header=true reads them by position",
@@ -200,7 +237,12 @@ impl Layout {
                 ));
             }
         }
-        Ok(Self::at(sample, start(sample), has_header, skip))
+        let mut layout = Self::at(sample, start(sample), has_header, skip);
+        if let Some((header, below)) = sample.rows[start(sample)..].split_first().filter(|_| has_header) {
+            layout.units_line = remarks::units_to_skip(below, options)?;
+            layout.warnings = remarks::warnings(header, below, options, declared.is_some());
+        }
+        Ok(layout)
     }
 
     fn at(sample: &Sample, at: usize, has_header: bool, skip: u64) -> Self {
@@ -210,6 +252,11 @@ impl Layout {
             first_line: first.filter(|_| has_header).map_or(skip + 1, |row| row.line),
             header: first.filter(|_| has_header).map(|row| row.cells.clone()),
             width: first.map_or(0, |row| row.cells.len()),
+            positions: Vec::new(),
+            units_line: None,
+            quotes_only_at_need: first.is_none_or(|row| !row.has_needless_quotes),
+            format: TextFormat::PLAIN,
+            warnings: Vec::new(),
             has_title: at > 0 || skip > 0,
         }
     }

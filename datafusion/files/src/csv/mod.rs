@@ -5,27 +5,35 @@
 //! | `options` | what the user states |
 //! | `text` | gzip and encodings |
 //! | `records` | lines and cells |
-//! | `layout` | finding the delimiter and the header |
+//! | `layout`, `remarks` | finding the delimiter and the header, and what looks wrong with them |
 //! | `rows` | leaving out what is not a row of the table |
-//! | `numbers`, `dates` | the spellings of values |
-//! | `inference`, `candidates`, `resolve` | a pass over files, which settles each column's type and spelling |
+//! | `numbers`, `dates`, `quoting` | the spellings of values, and of NULL |
+//! | `files` | the files of a table, and their pieces |
+//! | `inference`, `survey`, `candidates`, `resolve` | settling each column's type and spelling |
 //! | `convert` | cells to batches |
 //! | `table` | the provider, where DataFusion's will not do |
+//! | `write` | batches to lines |
 
 mod candidates;
 mod convert;
 mod dates;
+mod files;
 mod inference;
 mod layout;
 mod numbers;
 mod options;
+mod quoting;
 mod records;
+mod remarks;
 mod resolve;
 mod rows;
+mod survey;
 mod table;
 mod text;
+mod write;
 
 use std::fs::File;
+use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 
@@ -40,19 +48,19 @@ use self::rows::Rows;
 pub(crate) use self::table::CsvTable;
 use self::text::Text;
 pub use self::text::read_text;
+pub(crate) use self::write::CsvLines;
 
 impl Batches {
     /// Each batch has the rows that have arrived. Nothing is known of later ones, so nothing is inferred.
     pub(crate) fn of_pipe(pipe: File, schema: SchemaRef, options: &CsvOptions) -> Result<Self, String> {
-        let mut text = Text::new(pipe, options.encoding);
-        let names = inference::names_of(schema.fields());
+        let mut text = Text::new(pipe, options.encoding).map_err(|cause| cause.to_string())?;
+        let names = files::names_of(schema.fields());
         let patience = Patience::OnlyWhatHasArrived;
-        let layout = Layout::of(&mut text, options, Some(&names), patience)?;
+        let layout = Arc::new(Layout::of(&mut text, options, Some(&names), patience)?);
         Ok(Self {
-            is_padded: layout.is_padded(),
-            rows: Rows::new(text, layout, names.len(), options),
+            columns: layout.positions.iter().map(|&position| (position, Spelling::stated(options))).collect(),
+            rows: Rows::new(text, layout, options),
             schema,
-            columns: (0..names.len()).map(|position| (position, Spelling::stated(options))).collect(),
             most_rows: usize::MAX,
             patience,
             fault: None,

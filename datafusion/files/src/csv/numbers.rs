@@ -2,12 +2,15 @@
 
 use super::DecimalMark;
 
+/// A double holds any whole number of so many digits.
+pub(super) const EXACT_DIGITS: usize = 15;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Number {
     pub(super) is_whole: bool,
     pub(super) is_grouped: bool,
-    /// As in `007`, which is a code rather than a number.
-    pub(super) has_leading_zero: bool,
+    /// As in `007` or `12E3`. No program writes a number so.
+    pub(super) is_code: bool,
 }
 
 impl DecimalMark {
@@ -40,16 +43,29 @@ pub(super) fn read(cell: &str, mark: DecimalMark) -> Option<Number> {
         return None;
     }
     let is_whole = rest.is_empty();
+    let has_bare_exponent = rest.strip_prefix(['e', 'E']).is_some_and(|it| digits(it).0 > 0);
     let (fraction, rest) = rest.strip_prefix(decimal).map_or((0, rest), digits);
     let exponent = rest.strip_prefix(['e', 'E']).map(|it| digits(it.strip_prefix(['+', '-']).unwrap_or(it)));
     let is_complete = leading + fraction > 0 && (rest.is_empty() || matches!(exponent, Some((1.., ""))));
     // `555 123 456` is more likely a telephone's, and `10.100.200.250` a computer's.
-    let is_code = is_whole && (is_spaced || (groups == 3 && mark == DecimalMark::Comma));
-    (is_complete && !is_code).then_some(Number {
-        is_whole,
-        is_grouped: groups > 0,
-        has_leading_zero: starts_with_zero && leading > 1,
-    })
+    let is_address = is_whole && (is_spaced || (groups == 3 && mark == DecimalMark::Comma));
+    let is_code = leading > 1 && (starts_with_zero || has_bare_exponent);
+    (is_complete && !is_address).then_some(Number { is_whole, is_grouped: groups > 0, is_code })
+}
+
+/// If `cell` is written as programs write a number of few digits, how many of them are before and after its point.
+#[inline]
+pub(super) fn plain(cell: &str) -> Option<(usize, usize)> {
+    let unsigned = cell.strip_prefix('-').unwrap_or(cell);
+    let (leading, rest) = digits(unsigned);
+    if !(1..=EXACT_DIGITS).contains(&leading) || (leading > 1 && unsigned.starts_with('0')) {
+        return None;
+    }
+    match rest.strip_prefix('.').map(digits) {
+        None if rest.is_empty() => Some((leading, 0)),
+        Some((fraction @ 1.., "")) => Some((leading, fraction)),
+        _ => None,
+    }
 }
 
 /// Writes a number that [`read`] has accepted as Arrow expects it.

@@ -40,7 +40,9 @@ pub struct CsvOptions {
     pub keep_empty_rows: bool,
     /// Whether a row that starts with a word such as `Total` is a row of the table, and not skipped.
     pub keep_totals: Option<bool>,
-    /// How many rows of each file decide the types, if not all.
+    /// Whether the row below the header is a row of the table, and not one of units.
+    pub keep_units: Option<bool>,
+    /// How many rows give the first guess at the types, which a later cell may widen.
     pub sample_rows: Option<u64>,
     pub(super) encoding: Option<&'static Encoding>,
 }
@@ -111,7 +113,7 @@ impl CsvSettings {
 }
 
 impl CsvOptions {
-    pub(crate) const KEYS: [&str; 13] = [
+    pub(crate) const KEYS: [&str; 14] = [
         "delimiter",
         "quote",
         "escape",
@@ -124,6 +126,7 @@ impl CsvOptions {
         "null",
         "keep_empty_rows",
         "keep_totals",
+        "keep_units",
         "sample_rows",
     ];
 
@@ -166,6 +169,7 @@ impl CsvOptions {
             "null" => self.null = Some(value.split('|').filter(|it| !it.is_empty()).map(Into::into).collect()),
             "keep_empty_rows" => self.keep_empty_rows = truth()?,
             "keep_totals" => self.keep_totals = Some(truth()?),
+            "keep_units" => self.keep_units = Some(truth()?),
             "sample_rows" => self.sample_rows = Some(count()?),
             _ => {
                 let prefix = if key.starts_with("format.") { "format." } else { "" };

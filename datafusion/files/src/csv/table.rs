@@ -1,4 +1,4 @@
-//! The provider for CSV files that DataFusion's reader would refuse or misread.
+//! The provider for CSV files that DataFusion's reader would refuse, misread, or read on one core.
 
 use std::sync::Arc;
 
@@ -12,16 +12,21 @@ use datafusion::error::{DataFusionError, Result as EngineResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchReceiverStreamBuilder;
+use datafusion::physical_plan::stream::{RecordBatchReceiverStreamBuilder, RecordBatchStreamAdapter};
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
+use futures::{StreamExt, future, stream};
 
+use super::candidates::Example;
 use super::convert::Batches;
-use super::inference::{InferredSchema, open};
+use super::inference::InferredSchema;
 use super::records::Patience;
-use super::rows::Rows;
 use crate::partitions::Partitions;
 use crate::{Error, Result};
 use vaterite_bridge::types::fixed_width;
+
+/// Enough for all of a usual piece, so that it is read to its end while it waits for its turn.
+const MOST_BATCHES_WAITING: usize = 64;
+const MOST_PIECES_AT_ONCE: usize = 16;
 
 #[derive(Clone, Debug)]
 pub(crate) struct CsvTable {
@@ -31,19 +36,20 @@ pub(crate) struct CsvTable {
     schema: SchemaRef,
 }
 
-/// Some columns of some files, in order.
+/// Some columns of some files. The pieces are read side by side, and their rows come in order.
 #[derive(Clone, Debug)]
 struct Part {
     table: CsvTable,
-    files: Vec<usize>,
+    pieces: Vec<usize>,
+    pieces_at_once: usize,
     positions: Vec<usize>,
     schema: SchemaRef,
 }
 
 impl CsvTable {
-    pub(crate) fn new(inferred: InferredSchema, partitions: Partitions) -> Self {
+    pub(crate) fn new(inferred: Arc<InferredSchema>, partitions: Partitions) -> Self {
         let fields: Vec<_> = inferred.schema.fields().iter().chain(partitions.fields()).cloned().collect();
-        Self { inferred: Arc::new(inferred), partitions: Arc::new(partitions), schema: Arc::new(Schema::new(fields)) }
+        Self { inferred, partitions: Arc::new(partitions), schema: Arc::new(Schema::new(fields)) }
     }
 }
 
@@ -77,33 +83,42 @@ impl TableProvider for CsvTable {
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let positions = projection.cloned().unwrap_or_else(|| (0..self.schema.fields().len()).collect());
-        if let Some((path, doubt)) = positions.iter().find_map(|&it| self.inferred.columns.get(it)?.doubt.as_ref()) {
-            return Err(external(Error::file(path, doubt)));
+        let InferredSchema { files: all, pieces, sources, formats, .. } = &*self.inferred;
+        for &source in positions.iter().filter_map(|&position| sources.get(position)) {
+            if let Some((Example { path, line, cell }, words)) = &formats[source].doubt {
+                let name = &all.names[source];
+                return Err(external(Error::file(path, format!("line {line}: `{cell}` in column `{name}` {words}"))));
+            }
         }
         let schema = Arc::new(self.schema.project(&positions)?);
         let files = self.partitions.files_that_may_pass(filters, state);
-        let part = |files: &[usize]| -> Arc<dyn PartitionStream> {
+        files.iter().try_for_each(|&file| all.files[file].check()).map_err(external)?;
+        let threads = state.config().target_partitions().max(1);
+        let groups: Vec<&[usize]> = match files.len().div_ceil(threads) {
+            0 => vec![&[]],
+            each => files.chunks(each).collect(),
+        };
+        let part = |files: &&[usize]| -> Arc<dyn PartitionStream> {
             Arc::new(Part {
                 table: self.clone(),
-                files: files.into(),
+                pieces: (0..pieces.len()).filter(|&at| files.binary_search(&pieces[at].file).is_ok()).collect(),
+                pieces_at_once: MOST_PIECES_AT_ONCE.min(threads / groups.len() + 1),
                 positions: positions.clone(),
                 schema: schema.clone(),
             })
         };
-        let parts = match files.len().div_ceil(state.config().target_partitions().max(1)) {
-            0 => vec![part(&[])],
-            each => files.chunks(each).map(part).collect(),
-        };
+        let parts = groups.iter().map(part).collect();
         Ok(Arc::new(StreamingTableExec::try_new(schema, parts, None, [], false, limit)?))
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        let (rows, bytes) = self.inferred.size.as_ref()?;
-        let mut statistics = Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(*rows));
-        for ((column, field), bytes) in
-            statistics.column_statistics.iter_mut().zip(self.inferred.schema.fields()).zip(bytes)
+        let InferredSchema { survey, scale, sources, .. } = &*self.inferred;
+        let scaled = |count: usize| Precision::Inexact((count as f64 * scale) as usize);
+        let mut statistics = Statistics::new_unknown(&self.schema).with_num_rows(scaled(survey.rows));
+        for ((column, field), &source) in statistics.column_statistics.iter_mut().zip(self.schema.fields()).zip(sources)
         {
-            column.byte_size = Precision::Inexact(fixed_width(field.data_type()).map_or(*bytes, |width| width * rows));
+            let fixed = fixed_width(field.data_type()).map(|width| width * survey.rows);
+            column.byte_size = scaled(fixed.unwrap_or(survey.columns[source].bytes));
         }
         Some(statistics)
     }
@@ -115,50 +130,77 @@ impl PartitionStream for Part {
     }
 
     fn execute(&self, task: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), 2);
+        let part = Arc::new(self.clone());
+        let most_rows = task.session_config().batch_size();
+        let started = stream::iter(self.pieces.clone()).map(move |piece| future::ready(part.start(piece, most_rows)));
+        Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), started.buffered(self.pieces_at_once).flatten()))
+    }
+}
+
+impl Part {
+    fn start(self: &Arc<Self>, piece: usize, most_rows: usize) -> SendableRecordBatchStream {
+        let mut stream = RecordBatchReceiverStreamBuilder::new(self.schema.clone(), MOST_BATCHES_WAITING);
         let part = self.clone();
         let sender = stream.tx();
-        let most_rows = task.session_config().batch_size();
         stream.spawn_blocking(move || {
             // As the last item, a fault cannot overtake the rows ahead of it.
-            if let Err(fault) = part.read(most_rows, |batch| sender.blocking_send(Ok(batch)).is_ok()) {
+            if let Err(fault) = part.read(piece, most_rows, |batch| sender.blocking_send(Ok(batch)).is_ok()) {
                 let _ = sender.blocking_send(Err(external(fault)));
             }
             Ok(())
         });
         stream.build()
     }
-}
 
-impl Part {
-    /// Goes on for as long as `deliver` finds a reader.
-    fn read(&self, most_rows: usize, deliver: impl Fn(RecordBatch) -> bool) -> Result<()> {
-        let CsvTable { inferred, partitions, .. } = &self.table;
-        let width = inferred.schema.fields().len();
-        let stored: Vec<_> = self.positions.iter().copied().filter(|&position| position < width).collect();
-        for &file in &self.files {
-            let (path, layout) = &inferred.files[file];
-            let mut batches = Batches {
-                rows: Rows::new(open(path, &inferred.options)?, layout.clone(), width, &inferred.options),
-                schema: Arc::new(inferred.schema.project(&stored)?),
-                columns: stored.iter().map(|&it| (it, inferred.columns[it].spelling.clone())).collect(),
-                is_padded: layout.is_padded(),
-                most_rows,
-                patience: Patience::Wait,
-                fault: None,
+    /// Goes on for as long as `deliver` finds a reader. Under tentative types it surveys the piece too.
+    fn read(&self, number: usize, most_rows: usize, deliver: impl Fn(RecordBatch) -> bool) -> Result<()> {
+        let inferred = &*self.table.inferred;
+        let piece = &inferred.pieces[number];
+        let file = &inferred.files.files[piece.file];
+        let fault = |cause: String| Error::file(&file.path, cause);
+        let stored: Vec<_> = self.positions.iter().copied().filter(|&at| at < inferred.sources.len()).collect();
+        let (rows, _) = inferred.files.rows(piece).map_err(fault)?;
+        let layout = rows.layout.clone();
+        let column = |source: usize| (layout.positions[source], inferred.formats[source].spelling.clone());
+        let mut batches = Batches {
+            rows,
+            schema: Arc::new(inferred.schema.project(&stored)?),
+            columns: stored.iter().map(|&at| column(inferred.sources[at])).collect(),
+            most_rows,
+            patience: Patience::Wait,
+            fault: None,
+        };
+        let done = inferred.progress.as_ref().map(|progress| &progress[number]);
+        let mut survey = done.map(|_| inferred.survey.sequel());
+        loop {
+            let batch = match &mut survey {
+                Some(survey) => batches.next_watched(survey.watcher(file, &layout, &inferred.files.options)),
+                None => batches.next(),
             };
-            while let Some(batch) = batches.next().map_err(|cause| Error::file(path, cause))? {
-                let mut columns = batch.columns().to_vec();
-                for (at, position) in self.positions.iter().enumerate().filter(|(_, position)| **position >= width) {
-                    let value = ScalarValue::try_from_array(partitions.values(position - width), file)?;
-                    columns.insert(at, value.to_array_of_size(batch.num_rows())?);
-                }
-                let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-                if !deliver(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?) {
-                    return Ok(());
-                }
+            if survey.as_ref().is_some_and(|survey| !inferred.holds_for(survey)) {
+                return Err(fault("a cell does not fit the types of the first rows".to_owned()));
+            }
+            let Some(batch) = batch.map_err(fault)? else { break };
+            if !deliver(self.with_keys(&batch, piece.file)?) {
+                return Ok(());
             }
         }
+        if let Some((done, mut survey)) = done.zip(survey) {
+            survey.finish(&batches.rows);
+            done.get_or_init(|| survey);
+        }
         Ok(())
+    }
+
+    /// `batch`, with the columns that the folders of its file give.
+    fn with_keys(&self, batch: &RecordBatch, file: usize) -> Result<RecordBatch> {
+        let width = self.table.inferred.sources.len();
+        let mut columns = batch.columns().to_vec();
+        for (at, position) in self.positions.iter().enumerate().filter(|(_, position)| **position >= width) {
+            let value = ScalarValue::try_from_array(self.table.partitions.values(position - width), file)?;
+            columns.insert(at, value.to_array_of_size(batch.num_rows())?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)?)
     }
 }

@@ -1,167 +1,169 @@
-//! From bytes, perhaps compressed and in any encoding, to UTF-8. It never waits for more than it needs.
+//! From bytes, perhaps compressed, to UTF-8. It never waits for more than it needs.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
-use flate2::read::MultiGzDecoder;
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
 
-const BYTES_PER_READ: usize = 256 << 10;
+const BYTES_PER_READ: usize = 64 << 10;
 const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 
 pub(super) struct Text {
     source: Box<dyn Read + Send>,
+    pub(super) format: TextFormat,
     buffer: Vec<u8>,
-    /// How many bytes at the start of the buffer are not decoded yet.
+    /// How many bytes at the start of the buffer are part of a character.
     held: usize,
-    /// There is none for as long as all is ASCII.
-    decoder: Option<Decoder>,
     decoded: String,
     consumed: usize,
     /// Why the text stops after what is decoded.
-    fault: Option<String>,
-    is_at_start: bool,
-    is_compressed: bool,
+    fault: Option<TextFault>,
     has_ended: bool,
 }
 
-impl Text {
-    pub(super) fn new(source: impl Read + Send + 'static, encoding: Option<&'static Encoding>) -> Self {
-        Self {
-            source: Box::new(source),
-            buffer: vec![0; BYTES_PER_READ],
-            held: 0,
-            decoder: encoding.map(Encoding::new_decoder),
-            decoded: String::new(),
-            consumed: 0,
-            fault: None,
-            is_at_start: true,
-            is_compressed: false,
-            has_ended: false,
+/// How a text is stored.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct TextFormat {
+    pub(super) encoding: &'static Encoding,
+    pub(super) is_compressed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum TextFault {
+    Unreadable(String),
+    NotValid(&'static Encoding),
+    /// UTF-16 without its byte-order mark would pass for UTF-8.
+    StartsWithZeros,
+}
+
+impl TextFormat {
+    pub(super) const PLAIN: Self = Self { encoding: UTF_8, is_compressed: false };
+
+    pub(super) fn is_plain(self) -> bool {
+        !self.is_compressed && self.encoding == UTF_8
+    }
+
+    /// Whether it can be entered after any line feed.
+    pub(super) fn is_splittable(self) -> bool {
+        !self.is_compressed && self.encoding.is_ascii_compatible()
+    }
+}
+
+impl TextFault {
+    /// `advice` says what to do about text that may be in the encoding of this name.
+    pub(super) fn describe(&self, advice: impl Fn(&str) -> String) -> String {
+        match self {
+            Self::Unreadable(cause) => cause.clone(),
+            Self::NotValid(encoding) => {
+                format!("the text is not valid {}; {}", encoding.name(), advice("windows-1252"))
+            }
+            Self::StartsWithZeros => format!("the text has zero bytes; {}", advice("utf-16le")),
         }
+    }
+}
+
+impl Text {
+    /// The encoding is that of the byte-order mark, or else the `stated` one, or else UTF-8.
+    pub(super) fn new(source: impl Read + Send + 'static, stated: Option<&'static Encoding>) -> io::Result<Self> {
+        let mut raw = BufReader::with_capacity(BYTES_PER_READ, source);
+        let is_compressed = raw.fill_buf()?.starts_with(&GZIP_MARK);
+        let mut bytes: Box<dyn BufRead + Send> =
+            if is_compressed { Box::new(BufReader::new(MultiGzDecoder::new(raw))) } else { Box::new(raw) };
+        let start = bytes.fill_buf()?;
+        let known = Encoding::for_bom(start).map(|(marked, _)| marked).or(stated);
+        let has_zeros = known.is_none() && start.iter().take(2).any(|&byte| byte == 0);
+        // The library waits for three bytes, and the first line of a pipe may have two.
+        let source: Box<dyn Read + Send> = match known {
+            None => bytes,
+            Some(encoding) => {
+                let mut decoder = DecodeReaderBytesBuilder::new();
+                decoder.encoding(Some(encoding).filter(|&it| it != UTF_8)).utf8_passthru(true).strip_bom(true);
+                Box::new(decoder.build(bytes))
+            }
+        };
+        Ok(Self {
+            source,
+            format: TextFormat { encoding: known.unwrap_or(UTF_8), is_compressed },
+            buffer: vec![0; BYTES_PER_READ],
+            fault: has_zeros.then_some(TextFault::StartsWithZeros),
+            has_ended: false,
+            ..Self::of("")
+        })
     }
 
     pub(super) fn of(text: &str) -> Self {
-        let empty = Self { buffer: Vec::new(), ..Self::new(io::empty(), None) };
-        Self { decoded: text.to_owned(), has_ended: true, ..empty }
-    }
-
-    /// Whether the bytes so far were UTF-8 as they stood.
-    pub(super) fn is_plain(&self) -> bool {
-        !self.is_compressed && self.decoder.as_ref().is_none_or(|decoder| decoder.encoding() == UTF_8)
+        Self {
+            source: Box::new(io::empty()),
+            format: TextFormat::PLAIN,
+            buffer: Vec::new(),
+            held: 0,
+            decoded: text.to_owned(),
+            consumed: 0,
+            fault: None,
+            has_ended: true,
+        }
     }
 
     pub(super) fn available(&self) -> &str {
         &self.decoded[self.consumed..]
     }
 
+    /// `bytes` must end at the end of a character.
     pub(super) fn consume(&mut self, bytes: usize) {
         self.consumed += bytes;
     }
 
-    /// The bytes that are available, where a character may have been consumed in part.
-    pub(super) fn bytes(&self) -> &[u8] {
-        &self.decoded.as_bytes()[self.consumed..]
-    }
-
     /// Reads once more, and says whether there may be more text for it.
-    pub(super) fn fill(&mut self) -> Result<bool, String> {
+    pub(super) fn fill(&mut self) -> Result<bool, TextFault> {
         if let Some(fault) = &self.fault {
             return Err(fault.clone());
         }
         if self.has_ended {
             return Ok(false);
         }
-        if self.consumed == self.decoded.len() {
-            self.decoded.clear();
-            self.consumed = 0;
-        }
+        self.decoded.drain(..std::mem::take(&mut self.consumed));
         match self.source.read(&mut self.buffer[self.held..]) {
-            Ok(bytes) => (self.held, self.has_ended) = (self.held + bytes, bytes == 0),
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => return Ok(true),
-            Err(cause) => self.fault = Some(cause.to_string()),
-        }
-        if self.fault.is_none() && (!self.is_at_start || self.recognize()) {
-            self.fault = self.decode().err();
+            Ok(bytes) => {
+                self.has_ended = bytes == 0;
+                self.fault = self.take(self.held + bytes).err();
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => self.fault = Some(TextFault::Unreadable(cause.to_string())),
         }
         Ok(true)
     }
 
-    /// Looks at the first bytes, and says whether they can be decoded now.
-    fn recognize(&mut self) -> bool {
-        let start = &self.buffer[..self.held];
-        if start.len() < 2 && !self.has_ended {
-            return false;
-        }
-        if start.starts_with(&GZIP_MARK) && !self.is_compressed {
-            let rest = std::mem::replace(&mut self.source, Box::new(io::empty()));
-            self.source = Box::new(MultiGzDecoder::new(Cursor::new(start.to_vec()).chain(rest)));
-            (self.held, self.is_compressed) = (0, true);
-            return false;
-        }
-        let encoding = match start {
-            [0xff, 0xfe, ..] | [1..=0xff, 0, _, 0, ..] => Some(UTF_16LE),
-            [0xfe, 0xff, ..] | [0, 1..=0xff, 0, _, ..] => Some(UTF_16BE),
-            [0xef, 0xbb, ..] => Some(UTF_8),
-            _ => None,
-        };
-        self.decoder = self.decoder.take().or(encoding.map(Encoding::new_decoder));
-        self.is_at_start = false;
-        true
-    }
-
-    fn decode(&mut self) -> Result<(), String> {
-        let mut bytes = &self.buffer[..std::mem::take(&mut self.held)];
-        let decoder = match &mut self.decoder {
-            Some(decoder) => decoder,
-            undecided => {
-                let (ascii, rest) = bytes.split_at(Encoding::ascii_valid_up_to(bytes));
-                self.decoded.push_str(str::from_utf8(ascii).unwrap_or_default());
-                // The first character beyond ASCII decides.
-                let encoding = match str::from_utf8(rest) {
-                    Ok("") => return Ok(()),
-                    Err(cause) if cause.valid_up_to() == 0 && cause.error_len().is_none() && !self.has_ended => {
-                        let cut_off = ascii.len()..bytes.len();
-                        self.held = cut_off.len();
-                        self.buffer.copy_within(cut_off, 0);
-                        return Ok(());
-                    }
-                    Err(cause) if cause.valid_up_to() == 0 => western(bytes)?,
-                    _ => UTF_8,
-                };
-                bytes = rest;
-                undecided.insert(encoding.new_decoder_without_bom_handling())
+    /// Takes the valid text among the first bytes of the buffer.
+    fn take(&mut self, bytes: usize) -> Result<(), TextFault> {
+        let (text, mut is_valid) = match str::from_utf8(&self.buffer[..bytes]) {
+            Ok(text) => (text, true),
+            Err(cause) => {
+                let valid = str::from_utf8(&self.buffer[..cause.valid_up_to()]).unwrap_or_default();
+                (valid, cause.error_len().is_none() && !self.has_ended)
             }
         };
-        self.decoded.reserve(decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or_default());
-        match decoder.decode_to_string_without_replacement(bytes, &mut self.decoded, self.has_ended).0 {
-            DecoderResult::InputEmpty => Ok(()),
-            _ => Err(format!("the text is not valid {}", decoder.encoding().name())),
-        }
+        // The library writes this for what it cannot decode.
+        let replaced = (self.format.encoding != UTF_8).then(|| text.find(char::REPLACEMENT_CHARACTER)).flatten();
+        is_valid &= replaced.is_none();
+        self.decoded.push_str(&text[..replaced.unwrap_or(text.len())]);
+        let cut_off = text.len()..bytes;
+        self.held = cut_off.len();
+        self.buffer.copy_within(cut_off, 0);
+        if is_valid { Ok(()) } else { Err(TextFault::NotValid(self.format.encoding)) }
     }
 }
 
-/// Windows-1252, unless `bytes` look like something else. A guess among the others is too often wrong to act on.
-fn western(bytes: &[u8]) -> Result<&'static Encoding, String> {
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(bytes, false);
-    let guess = detector.guess(Some(b"fr"), Utf8Detection::Deny);
-    if guess.decode_without_bom_handling(bytes).0 == WINDOWS_1252.decode_without_bom_handling(bytes).0 {
-        return Ok(WINDOWS_1252);
-    }
-    Err(format!("the text is not UTF-8, and may be {}", guess.name()))
-}
-
-/// All text of a file, which may be in UTF-8, UTF-16 or Windows-1252.
+/// All text of a file, which is in UTF-8 or has a byte-order mark.
 pub fn read_text(file: impl Read + Send + 'static) -> io::Result<String> {
-    let mut text = Text::new(file, None);
+    let mut text = Text::new(file, None)?;
     loop {
         match text.fill() {
             Ok(true) => {}
-            Ok(false) => return Ok(text.available().to_owned()),
-            Err(cause) if text.available().is_empty() => return Err(io::Error::other(cause)),
-            Err(cause) => {
+            Ok(false) => return Ok(text.decoded),
+            Err(fault) => {
                 let line = text.available().matches('\n').count() + 1;
+                let cause = fault.describe(|_| "save it as UTF-8".to_owned());
                 return Err(io::Error::other(format!("line {line}: {cause}")));
             }
         }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::arrow::{csv, json};
+use datafusion::arrow::json;
+use datafusion::config::CsvOptions as WriterOptions;
 use datafusion::datasource::sink::DataSink;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -17,6 +18,7 @@ use futures::TryStreamExt;
 
 use super::{Encoding, Pipe};
 use crate::Error;
+use crate::csv::CsvLines;
 use vaterite_bridge::types::nullable;
 
 #[derive(Debug)]
@@ -76,12 +78,18 @@ impl Appender {
             json::LineDelimitedWriter::new(&mut text).write(batch)?;
             return Ok(text);
         };
-        let mut builder = csv::WriterBuilder::new().with_header(dialect.header == Some(true) && is_first);
-        if let Some(escape) = dialect.escape {
-            builder = builder.with_escape(escape).with_double_quote(false);
+        let options = WriterOptions {
+            delimiter: dialect.delimiter.unwrap_or(b','),
+            quote: dialect.quote.unwrap_or(b'"'),
+            escape: dialect.escape,
+            double_quote: Some(dialect.escape.is_none()),
+            ..WriterOptions::default()
+        };
+        let lines = CsvLines::new(&self.schema, options)?;
+        if dialect.header == Some(true) && is_first {
+            writeln!(text, "{}", lines.header())?;
         }
-        let builder = builder.with_delimiter(dialect.delimiter.unwrap_or(b','));
-        builder.with_quote(dialect.quote.unwrap_or(b'"')).build(&mut text).write(batch)?;
+        lines.of(batch)?.iter().flatten().try_for_each(|line| writeln!(text, "{line}"))?;
         Ok(text)
     }
 }

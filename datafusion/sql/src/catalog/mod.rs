@@ -4,22 +4,25 @@
 //! `NOT ENFORCED`. So it sees tables without constraints, and the importer gets them from here.
 
 mod absent;
+mod files;
 mod processing_time;
 mod rows;
 mod statistics;
 mod watermark;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use datafusion::catalog::{SchemaProvider, TableProvider};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::TableType;
 use parking_lot::RwLock;
 use vaterite_algebra::{Enforcement, nearest_name};
 use vaterite_bridge::{CatalogTable, Storage};
-use vaterite_files::{FileTable, normalized_name};
+use vaterite_files::{FileTable, Need, normalized_name};
 
 pub use self::rows::Rows;
 pub(crate) use self::watermark::set_watermark;
@@ -36,6 +39,10 @@ pub(crate) enum Entry {
 #[derive(Debug, Default)]
 pub(crate) struct Catalog {
     entries: RwLock<BTreeMap<String, Entry>>,
+    /// The folders whose files are tables.
+    folders: RwLock<Vec<PathBuf>>,
+    /// The entries that a query has named by their path. No list of tables shows them.
+    paths: RwLock<BTreeSet<String>>,
 }
 
 /// A name as SQL has to quote it.
@@ -130,21 +137,8 @@ impl Catalog {
         Ok(entries.remove(name))
     }
 
-    /// The entry of this name, with its files opened if it has any.
-    pub(crate) async fn open(&self, name: &str, state: &SessionState) -> Result<Option<Entry>> {
-        let name = &self.spelled(name);
-        if let Some(Entry::Unopened(files)) = self.get(name) {
-            let table = Arc::new(CatalogTable::new(name, files.open(name, state, None).await?));
-            // Another statement may have opened it meanwhile, and declared constraints on it.
-            if let Some(entry @ Entry::Unopened(_)) = self.entries.write().get_mut(name) {
-                *entry = Entry::Table(table);
-            }
-        }
-        Ok(self.get(name))
-    }
-
     pub(crate) async fn open_table(&self, name: &str, state: &SessionState) -> Result<Arc<CatalogTable>> {
-        match self.open(name, state).await?.filter(|_| self.table_exist(name)) {
+        match self.open(name, Need::Settled, state).await?.filter(|_| self.table_exist(name)) {
             Some(Entry::Table(table)) => Ok(table),
             Some(_) => Err(Error::sql(format!("`{name}` is a view, not a table"))),
             None => Err(Error::sql(self.not_found(name))),
@@ -170,7 +164,12 @@ impl Catalog {
 #[async_trait]
 impl SchemaProvider for Catalog {
     fn table_names(&self) -> Vec<String> {
-        self.entries.read().keys().cloned().collect()
+        let paths = self.paths.read().clone();
+        self.entries.read().keys().filter(|name| !paths.contains(*name)).cloned().collect()
+    }
+
+    async fn table_type(&self, name: &str) -> Result<Option<TableType>, DataFusionError> {
+        Ok(self.get(name).map(|entry| entry.provider().map_or(TableType::Base, |it| it.table_type())))
     }
 
     async fn table(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>, DataFusionError> {

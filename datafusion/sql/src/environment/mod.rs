@@ -1,6 +1,7 @@
 //! The entry point: tables, and statements over them.
 
 mod table;
+mod tentative;
 mod windows;
 
 use std::fmt;
@@ -19,8 +20,8 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::parser::Statement::CopyTo;
 use vaterite_algebra::{NodeId, Plan};
 use vaterite_bridge::statistics::{StaleTable, Statistics};
-use vaterite_bridge::{CatalogTable, Storage};
-use vaterite_files::FileTable;
+use vaterite_bridge::{CatalogTable, Extent, Storage};
+use vaterite_files::{FileTable, Need};
 use vaterite_metadata::Providers;
 use vaterite_statistics::AnalyzeOptions;
 
@@ -48,7 +49,8 @@ pub struct TableEnvironment {
 impl TableEnvironment {
     /// An environment without tables.
     pub fn new(options: Options) -> Self {
-        let mut config = options.session_config().with_create_default_catalog_and_schema(false);
+        let mut config =
+            options.session_config().with_create_default_catalog_and_schema(false).with_information_schema(true);
         config.options_mut().sql_parser.collect_spans = true;
         if options.optimizer != vaterite_bridge::Optimizer::Stock {
             vaterite_bridge::read_int96_as_microseconds(&mut config);
@@ -93,8 +95,7 @@ impl TableEnvironment {
     ///
     /// No file is read before a statement names its table.
     pub fn register_folder(&self, folder: impl AsRef<Path>) -> Result<()> {
-        let mut tables = FileTable::all_in(folder.as_ref())?.into_iter();
-        tables.try_for_each(|(name, files)| self.catalog.insert(&name, Entry::Unopened(Arc::new(files))))
+        self.catalog.register_folder(folder.as_ref())
     }
 
     /// Makes a table of a Parquet or CSV file, or of a folder of them.
@@ -230,12 +231,15 @@ impl TableEnvironment {
         let explained = async {
             let pipeline = self.pipeline_of(statement);
             let interpreter = self.interpreter(&pipeline, purpose);
-            let Some(work) = interpreter.interpret(statement).await? else { return Ok(None) };
-            let outputs = interpreter.outputs_to_explain(work).await?;
-            Ok(Some(match purpose {
-                Purpose::ExplainAnalyze => pipeline.explain_analyze(outputs).await?,
-                _ => pipeline.explain(outputs).await?,
-            }))
+            let outcome = async {
+                let Some(work) = interpreter.interpret(statement).await? else { return Ok(None) };
+                let outputs = interpreter.outputs_to_explain(work).await?;
+                Ok(Some(match purpose {
+                    Purpose::ExplainAnalyze => pipeline.explain_analyze(outputs).await?,
+                    _ => pipeline.explain(outputs).await?,
+                }))
+            };
+            outcome.await.map_err(|error| interpreter.with_text_columns(error, statement))
         };
         statement.stack_size().around(explained).await
     }
@@ -244,18 +248,18 @@ impl TableEnvironment {
     ///
     /// A statement set also runs at once, and returns what [`execute`](Self::execute) does.
     pub async fn run(&self, statement: &Statement) -> Result<Option<Run>> {
-        statement
-            .stack_size()
-            .around(async {
-                let pipeline = self.pipeline_of(statement);
-                let interpreter = self.interpreter(&pipeline, Purpose::Run);
-                match interpreter.interpret(statement).await? {
-                    Some(Work::Query(query)) => Ok(Some(pipeline.prepare(query).await?)),
-                    Some(Work::Job(sinks)) => Ok(Some(interpreter.run_job(sinks).await?)),
-                    None => Ok(None),
+        let work = async {
+            let pipeline = self.pipeline_of(statement);
+            let mut need = Need::Tentative;
+            loop {
+                let interpreter = Interpreter { need, ..self.interpreter(&pipeline, Purpose::Run) };
+                if let Some(outcome) = interpreter.attempt(statement).await {
+                    return outcome.map_err(|error| interpreter.with_text_columns(error, statement));
                 }
-            })
-            .await
+                need = Need::Settled;
+            }
+        };
+        statement.stack_size().around(work).await
     }
 
     /// Plans a query for an engine in other processes, as `vaterite-ballista` does.
@@ -274,7 +278,8 @@ impl TableEnvironment {
                 if matches!(parsed, CopyTo(_)) {
                     return Err(sinks());
                 }
-                match self.interpreter(&pipeline, Purpose::Run).interpret_parsed(statement, parsed).await? {
+                let interpreter = Interpreter { need: Need::Listed, ..self.interpreter(&pipeline, Purpose::Run) };
+                match interpreter.interpret_parsed(statement, parsed).await? {
                     Some(Work::Query(query)) => Ok(Some(pipeline.standard(query).await?)),
                     Some(Work::Job(_)) => Err(sinks()),
                     None => Ok(None),
@@ -307,13 +312,15 @@ impl TableEnvironment {
     /// ```
     pub async fn execute(&self) -> Result<QueryResult> {
         let sinks = std::mem::take(&mut *self.recorded.lock());
+        let sinks = self.up_to_date_sinks(sinks).await?;
         self.interpreter(&self.pipeline(), Purpose::Run).run_job(sinks).await?.collect().await
     }
 
     /// Plans the job that [`execute`](Self::execute) would run. Nothing is written, and the sinks stay recorded.
     pub async fn explain_job(&self) -> Result<Explanation> {
         let pipeline = self.pipeline();
-        let job = Work::Job(self.recorded.lock().clone());
+        let sinks = self.recorded.lock().clone();
+        let job = Work::Job(self.up_to_date_sinks(sinks).await?);
         pipeline.explain(self.interpreter(&pipeline, Purpose::Explain).outputs_to_explain(job).await?).await
     }
 
@@ -413,7 +420,29 @@ impl TableEnvironment {
     }
 
     fn interpreter<'a>(&'a self, pipeline: &'a Pipeline, purpose: Purpose) -> Interpreter<'a> {
-        Interpreter { context: &self.context, catalog: &self.catalog, changing: &self.changing, pipeline, purpose }
+        Interpreter {
+            context: &self.context,
+            catalog: &self.catalog,
+            changing: &self.changing,
+            pipeline,
+            purpose,
+            need: Need::Settled,
+            reads_paths: self.options.paths_as_tables,
+            opened: Default::default(),
+        }
+    }
+
+    /// `bound`, over the files of its tables as they are now.
+    pub(crate) async fn up_to_date(&self, bound: &LogicalPlan) -> Result<LogicalPlan> {
+        let stack = Extent::of([bound])?.stack_size();
+        stack.around(self.catalog.up_to_date(bound.clone(), Need::Settled, &self.context.state())).await
+    }
+
+    async fn up_to_date_sinks(&self, mut sinks: Vec<Sink>) -> Result<Vec<Sink>> {
+        for sink in &mut sinks {
+            *sink.query_mut() = Arc::new(self.up_to_date(sink.query()).await?);
+        }
+        Ok(sinks)
     }
 }
 

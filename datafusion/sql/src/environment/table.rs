@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr};
 use vaterite_bridge::Output;
 
 use crate::statements::Sink;
-use crate::{Error, Explanation, FileFormat, QueryResult, Result, Run, TableEnvironment};
+use crate::{Error, Explanation, FileFormat, QueryResult, Result, Run, TableEnvironment, WriteMode};
 
 /// A query that has not run yet, from [`TableEnvironment::table`] or [`TableEnvironment::sql`].
 ///
@@ -136,14 +136,23 @@ impl<'e> Table<'e> {
 
     /// Plans it without running it.
     pub async fn explain(&self) -> Result<Explanation> {
-        self.environment.pipeline().explain(vec![Output::of(LogicalPlan::clone(&self.bound))]).await
+        self.environment.pipeline().explain(vec![Output::of(self.environment.up_to_date(&self.bound).await?)]).await
     }
 
     /// Records that its rows are to be written to a file, or into a folder if `path` has no extension.
     ///
-    /// Nothing runs before [`TableEnvironment::execute`].
+    /// Nothing runs before [`TableEnvironment::execute`]. That replaces a file, and refuses a folder that has files.
     pub fn write_to(&self, path: impl AsRef<Path>, format: FileFormat) -> Result<()> {
-        let sink = Sink::file(self.bound.clone(), path.as_ref(), format)?;
+        self.record_file(path.as_ref(), format, None)
+    }
+
+    /// Like [`write_to`](Self::write_to), and `mode` says what becomes of the files that are there.
+    pub fn write_to_with(&self, path: impl AsRef<Path>, format: FileFormat, mode: WriteMode) -> Result<()> {
+        self.record_file(path.as_ref(), format, Some(mode))
+    }
+
+    fn record_file(&self, path: &Path, format: FileFormat, mode: Option<WriteMode>) -> Result<()> {
+        let sink = Sink::file(self.bound.clone(), path, format, mode)?;
         self.environment.recorded.lock().push(sink);
         Ok(())
     }
@@ -159,7 +168,7 @@ impl<'e> Table<'e> {
 
     /// Plans it, ready to run.
     pub async fn run(&self) -> Result<Run> {
-        self.environment.pipeline().prepare(LogicalPlan::clone(&self.bound)).await
+        self.environment.pipeline().prepare(self.environment.up_to_date(&self.bound).await?).await
     }
 
     /// Runs it to its end.

@@ -26,6 +26,7 @@ pub(crate) struct Pipeline {
     planner: Arc<StatementPlanner>,
     mode: Mode,
     state_ttl: Option<Duration>,
+    idle_time: Option<Duration>,
     supervision: Supervision,
 }
 
@@ -45,7 +46,7 @@ impl Pipeline {
             planning.planner = planning.planner.with_cancellation(cancellation);
         }
         let planner = Arc::new(StatementPlanner::new(state, planning, Instant::now()));
-        Self { planner, mode: options.mode, state_ttl: options.state_ttl, supervision }
+        Self { planner, mode: options.mode, state_ttl: options.state_ttl, idle_time: options.idle_time, supervision }
     }
 
     pub(crate) fn in_mode(&self, mode: Mode) -> Self {
@@ -149,8 +150,7 @@ impl Pipeline {
     }
 
     fn runnable(&self, plan: Operator, fallback: Option<String>, paths: Vec<PathBuf>) -> Run {
-        let planning = self.planner.start().elapsed();
-        Run { plan, task: self.state().task_ctx(), planning, spent: Duration::ZERO, fallback, paths }
+        Run { fallback, paths, ..Run::new(plan, self.state().task_ctx(), self.planner.start().elapsed()) }
     }
 }
 

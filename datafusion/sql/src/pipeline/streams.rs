@@ -55,7 +55,13 @@ impl Pipeline {
         // A replay that was stopped would pass for a whole one. Like a batch job, it is cancelled by dropping it.
         let stop = if inputs.is_unbounded() { self.supervision.stop.subscribe() } else { watch::channel(()).1 };
         let late_rows = self.supervision.late_rows.clone();
-        let clock = Clock::new(Control { time_to_live: self.state_ttl, stop, late_rows, rows_per_round });
+        let clock = Clock::new(Control {
+            time_to_live: self.state_ttl,
+            idle_time: self.idle_time,
+            stop,
+            late_rows,
+            rows_per_round,
+        });
         let (sinks, operators) = {
             let query = self.planner.query(&plan);
             let mut builder = StreamBuilder::new(&query, &optimized, self.state(), clock, inputs);

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::MemTable;
-use datafusion::logical_expr::{CreateExternalTable, CreateMemoryTable, DdlStatement, LogicalPlan};
+use datafusion::logical_expr::{CreateExternalTable, CreateMemoryTable, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{AlterTable, AlterTableOperation, Ident};
 use vaterite_algebra::{Enforcement, ForeignKey, KeyKind, Nullability, Table, TableKey, TableStatistics};
 use vaterite_bridge::types::nullable;
 use vaterite_bridge::{CatalogTable, Storage};
-use vaterite_files::{Pipe, untidy_csv};
+use vaterite_files::{Declaration, FileTable, Need, Pipe};
 
 use super::constraints::{Declared, Promise};
 use super::insert::with_schema;
@@ -30,7 +30,8 @@ impl Interpreter<'_> {
         match self.catalog.get(&name) {
             Some(Entry::Unopened(files)) if self.purpose == Purpose::Declare && is_bare => {
                 let schema = create.input.schema().inner();
-                let table = CatalogTable::new(&name, files.open(&name, self.state(), Some(schema.clone())).await?);
+                let table = Declaration::Files(FileTable::clone(&files), Some(schema.clone()));
+                let table = table.open(&name, Need::Tentative, self.state()).await?;
                 return self.describe(Arc::new(table), "files", schema, declared).await;
             }
             Some(Entry::Table(table))
@@ -95,33 +96,24 @@ impl Interpreter<'_> {
 
     pub(super) async fn create_external_table(
         &self,
-        mut create: Box<CreateExternalTable>,
+        create: Box<CreateExternalTable>,
         declared: &[Declared],
     ) -> Result<()> {
         let name = self.own_name(&create.name)?;
         if create.if_not_exists && self.catalog.get(&name).is_some() {
             return Ok(());
         }
-        let storage = match create.unbounded {
-            true if self.pipeline.is_stock() => None,
-            true => Some(Storage::Foreign(Arc::new(Pipe::new(&create, self.state())?))),
-            false => untidy_csv(&mut create, self.state()).await?,
+        let replaces = create.or_replace;
+        let table = if create.unbounded && !self.pipeline.is_stock() {
+            CatalogTable::new(&name, Storage::Foreign(Arc::new(Pipe::new(&create, self.state())?)))
+        } else {
+            Declaration::External(create).open(&name, Need::Tentative, self.state()).await?
         };
-        if let Some(storage) = storage {
-            let table = CatalogTable::new(&name, storage);
-            self.constrain(&table, declared).await?;
-            if create.or_replace {
-                self.catalog.remove(&name)?;
-            }
-            return self.catalog.insert(&name, Entry::Table(Arc::new(table)));
-        }
-        self.context.execute_logical_plan(LogicalPlan::Ddl(DdlStatement::CreateExternalTable(create))).await?;
-        let table = self.catalog.open_table(&name, self.state()).await?;
-        let outcome = self.constrain(&table, declared).await;
-        if outcome.is_err() {
+        self.constrain(&table, declared).await?;
+        if replaces {
             self.catalog.remove(&name)?;
         }
-        outcome
+        self.catalog.insert(&name, Entry::Table(Arc::new(table)))
     }
 
     pub(super) async fn alter_table(&self, alter: &AlterTable) -> Result<()> {

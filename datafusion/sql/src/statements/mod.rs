@@ -8,7 +8,9 @@
 //! | `job/` | `COPY` and statement sets |
 //! | `nested_values` | keeping the types of a table from the `VALUES` within the query that fills it |
 //! | `not_null` | `NOT NULL` in `CREATE TABLE ... AS` |
+//! | `opening` | the tables that a statement names |
 //! | `spelling` | unquoted names for columns with capitals |
+//! | `text_columns` | the columns to blame for an error about text |
 //! | `time` | watermarks and processing time |
 //! | `check` | whether rows keep the constraints |
 
@@ -19,7 +21,9 @@ mod insert;
 mod job;
 mod nested_values;
 mod not_null;
+mod opening;
 mod spelling;
+mod text_columns;
 mod time;
 
 use std::sync::Arc;
@@ -32,12 +36,13 @@ use datafusion::prelude::SessionContext;
 use datafusion::sql::parser;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast;
-use hashbrown::HashMap;
+use parking_lot::Mutex;
 use vaterite_bridge::{CatalogTable, Extent, StackSize};
+use vaterite_files::Need;
 
 pub(crate) use self::insert::with_schema;
-pub use self::job::FileFormat;
 pub(crate) use self::job::Sink;
+pub use self::job::{FileFormat, WriteMode};
 pub(crate) use self::nested_values::{numbered, take_rows};
 pub(crate) use self::not_null::NotNull;
 use crate::catalog::{Catalog, Entry};
@@ -78,6 +83,12 @@ pub(crate) struct Interpreter<'a> {
     pub(crate) changing: &'a tokio::sync::Mutex<()>,
     pub(crate) pipeline: &'a Pipeline,
     pub(crate) purpose: Purpose,
+    /// Only a query takes tentative types, whatever this says.
+    pub(crate) need: Need,
+    /// Whether `FROM 'file.parquet'` reads that file.
+    pub(crate) reads_paths: bool,
+    /// The tables that the statement names, as far as they have been opened.
+    pub(crate) opened: Mutex<Vec<Arc<CatalogTable>>>,
 }
 
 impl Interpreter<'_> {
@@ -171,18 +182,7 @@ impl Interpreter<'_> {
         {
             copy.stored_as.get_or_insert_with(|| "JSON".to_owned());
         }
-        let mut missing = Vec::new();
-        let mut views = HashMap::new();
-        for reference in self.state().resolve_table_references(&parsed)? {
-            let Some(name) = self.own_name(&reference).ok().filter(|name| self.opens_on_binding(&parsed, name)) else {
-                continue;
-            };
-            match self.catalog.open(&name, self.state()).await? {
-                None => missing.push(name),
-                Some(Entry::View(view)) => drop(views.insert(name, Extent::of(view.get_logical_plan().as_deref())?)),
-                Some(_) => {}
-            }
-        }
+        let opening::Opened { missing, views } = self.open_tables(&parsed).await?;
         check_expansion(&mut parsed, &views)?;
         let stack = views.values().map(|view| view.stack_size()).max().unwrap_or(StackSize::for_levels(0));
         let bound = stack.around(self.bind_in_any_case(parsed)).await.map_err(|error| match Error::from(error) {
@@ -193,13 +193,10 @@ impl Interpreter<'_> {
             other => other,
         })?;
         Extent::of([&bound])?;
-        Ok(bound)
-    }
-
-    /// Files that a `CREATE TABLE` describes are opened later, with the columns it declares.
-    fn opens_on_binding(&self, parsed: &parser::Statement, name: &str) -> bool {
-        let parser::Statement::Statement(inner) = parsed else { return true };
-        !matches!(&**inner, ast::Statement::CreateTable(create) if self.name_of(&create.name).is_ok_and(|it| it == name))
+        if views.is_empty() {
+            return Ok(bound);
+        }
+        stack.around(self.catalog.up_to_date(bound, self.need.max(Need::Settled), self.state())).await
     }
 
     async fn define(
@@ -220,8 +217,11 @@ impl Interpreter<'_> {
                 if drop.if_exists && self.catalog.get(&name).is_none() {
                     return Ok(());
                 }
-                self.catalog.open_table(&name, self.state()).await?;
-                return self.catalog.remove(&name).map(|_| ());
+                return match self.catalog.get(&name) {
+                    None => Err(Error::sql(self.catalog.not_found(&name))),
+                    Some(Entry::View(_)) => Err(Error::sql(format!("`{name}` is a view, not a table"))),
+                    Some(_) => self.catalog.remove(&name).map(|_| ()),
+                };
             }
             view @ DdlStatement::DropView(_) => view,
             other => return Err(Error::unsupported(format!("the statement {}", other.name()))),
@@ -235,7 +235,7 @@ impl Interpreter<'_> {
         Ok(self.purpose == Purpose::Explain && !CatalogTable::read_by(source)?.is_empty())
     }
 
-    fn state(&self) -> &SessionState {
+    pub(crate) fn state(&self) -> &SessionState {
         self.pipeline.state()
     }
 

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::datasource::physical_plan::{FileGroup, FileScanConfig, FileScanConfigBuilder};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::ident;
 use datafusion::physical_plan::ExecutionPlanProperties;
@@ -12,6 +15,7 @@ use vaterite_algebra::{
     Watermark,
 };
 use vaterite_bridge::{Operator, convert, provider_of};
+use vaterite_files::natural_order;
 use vaterite_metadata::{IsStream, Query};
 use vaterite_stream::{EventTime, StreamExec};
 
@@ -112,7 +116,7 @@ impl StreamInputs {
         let mut sources = Vec::with_capacity(self.sources.len());
         for source in self.sources {
             let plan = source.provider.scan(&state, Some(&source.positions), &[], None).await?;
-            sources.push(OpenSource { source, plan, operator: None });
+            sources.push(OpenSource { source, plan: with_files_in_order(plan)?, operator: None });
         }
         Ok(OpenInputs { sources, tables: self.tables.into_iter().zip(tables).collect() })
     }
@@ -146,10 +150,29 @@ impl StreamBuilder<'_> {
             outputs.push(convert(ident(field.name()), field.data_type(), target.data_type()));
         }
         let partitions = if scan.is_rebalanced { partitions } else { 1 };
-        let rows =
-            operator.get_or_insert_with(|| self.clock.stream(plan.clone(), stored.clone(), time, partitions)).clone();
+        let rows = operator
+            .get_or_insert_with(|| {
+                self.clock.stream(table.name.clone(), plan.clone(), stored.clone(), time, partitions)
+            })
+            .clone();
         self.calc((rows, stored), None, outputs, schema, ChangeKinds::INSERTS)
     }
+}
+
+/// DataFusion reads `part-10` before `part-2`.
+fn with_files_in_order(plan: Operator) -> Result<Operator> {
+    let reorder = |operator: Operator| {
+        let scan =
+            operator.downcast_ref::<DataSourceExec>().and_then(|it| it.data_source().downcast_ref::<FileScanConfig>());
+        let Some(scan) = scan.filter(|scan| scan.output_ordering.is_empty()) else {
+            return Ok(Transformed::no(operator));
+        };
+        let mut files: Vec<_> = scan.file_groups.iter().flat_map(FileGroup::iter).cloned().collect();
+        files.sort_by_cached_key(|file| natural_order(file.object_meta.location.as_ref()));
+        let scan = FileScanConfigBuilder::from(scan.clone()).with_file_groups(vec![FileGroup::new(files)]).build();
+        Ok(Transformed::yes(DataSourceExec::from_data_source(scan) as Operator))
+    };
+    Ok(plan.transform_up(reorder)?.data)
 }
 
 fn lacking(table: &Table) -> Error {

@@ -64,7 +64,7 @@ impl Statement {
         std::iter::from_fn(|| Some(rest.next()?.with_members_from(&mut rest))).collect()
     }
 
-    /// The statements of a script file, which may be in UTF-8, UTF-16 or Windows-1252.
+    /// The statements of a script file, which is in UTF-8 or has a byte-order mark.
     pub fn read(file: impl Read + Send + 'static) -> io::Result<Vec<Self>> {
         Ok(Self::split(&vaterite_files::read_text(file)?))
     }

@@ -38,6 +38,7 @@ fn variants() -> Vec<Vec<u8>> {
         format!("Prices of 2024\n\n{CLEAN}"),
         format!("Prices,,,\n,,,\n{CLEAN}"),
         format!("Account:,DE12,since,\nBalance:,100 EUR,,\n\n{CLEAN}"),
+        "\"id\",\"town\",\"price\",\"day\"\n\"1\",\"Zürich\",\"1234.5\",\"2024-01-31\"\n\"2\",\"Köln\",\"\",\"2024-02-01\"".to_owned(),
         format!("sep=|\n{}", CLEAN.replace(',', "|")),
         " id;town ;price;day\n1;Zürich;1.234,5;31.01.2024\n2;Köln;NULL;01.02.2024".to_owned(),
         "id,town,price,day\n1,Zürich,\"1,234.5\",1/31/2024\n2,Köln,\\N,2/1/2024\n".to_owned(),
@@ -47,7 +48,6 @@ fn variants() -> Vec<Vec<u8>> {
     let encoded = [
         marked().flat_map(u16::to_le_bytes).collect(),
         marked().flat_map(u16::to_be_bytes).collect(),
-        CLEAN.chars().map(|character| character as u8).collect(),
         gzip(CLEAN.as_bytes()),
     ];
     texts.into_iter().map(String::into_bytes).chain(encoded).collect()
@@ -116,7 +116,7 @@ fn what_would_lose_a_header_or_a_quote_is_refused() {
 
 #[test]
 fn a_late_cell_widens_its_column() {
-    for (late, first) in [("2.5", "1.0"), ("x", "1"), ("007", "1"), ("99999999999999999999", "1")] {
+    for (late, first) in [("2.5", "1.0"), ("x", "1"), ("007", "1"), ("12E3", "1"), ("99999999999999999999", "1")] {
         let rows = read(&format!("a\n{}{late}\n", "1\n".repeat(5000)), &[]);
         assert_eq!((rows.len(), &*rows[0], &*rows[5000]), (5001, first, late));
     }
@@ -150,6 +150,7 @@ fn options_override_the_guess() {
     assert_eq!(read("a,b\n1,2\nTotal,2\n", &["keep_totals=false"]), ["1 2"]);
     assert_eq!(read("a,b\n1,2\nTotal,2\n", &["keep_totals=true"]), ["1 2", "Total 2"]);
     assert_eq!(read("x\ny\n1:2\n", &["skip=2", "header=false", "delimiter=:"]), ["1 2"]);
+    assert_eq!(read("a,b\nkg,cm\n1,2\n3,4\n", &["keep_units=false"]), ["1 2", "3 4"]);
     assert_eq!(read("a,b\n,\n1,2\n", &["keep_empty_rows=true"]), ["NULL NULL", "1 2"]);
     let folder =
         Folder::of(&[("t.csv", b"town\n\xcc\xee\xf1\xea\xe2\xe0 \xe8 \xef\xf0\xe8\xe3\xee\xf0\xee\xe4\xfb\n")]);
@@ -175,7 +176,12 @@ fn a_broken_file_is_refused_with_its_line() {
     for (text, cause) in [
         (&b"a,b\r\n1,2\r\n3,4,5\r\n6,7\r\n"[..], "line 3: the number of fields is 3, not 2"),
         (b"a,b\n1,2\n3,\"x\n4,y\n", "line 3: the input ends inside quotes"),
-        (b"a,b\n1,\xc3\xa9\n3,\xe9\n", "line 3: the text is not valid UTF-8"),
+        (
+            b"a,b\n1,\xc3\xa9\n3,\xe9\n",
+            "line 3: the text is not valid UTF-8; name its encoding, as in --csv encoding=windows-1252",
+        ),
+        (b"a\0,\0b\0\n\0", "line 1: the text has zero bytes; name its encoding, as in --csv encoding=utf-16le"),
+        (b"a,b\nkg,cm\n1,2\n3,4\n", "line 2: the row below the header looks like one of units"),
         (b"a,b\n1,2\nTotal,2\n", "line 3: the last row looks like one of totals"),
         (&gzip(b"a,b\n1,2\n3,4\n")[..24], "line 3: "),
     ] {
@@ -198,7 +204,79 @@ fn folders_give_columns_to_tidy_and_untidy_files() {
         let folder = Folder::of(&[("t/year=2023/p.csv", one.as_bytes()), ("t/year=2024/p.csv", other.as_bytes())]);
         let db = folder.open();
         db.check("SELECT year + 1, a, b FROM t ORDER BY a", &["2024 1 x", "2025 2 y"]);
-        std::fs::write(folder.path("t/year=2023/p.csv"), "a,b\nnot,a,row\n").unwrap();
+        std::fs::write(folder.path("t/year=2023/p.csv"), "a,b\n1,2\n\"open").unwrap();
         db.check("SELECT a FROM t WHERE year = 2024", &["2"]);
+        assert!(db.error("SELECT a FROM t").to_string().contains("line 3: the input ends inside quotes"));
+    }
+}
+
+#[test]
+fn no_digit_and_no_year_is_lost() {
+    assert_eq!(read("n\n9007199254740993\n0.5\n", &[]), ["9007199254740993", "0.5"]);
+    assert_eq!(read("n\n9007199254740992\n1.5e3\n", &[]), ["9007199254740992.0", "1500.0"]);
+    assert_eq!(
+        read("ends\n2022-06-01 10:00:00.1234567\n9999-12-31 23:59:59.9999999\n", &[]),
+        ["2022-06-01T10:00:00.123456", "9999-12-31T23:59:59.999999"]
+    );
+}
+
+#[test]
+fn every_documented_spelling_of_a_date_is_read() {
+    let dates = ["2024/1/31", "31.01.2024", "31/01/2024", "1/31/2024", "31-Jan-24", "January 31, 2024", "31 jan 2024"];
+    for date in dates {
+        for (time, read_as) in
+            [("", ""), (" 9:30 PM", "T21:30:00"), (" 12:05:07 am", "T00:05:07"), (" 9:30", "T09:30:00")]
+        {
+            assert_eq!(
+                read(&format!("a\tb\n{date}{time}\t1\n"), &[]),
+                [format!("2024-01-31{read_as} 1")],
+                "{date}{time}"
+            );
+        }
+    }
+    assert_eq!(read("a\n1/2/69\n1/2/68\n", &["dates=mdy"]), ["1969-01-02", "2068-01-02"]);
+    assert_eq!(read("a\n2024-02-30\n2024.1.2\n", &[]), ["2024-02-30", "2024.1.2"]);
+}
+
+#[test]
+fn an_error_about_text_names_the_column_and_its_cell() {
+    for text in ["id,amount\n1,2.5\n2,#DIV/0!\n", "id,amount\n2,7\n1,#DIV/0!\n3,2.5\n"] {
+        let folder = Folder::of(&[("t.csv", text.as_bytes())]);
+        for query in ["SELECT sum(amount) FROM t", "SELECT amount * 2 FROM t", "SELECT amount::DOUBLE FROM t"] {
+            let message = folder.open().error(query).to_string();
+            assert!(message.contains("column `amount` is text because of `#DIV/0!` in line 3 of"), "{message}");
+            assert!(!message.contains("bug") && !message.contains("Internal"), "{message}");
+        }
+    }
+}
+
+#[test]
+fn the_files_of_a_folder_are_matched_by_the_names_of_their_columns() {
+    let files: [(&str, &[u8]); 3] =
+        [("t/a.csv", b"kg,cm\n1,20\n"), ("t/b.csv", b"CM;kg;n\n30;2;x\n"), ("t/c.csv", b"kg\n3\n")];
+    let folder = Folder::of(&files);
+    folder.open().check("SELECT * FROM t", &["1 20 NULL", "2 30 x", "3 NULL NULL"]);
+    let db = folder.open();
+    db.wait(db.environment.declare_script("CREATE TABLE t (cm INT, kg INT)")).unwrap();
+    db.check("SELECT * FROM t", &["20 1", "30 2", "NULL 3"]);
+
+    for (name, bytes, cause) in
+        [("t/d.csv", b"x,y\n5,6\n".to_vec(), "nothing in common"), ("t/a.csv.gz", gzip(b"kg,cm\n3,4\n"), "a copy of")]
+    {
+        let message = Folder::of(&[files[0], (name, &bytes)]).open().error("SELECT * FROM t").to_string();
+        assert!(message.contains(name) && message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn files_are_replayed_in_the_order_of_their_numbers() {
+    for delimiter in [',', ';'] {
+        let folder = Folder::of(&[]);
+        for part in 1..=12 {
+            std::fs::write(folder.path(&format!("t/part-{part}.csv")), format!("a{delimiter}b\n{part}{delimiter}0"))
+                .unwrap();
+        }
+        let rows = result(&folder.open_with(Options::default().with_mode(Mode::Stream)), "SELECT a FROM t");
+        assert_eq!(rows, Vec::from_iter((1..=12).map(|part| part.to_string())));
     }
 }

@@ -1,8 +1,11 @@
 //! Files as people save them.
 
+mod changes;
 mod csv;
+mod large_csv;
 mod names;
 mod parquet;
+mod written;
 
 use std::fs;
 use std::path::PathBuf;

@@ -68,3 +68,37 @@ fn no_rows_no_statistics_and_nested_columns() {
         db.check("SELECT d, l, s['k'] FROM t WHERE d = 'x' AND l[1] = 1", &["x [1, 2] 1"][..rows.min(1) as usize]);
     }
 }
+
+#[test]
+fn files_may_differ_in_the_width_of_a_type() {
+    for (narrow, wide, sum) in [
+        ("4::INT", "5000000000::BIGINT", "5000000004"),
+        ("4.5::REAL", "5000000000::DOUBLE", "5000000004.5"),
+        ("4.5::DECIMAL(2, 1)", "5000000000::DECIMAL(14, 2)", "5000000004.50"),
+    ] {
+        let folder =
+            written(&[("a.parquet", &format!("SELECT {narrow} AS n")), ("b.parquet", &format!("SELECT {wide} AS n"))]);
+        let db = folder.open();
+        db.check("SELECT sum(n), min(n) < 5 FROM t", &[&format!("{sum} true")]);
+        db.check("SELECT count(*) FROM t WHERE n < 5", &["1"]);
+        db.execute(&format!("CREATE EXTERNAL TABLE e STORED AS PARQUET LOCATION '{}/'", folder.path("t").display()));
+        db.check("SELECT sum(n) FROM e", &[sum]);
+    }
+    let folder = written(&[("a.parquet", "SELECT 1 AS n"), ("b.parquet", "SELECT 'x' AS n")]);
+    assert!(folder.open().error("SELECT * FROM t").to_string().contains("b.parquet: column `n` is Utf8"));
+}
+
+#[test]
+fn a_broken_file_fails_only_the_queries_that_read_its_partition() {
+    let folder = written(&[("y=1/a.parquet", "SELECT 7 AS a")]);
+    fs::write(folder.path("t/y=2/b.parquet"), "PAR1 still being written").unwrap();
+    let db = folder.open();
+    let location = format!("STORED AS PARQUET PARTITIONED BY (y) LOCATION '{}/'", folder.path("t").display());
+    db.execute(&format!("CREATE EXTERNAL TABLE f {location}"));
+    fs::remove_file(folder.path("t/_SUCCESS")).unwrap();
+    db.execute(&format!("CREATE EXTERNAL TABLE e (a BIGINT, y INT) {location}"));
+    for table in ["t", "e", "f"] {
+        db.check(&format!("SELECT a FROM {table} WHERE y = 1"), &["7"]);
+        db.error(&format!("SELECT count(*) FROM {table}"));
+    }
+}

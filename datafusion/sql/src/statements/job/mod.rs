@@ -2,36 +2,35 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `mod` | checking, running and committing a job |
+//! | `mod` | checking and committing a job |
 //! | `sink` | what a `COPY`, an `INSERT` or the Table API asks for |
+//! | `destination` | where a `COPY` goes, and what is there |
+//! | `running` | running the sinks side by side |
+//! | `writers` | the threads that write files |
 //! | `staging` | writing files aside, and moving them into place |
 
+mod destination;
+mod running;
 mod sink;
 mod staging;
+mod writers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Instant;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array};
-use datafusion::arrow::datatypes::UInt64Type;
-use datafusion::common::runtime::SpawnedTask;
+use datafusion::arrow::array::RecordBatch;
 use datafusion::datasource::listing::ListingTable;
-use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::provider_as_source;
-use datafusion::error::DataFusionError;
-use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
-use futures::future::try_join_all;
+use datafusion::logical_expr::LogicalPlan;
 use vaterite_algebra::KeyKind;
 use vaterite_bridge::{CatalogTable, Output, Storage};
 use vaterite_files::Pipe;
 
-pub use self::sink::FileFormat;
+use self::destination::{Destination, resolved};
 pub(crate) use self::sink::Sink;
-use self::staging::{Destination, Staged};
+pub use self::sink::{FileFormat, WriteMode};
+use self::staging::Staged;
 use super::{Interpreter, Work};
-use crate::{Error, QueryResult, Result, Run};
+use crate::{Error, Result};
 
 /// Where a sink's rows go.
 enum Target {
@@ -44,10 +43,8 @@ enum Target {
 impl Target {
     fn paths(&self) -> Vec<PathBuf> {
         match self {
-            Self::File(destination) => vec![destination.path().to_owned()],
-            Self::Table(table) | Self::Stream(table) => {
-                locations(table).iter().map(|path| staging::resolved(path)).collect()
-            }
+            Self::File(destination) => vec![destination.path.clone()],
+            Self::Table(table) | Self::Stream(table) => locations(table).iter().map(|path| resolved(path)).collect(),
         }
     }
 
@@ -76,14 +73,12 @@ impl Interpreter<'_> {
         }
         for sink in sinks {
             let target = match sink {
-                Sink::File(copy) => Target::File(Destination::of(&copy.output_url)?),
+                Sink::File(copy, mode) => Target::File(Destination::of(copy, *mode)?),
                 Sink::Table { name, .. } => Target::Table(self.writable_table(name).await?),
             };
             let is_table = |other: &Arc<CatalogTable>| matches!(&target, Target::Table(own) if Arc::ptr_eq(own, other));
             let paths = target.paths();
-            let overlaps = |other: &Target| {
-                other.paths().iter().any(|a| paths.iter().any(|b| a.starts_with(b) || b.starts_with(a)))
-            };
+            let overlaps = |other: &Target| other.paths().iter().any(|a| paths.iter().any(|b| overlap(a, b)));
             if let Some(table) = read.iter().find(|&table| is_table(table) || overlaps(&Target::Table(table.clone()))) {
                 let name = &table.description().name;
                 return Err(Error::sql(format!("the sink {sink} would change `{name}`, which the job reads")));
@@ -115,63 +110,14 @@ impl Interpreter<'_> {
         }
     }
 
-    /// Runs the job to its end. The rows of the result say how many each sink wrote.
-    pub(crate) async fn run_job(&self, sinks: Vec<Sink>) -> Result<Run> {
-        let targets = self.targets(&sinks).await?;
-        let mut staged = Vec::new();
-        let mut outputs = Vec::new();
-        for (sink, target) in sinks.iter().zip(&targets) {
-            let plan = match (sink, target) {
-                (Sink::File(copy), Target::File(destination)) => {
-                    let mut copy = copy.clone();
-                    let aside = Staged::new(destination)?;
-                    copy.output_url = aside.url()?;
-                    staged.push(aside);
-                    LogicalPlan::Copy(copy)
-                }
-                (Sink::Table { name, query }, Target::Stream(table)) => {
-                    let provider = provider_as_source(table.provider());
-                    let append = WriteOp::Insert(InsertOp::Append);
-                    LogicalPlan::Dml(DmlStatement::new(name.clone(), provider, append, query.clone()))
-                }
-                _ => sink.query().clone(),
-            };
-            outputs.push(target.output(sink, plan));
-        }
-        let runs = self.pipeline.prepare_all(outputs).await?;
-
-        let start = Instant::now();
-        // A task for each, so that they run side by side. All are aborted when the first fails.
-        let finish = async |(run, sink): (Run, &Sink)| {
-            let ended = SpawnedTask::spawn(run.collect()).join_unwind().await;
-            let ended = ended.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))?;
-            let ended = ended.map_err(|error| sink.write_failure(&error).unwrap_or(error));
-            ended.map_err(|error| if sinks.len() > 1 { sink.blame(error) } else { error })
-        };
-        let results: Vec<QueryResult> = try_join_all(runs.into_iter().zip(&sinks).map(finish)).await?;
-        self.commit(&targets, &results, &staged).await?;
-
-        let names: ArrayRef = Arc::new(StringArray::from_iter_values(sinks.iter().map(Sink::target)));
-        let counts: ArrayRef = Arc::new(UInt64Array::from_iter_values(targets.iter().zip(&results).map(rows_written)));
-        let report = RecordBatch::try_from_iter([("sink", names), ("rows", counts)])?;
-        Ok(Run {
-            plan: MemorySourceConfig::try_new_exec(&[vec![report.clone()]], report.schema(), None)?,
-            task: self.pipeline.state().task_ctx(),
-            planning: results[0].planning,
-            spent: start.elapsed(),
-            fallback: results[0].fallback.clone(),
-            paths: Vec::new(),
-        })
-    }
-
     /// First checks all that can be checked, then does what can be undone, and last what cannot fail.
-    async fn commit(&self, targets: &[Target], results: &[QueryResult], staged: &[Staged]) -> Result<()> {
+    async fn commit(&self, targets: &[Target], results: &[Vec<RecordBatch>], staged: &[Staged]) -> Result<()> {
         let mut additions: Vec<(&Arc<CatalogTable>, Vec<RecordBatch>)> = Vec::new();
         for (target, result) in targets.iter().zip(results) {
             let Target::Table(table) = target else { continue };
             match additions.iter_mut().find(|(known, _)| Arc::ptr_eq(known, table)) {
-                Some((_, rows)) => rows.extend(result.batches.iter().cloned()),
-                None => additions.push((table, result.batches.clone())),
+                Some((_, rows)) => rows.extend(result.iter().cloned()),
+                None => additions.push((table, result.clone())),
             }
         }
         let _alone = self.changing.lock().await;
@@ -184,7 +130,15 @@ impl Interpreter<'_> {
             self.store(table, rows).await?;
         }
         moves.keep();
+        self.note_written(staged);
         Ok(())
+    }
+
+    fn note_written(&self, staged: &[Staged]) {
+        let is_written = |path: &Path| staged.iter().any(|it| overlap(&it.destination.path, &resolved(path)));
+        if !staged.is_empty() {
+            self.catalog.note_files(locations, is_written, self.state());
+        }
     }
 }
 
@@ -196,14 +150,6 @@ fn locations(table: &CatalogTable) -> Vec<PathBuf> {
     listed.filter_map(|url| url.get_url().to_file_path().ok()).chain(own.map(Into::into)).collect()
 }
 
-fn rows_written((target, result): (&Target, &QueryResult)) -> u64 {
-    match target {
-        Target::Table(_) => result.row_count() as u64,
-        // DataFusion's sink yields its count.
-        Target::File(_) | Target::Stream(_) => {
-            let counts =
-                result.batches.iter().filter_map(|batch| batch.columns().first()?.as_primitive_opt::<UInt64Type>());
-            counts.flat_map(|counts| counts.values()).sum()
-        }
-    }
+fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
 }

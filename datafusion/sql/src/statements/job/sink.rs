@@ -28,20 +28,38 @@ pub enum FileFormat {
     JsonLines,
 }
 
+/// What becomes of the files that are there when a sink writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum WriteMode {
+    /// There must be none.
+    Create,
+    /// They are replaced. In a folder, that goes for all files of data below it.
+    Overwrite,
+    /// The new files join them. This needs a folder.
+    Append,
+}
+
 #[derive(Clone)]
 pub(crate) enum Sink {
-    File(CopyTo),
+    /// Without a mode, a file is overwritten and a folder is created.
+    File(CopyTo, Option<WriteMode>),
     /// The query has the table's columns.
-    Table {
-        name: TableReference,
-        query: Arc<LogicalPlan>,
-    },
+    Table { name: TableReference, query: Arc<LogicalPlan> },
 }
 
 impl Sink {
     pub(crate) fn of(statement: LogicalPlan) -> Result<Self> {
         match statement {
-            LogicalPlan::Copy(copy) => Ok(Self::File(copy)),
+            LogicalPlan::Copy(mut copy) => {
+                let mode = match (take_flag(&mut copy, "overwrite")?, take_flag(&mut copy, "append")?) {
+                    (Some(true), Some(true)) => return Err(Error::sql("a COPY cannot both overwrite and append")),
+                    (Some(true), _) => Some(WriteMode::Overwrite),
+                    (_, Some(true)) => Some(WriteMode::Append),
+                    (overwrite, _) => overwrite.map(|_| WriteMode::Create),
+                };
+                Ok(Self::File(copy, mode))
+            }
             LogicalPlan::Dml(change) if change.op == WriteOp::Insert(InsertOp::Append) => {
                 Ok(Self::Table { name: change.table_name, query: change.input })
             }
@@ -49,14 +67,19 @@ impl Sink {
         }
     }
 
-    pub(crate) fn file(query: Arc<LogicalPlan>, path: &Path, format: FileFormat) -> Result<Self> {
+    pub(crate) fn file(
+        query: Arc<LogicalPlan>,
+        path: &Path,
+        format: FileFormat,
+        mode: Option<WriteMode>,
+    ) -> Result<Self> {
         let factory: Arc<dyn FileFormatFactory> = match format {
             FileFormat::Parquet => Arc::new(ParquetFormatFactory::new()),
             FileFormat::Csv => Arc::new(CsvFormatFactory::new()),
             FileFormat::JsonLines => Arc::new(JsonFormatFactory::new()),
         };
         let url = path.to_str().ok_or_else(|| Error::write(path, "the path is not UTF-8"))?.to_owned();
-        Ok(Self::File(CopyTo::new(query, url, Vec::new(), format_as_file_type(factory), Default::default())))
+        Ok(Self::File(CopyTo::new(query, url, Vec::new(), format_as_file_type(factory), Default::default()), mode))
     }
 
     pub(crate) fn table(query: Arc<LogicalPlan>, name: &str, schema: &Schema) -> Result<Self> {
@@ -77,15 +100,19 @@ impl Sink {
         Ok(Self::Table { name: TableReference::bare(name), query: Arc::new(query) })
     }
 
-    pub(super) fn query(&self) -> &LogicalPlan {
-        match self {
-            Self::File(CopyTo { input: query, .. }) | Self::Table { query, .. } => query,
-        }
+    pub(crate) fn query(&self) -> &LogicalPlan {
+        let (Self::File(CopyTo { input: query, .. }, _) | Self::Table { query, .. }) = self;
+        query
+    }
+
+    pub(crate) fn query_mut(&mut self) -> &mut Arc<LogicalPlan> {
+        let (Self::File(CopyTo { input: query, .. }, _) | Self::Table { query, .. }) = self;
+        query
     }
 
     /// Rewords a failure to write this sink's file. DataFusion passes those on as text, which names no file.
     pub(super) fn write_failure(&self, error: &Error) -> Option<Error> {
-        let (Self::File(copy), Error::Engine(_)) = (self, error) else { return None };
+        let (Self::File(copy, _), Error::Engine(_)) = (self, error) else { return None };
         let message = error.to_string();
         let cause = match message.rsplit_once("Unable to copy data to file: ") {
             Some((_, cause)) => cause,
@@ -107,16 +134,25 @@ impl Sink {
     /// The path as it was written, or the table's name.
     pub(super) fn target(&self) -> &str {
         match self {
-            Self::File(copy) => &copy.output_url,
+            Self::File(copy, _) => &copy.output_url,
             Self::Table { name, .. } => name.table(),
         }
     }
 }
 
+/// The binder puts `format.` ahead of an option's name.
+fn take_flag(copy: &mut CopyTo, name: &str) -> Result<Option<bool>> {
+    let word = copy.options.remove(name).or_else(|| copy.options.remove(&format!("format.{name}")));
+    let parse = |word: String| {
+        word.to_lowercase().parse().map_err(|_| Error::sql(format!("the option `{name}` takes true or false")))
+    };
+    word.map(parse).transpose()
+}
+
 impl fmt::Display for Sink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::File(_) => write!(f, "'{}'", self.target()),
+            Self::File(..) => write!(f, "'{}'", self.target()),
             Self::Table { .. } => write!(f, "`{}`", self.target()),
         }
     }

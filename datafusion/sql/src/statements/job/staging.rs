@@ -2,80 +2,22 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{Component, Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
+use hashbrown::HashSet;
 use tempfile::TempDir;
-use url::Url;
 use vaterite_statistics::atomic::HIDDEN_PREFIX;
 
+use super::destination::Destination;
 use crate::{Error, Result};
-
-/// Where a `COPY` goes.
-pub(super) struct Destination {
-    path: PathBuf,
-    /// The name that it was given, by whose extension DataFusion tells a file from a folder. A link may have another.
-    name: PathBuf,
-    is_folder: bool,
-}
-
-/// The absolute path without links, `.` or `..`, though its end need not exist.
-pub(super) fn resolved(path: &Path) -> PathBuf {
-    let mut resolved = PathBuf::new();
-    for component in std::path::absolute(path).as_deref().unwrap_or(path).components() {
-        match component {
-            Component::ParentDir => _ = resolved.pop(),
-            name => resolved.push(name),
-        }
-        resolved = resolved.canonicalize().unwrap_or(resolved);
-    }
-    resolved
-}
-
-impl Destination {
-    pub(super) fn of(text: &str) -> Result<Self> {
-        let given = match Url::parse(text).ok().filter(|_| text.contains("://")) {
-            Some(url) => url
-                .to_file_path()
-                .map_err(|()| Error::unsupported(format!("writing to {url}, which is not a local path")))?,
-            None if text.is_empty() => return Err(Error::sql("the path to write to is empty")),
-            None => PathBuf::from(text),
-        };
-        let path = resolved(&given);
-        if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
-            return Err(Error::write(&given, "it is neither a file nor a folder"));
-        }
-        let is_folder = text.ends_with(std::path::is_separator) || path.is_dir();
-        Ok(Self { name: given.file_name().unwrap_or("rows".as_ref()).into(), path, is_folder })
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.path
-    }
-}
 
 /// The hidden folder of one sink. It is removed when this is dropped.
 pub(super) struct Staged {
     folder: TempDir,
-    written: PathBuf,
-    destination: PathBuf,
-    is_folder: bool,
-    has_writers: AtomicBool,
-}
-
-/// After a failure, a write that is under way makes the folder again. DataFusion gives no means to wait for it.
-impl Drop for Staged {
-    fn drop(&mut self) {
-        const PAUSE: Duration = Duration::from_millis(100);
-        const MOST_ROUNDS: usize = 10;
-        let mut rounds = if *self.has_writers.get_mut() { MOST_ROUNDS } else { 0 };
-        while rounds > 0 && self.folder.path().exists() {
-            let _ = fs::remove_dir_all(self.folder.path());
-            std::thread::sleep(PAUSE);
-            rounds -= 1;
-        }
-    }
+    /// Tells other jobs that this one lives. Not every file system has locks.
+    _lock: Option<File>,
+    pub(super) written: PathBuf,
+    pub(super) destination: Destination,
 }
 
 impl Staged {
@@ -84,18 +26,32 @@ impl Staged {
         // A rename is atomic only within one file system.
         let nearest =
             path.ancestors().skip(usize::from(!path.is_dir())).find(|ancestor| ancestor.exists()).unwrap_or(path);
-        let folder = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(nearest);
-        let folder = folder.map_err(|cause| Error::write(path, cause.kind()))?;
-        let written = folder.path().join("new").join(&destination.name);
-        let has_writers = AtomicBool::new(true);
-        Ok(Self { folder, written, destination: path.clone(), is_folder: destination.is_folder, has_writers })
+        // The destination may have been missing when a job was killed.
+        [nearest].into_iter().chain(path.parent().filter(|_| nearest == path)).for_each(remove_abandoned);
+        loop {
+            let folder = tempfile::Builder::new().prefix(HIDDEN_PREFIX).tempdir_in(nearest);
+            let folder = folder.map_err(|cause| Error::write(path, cause.kind()))?;
+            let lock = File::open(&folder).ok().filter(|it| it.lock().is_ok());
+            // Another job may have taken it for abandoned before it was locked.
+            if folder.path().exists() {
+                let written = folder.path().join("new");
+                return Ok(Self { folder, _lock: lock, written, destination: destination.clone() });
+            }
+        }
     }
+}
 
-    /// Where DataFusion is to write. As a URL, the path is not taken for a pattern.
-    pub(super) fn url(&self) -> Result<String> {
-        let url =
-            if self.is_folder { Url::from_directory_path(&self.written) } else { Url::from_file_path(&self.written) };
-        url.map(Into::into).map_err(|()| Error::write(&self.destination, "the path is not absolute"))
+/// Removes the hidden folders in `folder` whose job no longer holds its lock.
+fn remove_abandoned(folder: &Path) {
+    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(HIDDEN_PREFIX)
+            && entry.file_type().is_ok_and(|it| it.is_dir())
+            && let Ok(lock) = File::open(entry.path())
+            && lock.try_lock().is_ok()
+        {
+            // What is another user's stays.
+            let _ = fs::remove_dir_all(entry.path());
+        }
     }
 }
 
@@ -110,17 +66,23 @@ struct Move {
 }
 
 pub(super) fn move_into_place(all: &[Staged]) -> Result<Moves> {
-    all.iter().for_each(|staged| staged.has_writers.store(false, Ordering::Relaxed));
-    for staged in all {
-        flush(&staged.written).map_err(|cause| Error::write(&staged.destination, cause))?;
+    for Staged { written, destination, .. } in all {
+        flush(written).map_err(|cause| Error::write(&destination.path, cause))?;
+        // Another job may have written there meanwhile.
+        destination.check()?;
     }
     let mut moves = Moves(Vec::new());
     for staged in all {
-        moves
-            .place(&staged.written, &staged.destination, staged)
-            .map_err(|cause| Error::write(&staged.destination, cause))?;
+        let path = &staged.destination.path;
+        let replaced = staged.destination.replaced_files()?;
+        moves.place(&staged.written, path, staged).map_err(|cause| Error::write(path, cause))?;
+        let placed: HashSet<PathBuf> = moves.0.iter().map(|moved| moved.destination.clone()).collect();
+        // The old files go last, so that a kill in between loses no row.
+        for file in replaced.into_iter().filter(|file| !placed.contains(file)) {
+            moves.remove(file, staged).map_err(|cause| Error::write(path, cause))?;
+        }
     }
-    for folder in moves.0.iter().filter_map(|moved| moved.destination.parent()) {
+    for folder in moves.0.iter().filter_map(|moved| moved.destination.parent()).collect::<HashSet<_>>() {
         // Some file systems cannot flush a folder. After a crash, the old file is then still there.
         let _ = File::open(folder).and_then(|folder| folder.sync_all());
     }
@@ -129,12 +91,10 @@ pub(super) fn move_into_place(all: &[Staged]) -> Result<Moves> {
 
 /// Otherwise a crash of the machine could leave the new name on an empty file.
 fn flush(path: &Path) -> io::Result<()> {
-    match path.metadata() {
-        Ok(found) if found.is_dir() => fs::read_dir(path)?.try_for_each(|entry| flush(&entry?.path())),
-        Ok(_) => File::options().write(true).open(path)?.sync_all(),
-        // DataFusion makes no folder for no rows.
-        Err(_) => fs::create_dir_all(path),
+    if path.is_dir() {
+        return fs::read_dir(path)?.try_for_each(|entry| flush(&entry?.path()));
     }
+    File::options().write(true).open(path)?.sync_all()
 }
 
 impl Moves {
@@ -164,8 +124,18 @@ impl Moves {
         Ok(())
     }
 
+    fn remove(&mut self, file: PathBuf, staged: &Staged) -> io::Result<()> {
+        let old = staged.folder.path().join(format!("old-{}", self.0.len()));
+        fs::rename(&file, &old)?;
+        self.0.push(Move { destination: file, old: Some(old) });
+        Ok(())
+    }
+
     pub(super) fn keep(mut self) {
-        self.0.clear();
+        for Move { destination, .. } in self.0.drain(..).filter(|moved| !moved.destination.exists()) {
+            // Only a folder that is empty now goes, and the destination has the new files.
+            let _ = destination.ancestors().skip(1).try_for_each(fs::remove_dir);
+        }
     }
 }
 

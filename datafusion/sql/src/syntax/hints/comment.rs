@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Whitespace};
+use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer, Whitespace};
 use vaterite_algebra::{Hints, nearest_name};
+use vaterite_bridge::BlockHints;
 
 use crate::{Error, Place, Result};
 
@@ -39,20 +41,34 @@ static FIGURES: [Figure; 4] = [
 ];
 
 /// The hints of a statement, by the start of the `SELECT` keyword that they follow.
-pub(super) fn find(tokens: &[TokenWithSpan]) -> Result<BTreeMap<Location, Hints>> {
-    let mut found = BTreeMap::<Location, Hints>::new();
+pub(super) fn find(tokens: &[TokenWithSpan]) -> Result<BTreeMap<Location, BlockHints>> {
+    let mut found = BTreeMap::<Location, BlockHints>::new();
     let mut select = None;
     for TokenWithSpan { token, span } in tokens {
         match token {
             Token::Whitespace(Whitespace::MultiLineComment(comment)) if comment.starts_with('+') => {
                 let fault = |at, message| Error::Sql { place: Some(place_in(comment, span.start, at)), message };
                 for (at, name, argument) in items(comment) {
+                    if name.eq_ignore_ascii_case("LEADING") {
+                        // As pg_hint_plan has it.
+                        if argument.is_some_and(|it| it.contains('(')) {
+                            tracing::warn!("a hint LEADING with inner parentheses is ignored");
+                            continue;
+                        }
+                        let select =
+                            select.ok_or_else(|| fault(at, "the hint LEADING goes right after SELECT".into()))?;
+                        let names = relations(argument).map_err(|cause| fault(at, cause))?;
+                        if !std::mem::replace(&mut found.entry(select).or_default().leading, names).is_empty() {
+                            return Err(fault(at, "the hint LEADING is given twice".into()));
+                        }
+                        continue;
+                    }
                     let Some((figure, value)) = read(name, argument).map_err(|cause| fault(at, cause))? else {
                         continue;
                     };
                     let name = figure.name;
                     let select = select.ok_or_else(|| fault(at, format!("the hint {name} goes right after SELECT")))?;
-                    if (figure.field)(found.entry(select).or_default()).replace(value).is_some() {
+                    if (figure.field)(&mut found.entry(select).or_default().figures).replace(value).is_some() {
                         return Err(fault(at, format!("the hint {name} is given twice")));
                     }
                 }
@@ -108,6 +124,23 @@ fn read(name: &str, argument: Option<&str>) -> Result<Option<(&'static Figure, f
         Some(value) if (0.0..=figure.greatest).contains(&value) => Ok(Some((figure, value.abs()))),
         None if figure.name == "ROWS" && argument.is_some_and(corrects_a_join) => Ok(None),
         _ => Err(format!("the hint {} takes {}", figure.name, figure.takes)),
+    }
+}
+
+/// The names in `LEADING(a b c)`, which may have commas between them, and double quotes.
+fn relations(argument: Option<&str>) -> Result<Vec<String>, String> {
+    let tokens = Tokenizer::new(&GenericDialect, argument.unwrap_or_default()).tokenize().unwrap_or_default();
+    let name = |token: Token| match token {
+        Token::Word(word) if word.quote_style.is_none() => Some(word.value.to_lowercase()),
+        Token::Word(word) => Some(word.value),
+        _ => None,
+    };
+    let words = tokens.into_iter().filter(|token| !matches!(token, Token::Whitespace(_) | Token::Comma));
+    let names: Vec<String> = words.map(name).collect::<Option<_>>().unwrap_or_default();
+    match (1..names.len()).find(|&at| names[..at].contains(&names[at])) {
+        Some(at) => Err(format!("the hint LEADING names `{}` twice", names[at])),
+        None if names.len() < 2 => Err("the hint LEADING takes two or more tables, as in LEADING(a b c)".to_owned()),
+        None => Ok(names),
     }
 }
 

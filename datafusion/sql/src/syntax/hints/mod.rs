@@ -16,8 +16,7 @@ use datafusion::logical_expr::{Expr, Limit, LogicalPlan};
 use datafusion::sql::parser::{self, CopyToSource};
 use datafusion::sql::sqlparser::ast::{self, LimitClause, SetExpr, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::Location;
-use vaterite_algebra::Hints;
-use vaterite_bridge::HintNode;
+use vaterite_bridge::{BlockHints, HintNode};
 
 use crate::{Result, Statement};
 
@@ -28,13 +27,13 @@ const MARK: &str = "$hint ";
 #[derive(Default)]
 pub(crate) struct Marks {
     /// By the start of their `SELECT`.
-    written: BTreeMap<Location, Hints>,
+    written: BTreeMap<Location, BlockHints>,
     /// By the number in their placeholder.
     blocks: Vec<Block>,
 }
 
 struct Block {
-    hints: Hints,
+    hints: BlockHints,
     is_ordered: bool,
 }
 
@@ -84,11 +83,11 @@ impl Marks {
         Some((self.blocks.get(placeholder.id.strip_prefix(MARK)?.parse::<usize>().ok()?)?, written))
     }
 
-    fn hints_of(&self, body: &SetExpr) -> Option<Hints> {
-        self.written.get(&body.as_select()?.select_token.0.span.start).copied()
+    fn hints_of(&self, body: &SetExpr) -> Option<BlockHints> {
+        self.written.get(&body.as_select()?.select_token.0.span.start).cloned()
     }
 
-    fn mark(&mut self, query: &mut ast::Query, hints: Hints) {
+    fn mark(&mut self, query: &mut ast::Query, hints: BlockHints) {
         let mark = ast::Expr::value(ast::Value::Placeholder(format!("{MARK}{}", self.blocks.len())));
         self.blocks.push(Block { hints, is_ordered: query.order_by.is_some() });
         let unlimited = || LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() };
@@ -133,11 +132,13 @@ impl Block {
     fn hint(&self, bound: Arc<LogicalPlan>) -> Arc<LogicalPlan> {
         let mut top = LogicalPlan::clone(&bound);
         match &mut top {
-            LogicalPlan::Sort(sort) if self.is_ordered => sort.input = HintNode::over(sort.input.clone(), self.hints),
+            LogicalPlan::Sort(sort) if self.is_ordered => {
+                sort.input = HintNode::over(sort.input.clone(), self.hints.clone())
+            }
             LogicalPlan::Projection(visible) if self.is_ordered && matches!(*visible.input, LogicalPlan::Sort(_)) => {
                 visible.input = self.hint(visible.input.clone());
             }
-            _ => return HintNode::over(bound, self.hints),
+            _ => return HintNode::over(bound, self.hints.clone()),
         }
         Arc::new(top)
     }

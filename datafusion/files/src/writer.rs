@@ -1,0 +1,236 @@
+//! Writes the rows of a `COPY` through DataFusion's sinks, in a form that reads back the same.
+//!
+//! Those take a NULL key for 0, and write NULL and the empty text alike. So they are handed whole lines of CSV, and
+//! keys as marked text, and the folders get their names afterwards.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
+use datafusion::common::parsers::CsvQuoteStyle;
+use datafusion::common::runtime::SpawnedTask;
+use datafusion::datasource::file_format::csv::CsvFormat;
+use datafusion::datasource::file_format::json::JsonFormat;
+use datafusion::datasource::file_format::parquet::ParquetFormat;
+use datafusion::datasource::file_format::{FileFormat, file_type_to_format};
+use datafusion::datasource::listing::ListingTableUrl;
+use datafusion::datasource::physical_plan::{FileGroup, FileOutputMode, FileSinkConfig};
+use datafusion::datasource::sink::DataSinkExec;
+use datafusion::error::DataFusionError;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::dml::{CopyTo, InsertOp};
+use datafusion::physical_expr::LexOrdering;
+use datafusion::physical_plan::empty::EmptyExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::{Stream, StreamExt, stream};
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use url::Url;
+
+use crate::csv::CsvLines;
+use crate::parquet::KEY_TYPE_PREFIX;
+use crate::{Error, Result, partitions};
+
+const KEEP_KEYS: &str = "execution.keep_partition_by_columns";
+/// What a key starts with while it is written.
+const VALUE_MARK: &str = "v";
+const NULL_MARK: &str = "n";
+const ESCAPED_IN_KEYS: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'=').add(b'%');
+
+/// Whether rows go into one file, or into the files of a folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// One file.
+    File,
+    /// Any number of files, and at least one.
+    Folder,
+}
+
+/// The writer of one `COPY`.
+#[derive(Debug)]
+pub struct FileWriter {
+    format: Arc<dyn FileFormat>,
+    state: SessionState,
+    /// The columns of the rows that it is given.
+    schema: SchemaRef,
+    keys: Vec<usize>,
+    stored: Vec<usize>,
+    lines: Option<CsvLines>,
+    /// What DataFusion's sink is given: the stored columns or their line, and then the keys.
+    prepared: SchemaRef,
+    ordering: Option<LexOrdering>,
+}
+
+impl FileWriter {
+    /// A writer of the rows of `query`, as `copy` asks for them.
+    pub fn new(copy: &CopyTo, query: &Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<Self> {
+        let schema = query.schema();
+        let mut options = copy.options.clone();
+        let keeps_keys = match options.remove(KEEP_KEYS) {
+            None => state.config_options().execution.keep_partition_by_columns,
+            Some(word) => {
+                word.parse().map_err(|_| Error::sql(format!("the option '{KEEP_KEYS}' takes true or false")))?
+            }
+        };
+        let keys = copy.partition_by.iter().map(|name| schema.index_of(name)).collect::<Result<Vec<_>, _>>()?;
+        if let Some(key) = keys.iter().map(|&key| schema.field(key)).find(|key| key.data_type().is_nested()) {
+            return Err(Error::unsupported(format!("partitions by `{}`, which is {}", key.name(), key.data_type())));
+        }
+        let stored: Vec<_> = (0..schema.fields().len()).filter(|column| keeps_keys || !keys.contains(column)).collect();
+        if stored.is_empty() {
+            return Err(Error::sql("the files would have no column"));
+        }
+        let stored_schema = schema.project(&stored)?;
+        let mut fields = stored_schema.fields().to_vec();
+        let mut format = file_type_to_format(&copy.file_type)?.create(state, &options)?;
+        let mut lines = None;
+        if let Some(csv) = format.downcast_ref::<CsvFormat>().filter(|csv| has_usual_quotes(csv)) {
+            let header = lines.insert(CsvLines::new(&stored_schema, csv.options().clone())?).header();
+            fields = vec![Arc::new(Field::new(header, DataType::Utf8, false))];
+            let mut as_they_stand = csv.options().clone();
+            as_they_stand.quote_style = CsvQuoteStyle::Never;
+            format = Arc::new(CsvFormat::default().with_options(as_they_stand));
+        } else if let Some(parquet) = format.downcast_ref::<ParquetFormat>() {
+            let mut options = parquet.options().clone();
+            let entry = |key: &Field| (format!("{KEY_TYPE_PREFIX}{}", key.name()), Some(key.data_type().to_string()));
+            options.key_value_metadata.extend(keys.iter().map(|&key| entry(schema.field(key))));
+            format = Arc::new(ParquetFormat::new().with_options(options));
+        }
+        fields.extend((0..keys.len()).map(|depth| Arc::new(Field::new(stand_in(depth), DataType::Utf8, false))));
+        let prepared = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
+        let is_as_given = keys.is_empty() && lines.is_none() && query.output_partitioning().partition_count() == 1;
+        let ordering = query.output_ordering().filter(|_| is_as_given).cloned();
+        Ok(Self { format, state: state.clone(), schema, keys, stored, lines, prepared, ordering })
+    }
+
+    /// Writes `batches` to the new file or folder at the absolute `path`, and gives the number of rows.
+    pub async fn write(
+        self,
+        batches: impl Stream<Item = RecordBatch> + Send + 'static,
+        path: PathBuf,
+        shape: Shape,
+    ) -> Result<u64> {
+        let writer = Arc::new(self);
+        let preparer = writer.clone();
+        let prepare = move |batch: RecordBatch| {
+            let preparer = preparer.clone();
+            let task = SpawnedTask::spawn(async move { preparer.prepare(&batch) });
+            async { Ok(task.join_unwind().await.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))??) }
+        };
+        let prepared = batches.map(prepare).buffered(writer.state.config().target_partitions().max(1));
+        let rows = writer.write_prepared(prepared, writer.keys.len(), &path, shape).await?;
+        // Without a file, there would be no table to read.
+        if shape == Shape::Folder && !path.exists() {
+            let folders: PathBuf = (0..writer.keys.len()).map(|it| format!("{}={NULL_MARK}", stand_in(it))).collect();
+            let file = path.join(folders).join(format!("empty.{}", writer.extension()));
+            writer.write_prepared(stream::empty(), 0, &file, Shape::File).await?;
+        }
+        writer.name_folders(&path, 0).map_err(|cause| DataFusionError::Execution(cause.to_string()))?;
+        Ok(rows)
+    }
+
+    async fn write_prepared(
+        &self,
+        batches: impl Stream<Item = Result<RecordBatch, DataFusionError>> + Send + 'static,
+        keys: usize,
+        path: &Path,
+        shape: Shape,
+    ) -> Result<u64> {
+        let (url, file_output_mode) = match shape {
+            Shape::File => (Url::from_file_path(path), FileOutputMode::SingleFile),
+            Shape::Folder => (Url::from_directory_path(path), FileOutputMode::Directory),
+        };
+        let url = ListingTableUrl::try_new(url.map_err(|()| Error::write(path, "the path is not absolute"))?, None)?;
+        let width = self.prepared.fields().len() - self.keys.len() + keys;
+        let schema = Arc::new(self.prepared.project(&Vec::from_iter(0..width))?);
+        let config = FileSinkConfig {
+            original_url: url.to_string(),
+            object_store_url: url.object_store(),
+            file_group: FileGroup::default(),
+            table_paths: vec![url],
+            output_schema: schema.clone(),
+            table_partition_cols: (0..keys).map(|depth| (stand_in(depth), DataType::Utf8)).collect(),
+            insert_op: InsertOp::Append,
+            keep_partition_by_columns: false,
+            file_extension: self.extension(),
+            file_output_mode,
+        };
+        let no_input = Arc::new(EmptyExec::new(schema.clone()));
+        let ordering = self.ordering.clone().map(Into::into);
+        let plan = self.format.create_writer_physical_plan(no_input, &self.state, config, ordering).await?;
+        let sink = plan.downcast_ref::<DataSinkExec>();
+        let sink = sink.ok_or_else(|| Error::unsupported(format!("writing {}", self.extension())))?.sink();
+        Ok(sink.write_all(Box::pin(RecordBatchStreamAdapter::new(schema, batches)), &self.state.task_ctx()).await?)
+    }
+
+    fn extension(&self) -> String {
+        let compressed = self.format.compression_type().and_then(|it| self.format.get_ext_with_compression(&it).ok());
+        compressed.unwrap_or_else(|| self.format.get_ext())
+    }
+
+    fn prepare(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let stored = batch.project(&self.stored)?;
+        if self.format.is::<JsonFormat>() {
+            check_finite(&stored)?;
+        }
+        let mut columns = match &self.lines {
+            Some(lines) => vec![Arc::new(lines.of(&stored)?) as ArrayRef],
+            None => stored.columns().to_vec(),
+        };
+        for &key in &self.keys {
+            columns.push(marked(batch.column(key), self.schema.field(key))?);
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+        Ok(RecordBatch::try_new_with_options(self.prepared.clone(), columns, &options)?)
+    }
+
+    /// Gives the folders below `folder` the names that Hive would.
+    fn name_folders(&self, folder: &Path, depth: usize) -> std::io::Result<()> {
+        let Some(&key) = self.keys.get(depth) else { return Ok(()) };
+        let key = utf8_percent_encode(self.schema.field(key).name(), ESCAPED_IN_KEYS).to_string();
+        let marked = format!("{}={VALUE_MARK}", stand_in(depth));
+        for entry in fs::read_dir(folder)?.collect::<std::io::Result<Vec<_>>>()? {
+            self.name_folders(&entry.path(), depth + 1)?;
+            let name = entry.file_name();
+            let value = name.to_str().and_then(|name| name.strip_prefix(&marked)).unwrap_or(partitions::NULL);
+            fs::rename(entry.path(), folder.join(format!("{key}={value}")))?;
+        }
+        Ok(())
+    }
+}
+
+/// The name of a key while it is written.
+fn stand_in(depth: usize) -> String {
+    format!("vaterite-key-{depth}")
+}
+
+fn has_usual_quotes(csv: &CsvFormat) -> bool {
+    let options = csv.options();
+    let trims = options.ignore_leading_whitespace.or(options.ignore_trailing_whitespace).is_some();
+    options.quote_style == CsvQuoteStyle::Necessary && !trims
+}
+
+fn marked(keys: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    let texts = cast_with_options(keys, &DataType::Utf8, &CastOptions { safe: false, ..CastOptions::default() })?;
+    let mark = |text: Option<&str>| match text {
+        None => Ok(Some(NULL_MARK.to_owned())),
+        Some(name @ partitions::NULL) => Err(Error::sql(format!("`{name}` in `{}` would read as NULL", field.name()))),
+        Some(text) => Ok(Some(format!("{VALUE_MARK}{text}"))),
+    };
+    Ok(Arc::new(texts.as_string::<i32>().iter().map(mark).collect::<Result<StringArray>>()?))
+}
+
+/// JSON would have `null` in the place of NaN and the infinities.
+fn check_finite(batch: &RecordBatch) -> Result<()> {
+    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
+    for (field, column) in columns.filter(|(field, _)| field.data_type().is_floating()) {
+        let numbers = cast(column, &DataType::Float64)?;
+        if let Some(odd) = numbers.as_primitive::<Float64Type>().iter().flatten().find(|it| !it.is_finite()) {
+            return Err(Error::sql(format!("JSON has no {odd}, which column `{}` holds", field.name())));
+        }
+    }
+    Ok(())
+}

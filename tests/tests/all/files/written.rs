@@ -1,0 +1,113 @@
+//! What `COPY` writes reads back the same.
+
+use fastrand::Rng;
+use vaterite_tests::Fixture;
+
+use super::{Folder, result};
+
+const TEXTS: [&str; 22] = [
+    "''",
+    "' '",
+    "'a'",
+    "' a '",
+    "'NULL'",
+    r"'\N'",
+    "'NA'",
+    "'-'",
+    "'Total'",
+    "'c0'",
+    "'c1'",
+    "'1'",
+    "'007'",
+    "'a,b'",
+    "'\"'",
+    r#"'\"x'"#,
+    "'a\nb'",
+    "'\r\n'",
+    "'a/b=c%20'",
+    "'São +&'",
+    "'..'",
+    "'\u{feff}x'",
+];
+const TYPES: [(&str, &[&str]); 13] = [
+    ("TEXT", &TEXTS),
+    ("TEXT", &TEXTS),
+    ("BOOLEAN", &["true", "false"]),
+    ("INT", &["0", "-1", "2147483647"]),
+    ("BIGINT", &["9007199254740993", "-9223372036854775807", "0"]),
+    ("DOUBLE", &["'0.1'", "'1.234'", "'-1e300'", "'5e-324'", "'12345678901234567890'", "'NaN'", "'-inf'"]),
+    ("REAL", &["'0.1'", "'16777216'"]),
+    ("DECIMAL(30, 3)", &["'1.234'", "'-0.001'", "'123456789012345678901234.5'"]),
+    ("DATE", &["'2024-01-02'", "'0001-01-01'", "'9999-12-31'"]),
+    ("TIMESTAMP", &["'2024-01-02 03:04:05.123456789'", "'1969-12-31 00:00:00'"]),
+    ("TIMESTAMP(3)", &["'2024-01-02 03:04:05.5'", "'1900-01-01 00:00:00'"]),
+    ("TIME", &["'00:00:00'", "'23:59:59.999999999'"]),
+    ("BYTEA", &["'ab'", "''", r"'\x61'"]),
+];
+
+/// Each row, with its NULLs told from any text.
+fn contents(db: &Fixture, table: &str, columns: usize) -> Vec<String> {
+    let each: Vec<_> = (0..columns).map(|at| format!("c{at} IS NULL, c{at}, '|' AS end{at}")).collect();
+    let mut rows = result(db, &format!("SELECT {} FROM {table}", each.join(", ")));
+    rows.sort();
+    rows
+}
+
+fn check(seed: u64) {
+    let mut random = Rng::with_seed(seed);
+    let types: Vec<_> = (0..random.usize(1..5)).map(|_| TYPES[random.usize(..TYPES.len())]).collect();
+    let format = ["CSV", "CSV", "PARQUET", "JSON"][random.usize(..4)];
+    let mut cell = |(data_type, values): &(&str, &[&str])| {
+        let value = random.choice(*values).copied().filter(|it| format != "JSON" || !["'NaN'", "'-inf'"].contains(it));
+        format!("CAST({} AS {data_type})", value.filter(|_| random.u8(..3) > 0).unwrap_or("NULL"))
+    };
+    let rows: Vec<_> = (0..seed % 7).map(|_| types.iter().map(&mut cell).collect::<Vec<_>>().join(", ")).collect();
+    let columns: Vec<_> = types.iter().enumerate().map(|(at, (data_type, _))| format!("c{at} {data_type}")).collect();
+    let columns = columns.join(", ");
+    let keys: Vec<_> = (random.usize(1..=types.len())..types.len()).map(|at| format!("c{at}")).collect();
+    let partitions = if keys.is_empty() { String::new() } else { format!("PARTITIONED BY ({})", keys.join(", ")) };
+
+    let folder = Folder::of(&[]);
+    let path = folder.path("t").display().to_string();
+    let mut script = format!("CREATE TABLE s ({columns});");
+    rows.iter().for_each(|row| script += &format!("INSERT INTO s VALUES ({row});"));
+    script += &format!("COPY s TO '{path}' STORED AS {format} {partitions};");
+    script += &format!("CREATE EXTERNAL TABLE e ({columns}) STORED AS {format} {partitions} LOCATION '{path}/'");
+    let db = Fixture::new(&script);
+    let expected = contents(&db, "s", types.len());
+    assert_eq!(contents(&db, "e", types.len()), expected, "seed {seed}, external: {script}");
+    if format != "JSON" {
+        let db = folder.open();
+        let schema = if format == "CSV" { format!("CREATE TABLE t ({columns})") } else { String::new() };
+        db.wait(db.environment.declare_script(&schema)).unwrap();
+        assert_eq!(contents(&db, "t", types.len()), expected, "seed {seed}: {script}");
+    }
+}
+
+#[test]
+fn random_tables_of_every_type_format_and_partitioning() {
+    let count = std::env::var("TABLES").map_or(150, |count| count.parse().unwrap());
+    (0..count).for_each(check);
+}
+
+#[test]
+fn a_row_of_nulls_needs_no_declared_types() {
+    for (rows, counts) in [("(1, 'a'), (NULL, NULL), (3, '')", "3 2 2"), ("('x', 'a'), (NULL, NULL)", "2 1 1")] {
+        let folder = Folder::of(&[]);
+        let path = folder.path("t.csv");
+        Fixture::new(&format!("COPY (SELECT * FROM (VALUES {rows}) v (n, s)) TO '{}'", path.display()));
+        folder.open().check("SELECT count(*), count(n), count(s) FROM t", &[counts]);
+    }
+}
+
+#[test]
+fn what_would_read_back_as_null_is_refused() {
+    let folder = Folder::of(&[]);
+    for (query, rest, cause) in [
+        ("SELECT 'NaN'::DOUBLE AS x", "STORED AS JSON", "JSON has no NaN"),
+        ("SELECT 1, '__HIVE_DEFAULT_PARTITION__' AS k", "STORED AS CSV PARTITIONED BY (k)", "would read as NULL"),
+    ] {
+        let error = Fixture::new("").error(&format!("COPY ({query}) TO '{}' {rest}", folder.path("t").display()));
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
