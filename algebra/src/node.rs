@@ -1,7 +1,7 @@
 //! An operator applied to its inputs.
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -22,6 +22,7 @@ pub struct Node {
     pub(crate) outer_columns: ColumnSet,
     pub(crate) volatile: bool,
     pub(crate) height: u32,
+    pub(crate) derived: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Node {
@@ -86,6 +87,13 @@ impl Node {
     #[inline]
     pub fn height(&self) -> u32 {
         self.height
+    }
+
+    /// What `derive` makes of the node and those below it, which is made once. It is `None` if another type was first.
+    #[doc(hidden)]
+    #[inline]
+    pub fn derived<T: Any + Send + Sync>(&self, derive: impl FnOnce() -> T) -> Option<&T> {
+        self.derived.get_or_init(|| Box::new(derive())).downcast_ref()
     }
 
     /// Calls `visit` on each expression that its operator evaluates.

@@ -229,6 +229,7 @@ impl Plan {
             outer_columns,
             volatile,
             height,
+            derived: OnceLock::new(),
         })
     }
 
@@ -245,6 +246,7 @@ impl Plan {
             outer_columns: model.outer_columns.clone(),
             volatile: model.volatile,
             height: model.height,
+            derived: OnceLock::new(),
         }))
     }
 

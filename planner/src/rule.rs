@@ -51,7 +51,7 @@ pub struct Operand {
 
 /// The nodes that matched a rule's operands, numbered in pre-order from 0.
 pub struct Match<'a> {
-    context: &'a Context<'a>,
+    pub(crate) context: &'a Context<'a>,
     rule: &'a str,
     nodes: SmallVec<[NodeId; 4]>,
 }

@@ -81,6 +81,9 @@ fn join(join: &Join, call: &Call<'_, InferredPredicates>) -> Answer<InferredPred
     }
     let below = [call.get(Predicates, call.input(0))?, call.get(Predicates, call.input(1))?];
     let of_matches = below.iter().flat_map(|predicates| predicates.iter().copied()).chain(condition);
+    if !of_matches.clone().any(|predicate| plan.expr(predicate).columns().len() == 1) {
+        return Ok(None);
+    }
 
     let (mut classes, mut equated) = (Classes::default(), vaterite_algebra::ColumnSet::new());
     for (a, b) in of_matches.clone().filter_map(|predicate| equal_columns(plan, predicate)) {

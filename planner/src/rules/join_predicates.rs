@@ -10,6 +10,9 @@ use crate::{Match, Result, Rule};
 
 pub(crate) fn transitive() -> Rule {
     Rule::of("JoinPushTransitivePredicates", |found, _: &Join| {
+        if found.context.must_hurry() {
+            return Ok(None);
+        }
         add_filters(found, |side| {
             Ok(found.query().ask(InferredPredicates, found.node(0), side)?.iter().copied().collect())
         })

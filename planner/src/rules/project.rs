@@ -6,6 +6,9 @@ use vaterite_algebra::{ColumnId, ExprId, Plan, Project, with_stack};
 use super::{LARGEST_INLINED, Offer};
 use crate::{Match, Rule};
 
+/// A larger expression is not made part of another.
+const LARGEST_GROWN: u32 = 32;
+
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
         Rule::of("ProjectRemove", |found, _: &Project| {
@@ -35,6 +38,11 @@ fn merge(found: &Match<'_>, top: &Project, bottom: &Project) -> Offer {
     };
     if bottom.computed().iter().any(|computed| is_costly(&computed)) {
         if outputs.iter().any(|&(_, expr)| plan.expr(expr).size() > LARGEST_INLINED) {
+            return Ok(None);
+        }
+        // Each level of a deep expression costs DataFusion more than the one before.
+        let is_large = |column| bottom.definition(column).is_some_and(|it| plan.expr(it).size() > LARGEST_GROWN);
+        if outputs.iter().any(|&(_, it)| plan.expr(it).size() > 1 && plan.expr(it).columns().iter().any(is_large)) {
             return Ok(None);
         }
         let mut uses = HashMap::new();

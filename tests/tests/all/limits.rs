@@ -136,3 +136,17 @@ fn cancelling_ends_planning_at_the_next_step_and_only_that_statement() {
     assert!(fixture.wait(fixture.environment.explain(&statement)).is_ok());
     assert!(joins_seen.load(Ordering::Relaxed) > 200);
 }
+
+#[test]
+fn a_deep_expression_keeps_its_value_its_name_and_its_guards() {
+    let fixture = Fixture::new("CREATE TABLE n (a INT) AS VALUES (0), (5), (NULL)");
+    let sum = vec!["a"; 100].join(" + ");
+    fixture
+        .check(&format!("SELECT {sum}, 1 + ({sum}) * ({sum}) FROM n ORDER BY 1"), &["0 1", "500 250001", "NULL NULL"]);
+    assert_eq!(fixture.prepare(&format!("SELECT {sum} FROM n")).schema().field(0).name(), &sum.replace('a', "n.a"));
+    fixture.check(&format!("SELECT sum({sum}), count(10 / ({sum})) FILTER (WHERE a > 0) FROM n"), &["500 1"]);
+    let failing = format!("10 / a + {sum}");
+    fixture.check(&format!("SELECT coalesce(a, {failing}) FROM n ORDER BY 1"), &["0", "5", "NULL"]);
+    fixture.check(&format!("SELECT CASE WHEN a > 0 THEN {failing} END FROM n ORDER BY 1"), &["502", "NULL", "NULL"]);
+    fixture.check(&format!("SELECT (SELECT max({sum} + m.a) FROM n) FROM n m WHERE a = 5"), &["505"]);
+}

@@ -3,6 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `dates` | dates and timestamps that nanoseconds cannot hold |
+//! | `deep` | an expression of very many levels |
 //! | `exact` | the value of a constant, from its digits |
 //! | `literals` | a literal beside a decimal or a 32-bit float |
 //! | `order_by` | what a subquery in `ORDER BY` reads from outside |
@@ -11,6 +12,7 @@
 //! | `zones` | a date or a timestamp without a zone beside one with a zone |
 
 mod dates;
+mod deep;
 mod exact;
 mod literals;
 mod order_by;
@@ -35,6 +37,7 @@ pub(crate) fn before_coercion(plan: LogicalPlan, config: &ConfigOptions) -> Resu
     let repair = |node| {
         order_by::supply_outer_columns(node)?
             .transform_data(outer_types::retype)?
+            .transform_data(deep::split)?
             .transform_data(similar::translate)?
             .transform_data(|node| zones::before_coercion(node, config))?
             .transform_data(literals::before_coercion)

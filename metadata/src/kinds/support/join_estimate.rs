@@ -1,5 +1,7 @@
 //! How many rows of a join's inputs match.
 
+use std::borrow::Cow;
+
 use smallvec::SmallVec;
 use vaterite_algebra::{
     Aggregate, ColumnSet, Comparison, EquiKey, Exchange, ExprId, ExprKind, Grouping, Join, NodeId, Plan, Side, Test,
@@ -44,10 +46,12 @@ pub(crate) fn register(provider: Provider) -> Provider {
 }
 
 /// A join's condition, sorted by what each conjunct reads.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Condition {
     /// For each side, the columns that its keys read.
     keys: [ColumnSet; 2],
+    /// For each side with keys, the [`population_source`] of those.
+    sources: [Option<NodeId>; 2],
     matches_nulls: bool,
     /// For each side, the conjuncts that read only that side.
     local: [SmallVec<[ExprId; 4]>; 2],
@@ -55,8 +59,18 @@ struct Condition {
 }
 
 impl Condition {
-    #[inline(always)]
-    fn of<K: Kind>(condition: ExprId, call: &Call<'_, K>) -> Self {
+    /// A join keeps its own condition, so that is parsed once.
+    #[inline]
+    fn of<'c, K: Kind>(condition: ExprId, call: &'c Call<'_, K>) -> Cow<'c, Self> {
+        let node = call.plan().node(call.node());
+        let parse_own = || node.operator::<Join>().map(|join| (join.condition, Self::parse(join.condition, call)));
+        match node.derived(parse_own) {
+            Some(Some((own, parsed))) if *own == condition => Cow::Borrowed(parsed),
+            _ => Cow::Owned(Self::parse(condition, call)),
+        }
+    }
+
+    fn parse<K: Kind>(condition: ExprId, call: &Call<'_, K>) -> Self {
         let plan = call.plan();
         let columns = [call.input_columns(0), call.input_columns(1)];
         let conjuncts = plan.conjuncts(condition);
@@ -81,6 +95,10 @@ impl Condition {
                     None => condition.residual.push(conjunct),
                 }
             }
+        }
+        for side in 0..2 {
+            let keys = Some(&condition.keys[side]).filter(|keys| !keys.is_empty());
+            condition.sources[side] = keys.map(|keys| population_source(plan, call.input(side), keys));
         }
         condition
     }
@@ -129,11 +147,7 @@ impl Condition {
             if stated.is_known() {
                 return Ok(stated);
             }
-            call.ask(
-                PopulationSize,
-                if is_built_in { population_source(call.plan(), input, keys) } else { input },
-                keys.clone(),
-            )
+            call.ask(PopulationSize, self.sources[side].filter(|_| is_built_in).unwrap_or(input), keys.clone())
         };
         let (mut left, mut right) = (population(0)?, population(1)?);
         let is_composite = self.keys[0].len() > 1;
