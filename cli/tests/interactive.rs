@@ -26,7 +26,7 @@ const ENDLESS: &str = "SELECT value FROM range(9000000000000000000)";
 #[test]
 fn the_shell_goes_on_after_an_error_and_keeps_its_tables() {
     let mut child = start(Path::new("."), &["shell", "--format", "csv", "CREATE TABLE t (a TEXT)"]);
-    let typed = "INSERT INTO t\nVALUES (';\n');\nSELECT b FROM t; -- a slip\nEXECUTE STATEMENT SET BEGIN\n\
+    let typed = "INSERT INTO t\nVALUES (';\n');\nSELECT b FROM t; -- a slip\n/*\nDROP TABLE t;\n*/\nEXECUTE STATEMENT SET BEGIN\n\
                  INSERT INTO t VALUES ('y');\nEND;\nSELECT count(*) AS n FROM t";
     child.stdin.take().unwrap().write_all(typed.as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();

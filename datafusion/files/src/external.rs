@@ -50,7 +50,7 @@ pub(crate) fn csv_files(create: &CreateExternalTable) -> Result<Contents> {
     Ok(if is_ours && is_csv { contents } else { Contents::default() })
 }
 
-pub(crate) async fn survey(
+pub(crate) async fn examine(
     create: &CreateExternalTable,
     contents: Contents,
     state: &SessionState,
@@ -93,8 +93,9 @@ pub(crate) async fn storage(
         && partitions.names() == create.table_partition_cols
         && partitions.are_predictable(root, &files);
     if is_compressed || is_slow || !is_tidy {
-        let provider = Arc::new(CsvTable::new(inferred.clone(), partitions));
-        return Ok(storage_of(root, files, provider));
+        let mut table = CsvTable::new(inferred.clone(), partitions);
+        table.defaults.clone_from(&create.column_defaults);
+        return Ok(storage_of(root, files, Arc::new(table)));
     }
     let mut create = create.clone();
     if declared(&create).is_none() {

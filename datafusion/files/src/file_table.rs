@@ -13,7 +13,7 @@ use vaterite_bridge::Storage;
 use crate::csv::{CsvOptions, CsvTable, InferredSchema};
 use crate::folder::{Contents, Format, entries, may_be_a_copy, stem_and_rank};
 use crate::listing::{MOST_FILES_AT_ONCE, below_folders, listing, lists_exactly, storage_of, url_of, urls_of};
-use crate::partitions::Partitions;
+use crate::partitions::{Partitions, keys_between};
 use crate::{Error, Need, Result, parquet};
 
 /// A file, or the files below a folder. Nothing is read before it is opened.
@@ -56,7 +56,7 @@ impl FileTable {
     }
 
     /// Looks at the files, and at the start of CSV. That takes the `declared` columns, and then needs no header.
-    pub(crate) async fn survey(
+    pub(crate) async fn examine(
         &self,
         name: &str,
         declared: Option<SchemaRef>,
@@ -65,10 +65,16 @@ impl FileTable {
     ) -> Result<Option<Arc<InferredSchema>>> {
         contents.others.extend(self.copies.iter().cloned());
         contents.warn_of_others(name);
+        let in_folders = Partitions::of(&self.path, &contents.files).names();
+        if in_folders.is_empty() && contents.files.iter().any(|file| !keys_between(&self.path, file).is_empty()) {
+            tracing::warn!(
+                "{}: the folders give no columns, as the files are not all below the same keys",
+                self.path.display()
+            );
+        }
         if contents.format(&self.path)? == Format::Parquet {
             return Ok(None);
         }
-        let in_folders = Partitions::of(&self.path, &contents.files).names();
         InferredSchema::of(contents.files, CsvOptions::of_table(name, state), declared, in_folders).await.map(Some)
     }
 

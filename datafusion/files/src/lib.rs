@@ -30,6 +30,7 @@ pub use csv::{CsvOptions, CsvOverride, CsvSettings, DateOrder, DecimalMark, norm
 pub use file_table::FileTable;
 pub use folder::{is_hidden, natural_order};
 pub use origin::{Declaration, Need, Origin, forget_files};
+pub use partitions::keys_between;
 pub use pipe::Pipe;
 use vaterite_bridge::{Error, Result};
 pub use writer::{FileWriter, Shape};

@@ -1,6 +1,6 @@
 //! How a table came from its files, so that it can be opened again: when they change, or to settle its types.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
-use vaterite_bridge::{CatalogTable, Storage, Succession};
+use vaterite_bridge::{CatalogTable, Succession};
 
 use crate::csv::InferredSchema;
 use crate::folder::Contents;
@@ -41,16 +41,14 @@ pub struct Origin {
     declaration: Arc<Declaration>,
     need: Need,
     files: Vec<PathBuf>,
-    /// The size and the time of each file, from before it was read.
-    stamps: Vec<Option<(u64, SystemTime)>>,
+    /// From before the files were read.
+    stamps: Vec<Stamp>,
     csv: Option<Arc<InferredSchema>>,
     is_outdated: AtomicBool,
 }
 
-fn stamp(path: &PathBuf) -> Option<(u64, SystemTime)> {
-    let found = path.metadata().ok()?;
-    Some((found.len(), found.modified().ok()?))
-}
+/// A file, with its size and its time.
+type Stamp = (PathBuf, Option<(u64, SystemTime)>);
 
 /// Makes DataFusion list folders and read footers anew.
 pub fn forget_files(state: &SessionState) {
@@ -63,7 +61,21 @@ pub fn forget_files(state: &SessionState) {
 impl Declaration {
     /// Reads what it takes to know the columns.
     pub async fn open(self, name: &str, need: Need, state: &SessionState) -> Result<CatalogTable> {
-        Origin::surveyed(Arc::new(self), name, need, state).await?.into_table(name, state).await
+        Origin::examined(Arc::new(self), name, need, state).await?.into_table(name, state).await
+    }
+
+    /// Of all local files at its place, whether they are read or not.
+    fn stamps(&self) -> Vec<Stamp> {
+        let root = match self {
+            Self::Files(table, _) => Some(&*table.path),
+            Self::External(create) => external::root_of(create).filter(|_| !create.unbounded),
+        };
+        let Contents { files, others } = root.and_then(|root| Contents::of(root).ok()).unwrap_or_default();
+        let stamp = |path: PathBuf| {
+            let found = path.metadata().ok().filter(|found| found.is_file());
+            (path, found.and_then(|found| Some((found.len(), found.modified().ok()?))))
+        };
+        files.into_iter().chain(others).map(stamp).collect()
     }
 
     fn contents(&self) -> Result<Contents> {
@@ -78,14 +90,6 @@ impl Origin {
     /// That of `table`, if it is one of files.
     pub fn of(table: &CatalogTable) -> Option<&Self> {
         table.origin()?.downcast_ref()
-    }
-
-    /// The file or folder, or what else stands for the location.
-    pub fn path(&self) -> Option<&Path> {
-        match &*self.declaration {
-            Declaration::Files(table, _) => Some(&table.path),
-            Declaration::External(create) => external::root_of(create),
-        }
     }
 
     /// The files, if they were found and have no declared columns.
@@ -105,8 +109,21 @@ impl Origin {
     }
 
     /// Whether its types can be settled without reading any more.
-    pub fn is_surveyed(&self) -> bool {
-        self.csv.as_ref().is_none_or(|csv| csv.is_surveyed())
+    pub fn is_examined(&self) -> bool {
+        self.csv.as_ref().is_none_or(|csv| csv.is_examined())
+    }
+
+    /// Whether the values of its first rows may depend on later ones, and not only their types.
+    pub fn rests_on_a_guess(&self) -> bool {
+        self.csv.as_ref().is_some_and(|csv| csv.rests_on_a_guess())
+    }
+
+    /// Its declaration, if it is an external table in a local folder, to which a `COPY` could add rows.
+    pub fn appendable(&self) -> Option<&CreateExternalTable> {
+        let Declaration::External(create) = &*self.declaration else { return None };
+        let is_folder = external::root_of(create)?.is_dir();
+        let is_plain = self.csv.as_ref().is_none_or(|csv| csv.is_plainly_spelled());
+        (is_folder && is_plain && !create.unbounded && create.order_exprs.is_empty()).then_some(create)
     }
 
     /// Whether both give the same rows of the same files.
@@ -126,18 +143,18 @@ impl Origin {
 
     /// Whether it was opened from the same files as `other`, and those had not changed.
     pub fn has_files_of(&self, other: &Self) -> bool {
-        self.files == other.files && self.stamps == other.stamps && !other.is_outdated.load(Ordering::Relaxed)
+        self.stamps == other.stamps && !other.is_outdated.load(Ordering::Relaxed)
     }
 
     /// The table to take the place of `table`, if that is out of date or does not meet the need.
     pub async fn successor(table: &CatalogTable, need: Need, state: &SessionState) -> Result<Option<CatalogTable>> {
         let Some(origin) = Self::of(table) else { return Ok(None) };
         let name = &*table.description().name.clone();
-        let lacks_types = origin.is_tentative() && (need > Need::Tentative || origin.is_surveyed());
+        let lacks_types = origin.is_tentative() && (need > Need::Tentative || origin.is_examined());
         let lacks_listing = need == Need::Listed && origin.need < need && !table.provider().is::<ListingTable>();
-        let (next, succession) = if origin.has_changed(table)? {
+        let (next, succession) = if origin.has_changed() {
             forget_files(state);
-            (Self::surveyed(origin.declaration.clone(), name, need, state).await?, Succession::OtherFiles)
+            (Self::examined(origin.declaration.clone(), name, need, state).await?, Succession::OtherFiles)
         } else if lacks_types || lacks_listing {
             let Self { declaration, files, stamps, csv, .. } = origin;
             let (declaration, files, stamps, csv) = (declaration.clone(), files.clone(), stamps.clone(), csv.clone());
@@ -150,29 +167,23 @@ impl Origin {
         Ok(Some(successor))
     }
 
-    /// DataFusion keeps the list of an external table's files, and so does not look either.
-    fn has_changed(&self, table: &CatalogTable) -> Result<bool> {
-        if self.is_outdated.load(Ordering::Relaxed) {
-            return Ok(true);
-        }
-        let Storage::Files(files) = table.storage() else { return Ok(false) };
-        let has_others = self.files != [files.root.as_path()] && self.declaration.contents()?.files != self.files;
-        Ok(has_others || !self.files.iter().map(stamp).eq(self.stamps.iter().copied()))
+    fn has_changed(&self) -> bool {
+        self.is_outdated.load(Ordering::Relaxed) || self.declaration.stamps() != self.stamps
     }
 
-    async fn surveyed(declaration: Arc<Declaration>, name: &str, need: Need, state: &SessionState) -> Result<Self> {
+    async fn examined(declaration: Arc<Declaration>, name: &str, need: Need, state: &SessionState) -> Result<Self> {
+        let stamps = declaration.stamps();
         let contents = declaration.contents()?;
         let files = contents.files.clone();
-        let stamps = files.iter().map(stamp).collect();
         let csv = match &*declaration {
-            Declaration::Files(table, declared) => table.survey(name, declared.clone(), contents, state).await?,
-            Declaration::External(create) => external::survey(create, contents, state).await?,
+            Declaration::Files(table, declared) => table.examine(name, declared.clone(), contents, state).await?,
+            Declaration::External(create) => external::examine(create, contents, state).await?,
         };
         Ok(Self { declaration, need, files, stamps, csv, is_outdated: false.into() })
     }
 
     async fn into_table(mut self, name: &str, state: &SessionState) -> Result<CatalogTable> {
-        if let Some(csv) = self.csv.as_mut().filter(|csv| self.need > Need::Tentative || csv.is_surveyed()) {
+        if let Some(csv) = self.csv.as_mut().filter(|csv| self.need > Need::Tentative || csv.is_examined()) {
             *csv = csv.settle().await?;
         }
         let files = self.files.clone();

@@ -34,8 +34,7 @@ pub(crate) async fn provider(
         let is_plain = files.len() <= MOST_FILES_AT_ONCE || need == Need::Listed;
         return Ok(if is_plain { listing } else { Arc::new(GuardedListing { listing, partitions }) });
     }
-    // Files that were added later may have keys of another type.
-    let partitions = partitions.clone().typed_as(&recorded_keys(files), root).unwrap_or(partitions);
+    let partitions = partitions.typed_if_exact(&recorded_keys(files));
     // DataFusion takes all keys from the folders or none.
     let partitions = partitions.typed_as(&schema, root)?;
     let keys = partitions.names();

@@ -28,6 +28,11 @@ fn pairs<'a>(root: &Path, file: &'a Path) -> Option<Vec<(&'a str, &'a str)>> {
     folders.map(|name| name.to_str()?.split_once('=').filter(|(key, _)| !key.is_empty())).collect()
 }
 
+/// The keys of the folders between `root` and `file`. There are none unless each has one.
+pub fn keys_between(root: &Path, file: &Path) -> Vec<String> {
+    pairs(root, file).into_iter().flatten().map(|(key, _)| unescaped(key)).collect()
+}
+
 fn unescaped(value: &str) -> String {
     percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned()
 }
@@ -96,6 +101,20 @@ impl Partitions {
             }
         }
         Ok(self)
+    }
+
+    /// Likewise where each value is written just as that type prints it. Files that were added may have had another.
+    pub(super) fn typed_if_exact(mut self, schema: &Schema) -> Self {
+        for (key, values) in &mut self.columns {
+            let Some((_, field)) = schema.column_with_name(key.name()) else { continue };
+            let Ok(text) = cast(values, &DataType::Utf8) else { continue };
+            let prints_alike = |typed: &ArrayRef| cast(typed, &DataType::Utf8).is_ok_and(|printed| *printed == *text);
+            if let Some(typed) = cast(&text, field.data_type()).ok().filter(prints_alike) {
+                *values = typed;
+                *key = Arc::new(field.clone());
+            }
+        }
+        self
     }
 
     /// Whether the folder of a file is enough to evaluate `filter`.

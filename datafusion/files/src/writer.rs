@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, make_array};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
 use datafusion::common::parsers::CsvQuoteStyle;
@@ -26,7 +26,8 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::{Stream, StreamExt, stream};
+use futures::{Stream, StreamExt, future, stream};
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
@@ -38,6 +39,8 @@ const KEEP_KEYS: &str = "execution.keep_partition_by_columns";
 /// What a key starts with while it is written.
 const VALUE_MARK: &str = "v";
 const NULL_MARK: &str = "n";
+/// With its key, a value has to fit the 255 bytes of a name.
+const LONGEST_KEY_BYTES: usize = 235;
 const ESCAPED_IN_KEYS: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'=').add(b'%');
 
 /// Whether rows go into one file, or into the files of a folder.
@@ -107,20 +110,27 @@ impl FileWriter {
     }
 
     /// Writes `batches` to the new file or folder at the absolute `path`, and gives the number of rows.
+    ///
+    /// It ends in good order at a batch that the format cannot hold, and then gives that fault too.
     pub async fn write(
         self,
         batches: impl Stream<Item = RecordBatch> + Send + 'static,
         path: PathBuf,
         shape: Shape,
-    ) -> Result<u64> {
+    ) -> Result<(u64, Option<Error>)> {
         let writer = Arc::new(self);
         let preparer = writer.clone();
         let prepare = move |batch: RecordBatch| {
             let preparer = preparer.clone();
             let task = SpawnedTask::spawn(async move { preparer.prepare(&batch) });
-            async { Ok(task.join_unwind().await.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))??) }
+            async { task.join_unwind().await.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))? }
         };
         let prepared = batches.map(prepare).buffered(writer.state.config().target_partitions().max(1));
+        let fault = Arc::new(Mutex::new(None));
+        let keep_fault = |fault: &mut Arc<Mutex<Option<Error>>>, batch: Result<RecordBatch>| {
+            future::ready(batch.map_err(|cause| *fault.lock() = Some(cause)).ok().map(Ok))
+        };
+        let prepared = prepared.scan(fault.clone(), keep_fault);
         let rows = writer.write_prepared(prepared, writer.keys.len(), &path, shape).await?;
         // Without a file, there would be no table to read.
         if shape == Shape::Folder && !path.exists() {
@@ -129,7 +139,7 @@ impl FileWriter {
             writer.write_prepared(stream::empty(), 0, &file, Shape::File).await?;
         }
         writer.name_folders(&path, 0).map_err(|cause| DataFusionError::Execution(cause.to_string()))?;
-        Ok(rows)
+        Ok((rows, fault.lock().take()))
     }
 
     async fn write_prepared(
@@ -174,7 +184,8 @@ impl FileWriter {
     fn prepare(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let stored = batch.project(&self.stored)?;
         if self.format.is::<JsonFormat>() {
-            check_finite(&stored)?;
+            let mut columns = stored.columns().iter().zip(stored.schema_ref().fields());
+            columns.try_for_each(|(values, field)| check_finite(values, field.name()))?;
         }
         let mut columns = match &self.lines {
             Some(lines) => vec![Arc::new(lines.of(&stored)?) as ArrayRef],
@@ -218,19 +229,26 @@ fn marked(keys: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     let mark = |text: Option<&str>| match text {
         None => Ok(Some(NULL_MARK.to_owned())),
         Some(name @ partitions::NULL) => Err(Error::sql(format!("`{name}` in `{}` would read as NULL", field.name()))),
+        Some(text) if utf8_percent_encode(text, ESCAPED_IN_KEYS).map(str::len).sum::<usize>() > LONGEST_KEY_BYTES => {
+            Err(Error::sql(format!("a value of `{}` is too long for the name of a folder", field.name())))
+        }
         Some(text) => Ok(Some(format!("{VALUE_MARK}{text}"))),
     };
     Ok(Arc::new(texts.as_string::<i32>().iter().map(mark).collect::<Result<StringArray>>()?))
 }
 
 /// JSON would have `null` in the place of NaN and the infinities.
-fn check_finite(batch: &RecordBatch) -> Result<()> {
-    let columns = batch.schema_ref().fields().iter().zip(batch.columns());
-    for (field, column) in columns.filter(|(field, _)| field.data_type().is_floating()) {
-        let numbers = cast(column, &DataType::Float64)?;
-        if let Some(odd) = numbers.as_primitive::<Float64Type>().iter().flatten().find(|it| !it.is_finite()) {
-            return Err(Error::sql(format!("JSON has no {odd}, which column `{}` holds", field.name())));
-        }
+fn check_finite(values: &ArrayRef, name: &str) -> Result<()> {
+    if !values.data_type().is_floating() {
+        let nested = values.data_type().is_nested().then(|| values.to_data());
+        return nested
+            .iter()
+            .flat_map(|it| it.child_data())
+            .try_for_each(|it| check_finite(&make_array(it.clone()), name));
     }
-    Ok(())
+    let numbers = cast(values, &DataType::Float64)?;
+    match numbers.as_primitive::<Float64Type>().iter().flatten().find(|it| !it.is_finite()) {
+        Some(odd) => Err(Error::sql(format!("JSON has no {odd}, which column `{name}` holds"))),
+        None => Ok(()),
+    }
 }

@@ -145,6 +145,7 @@ fn a_deep_expression_keeps_its_value_its_name_and_its_guards() {
         .check(&format!("SELECT {sum}, 1 + ({sum}) * ({sum}) FROM n ORDER BY 1"), &["0 1", "500 250001", "NULL NULL"]);
     assert_eq!(fixture.prepare(&format!("SELECT {sum} FROM n")).schema().field(0).name(), &sum.replace('a', "n.a"));
     fixture.check(&format!("SELECT sum({sum}), count(10 / ({sum})) FILTER (WHERE a > 0) FROM n"), &["500 1"]);
+    fixture.check(&format!("SELECT array_agg(DISTINCT {sum} ORDER BY {sum}) FROM n"), &["[0, 500, NULL]"]);
     let failing = format!("10 / a + {sum}");
     fixture.check(&format!("SELECT coalesce(a, {failing}) FROM n ORDER BY 1"), &["0", "5", "NULL"]);
     fixture.check(&format!("SELECT CASE WHEN a > 0 THEN {failing} END FROM n ORDER BY 1"), &["502", "NULL", "NULL"]);

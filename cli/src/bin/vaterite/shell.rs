@@ -10,7 +10,7 @@ use vaterite::failure::{Failure, note, report, warn};
 use vaterite::interrupt::Interrupt;
 use vaterite::script::Script;
 use vaterite::signals::Signal;
-use vaterite_datafusion::{Statement, TableEnvironment, Trace};
+use vaterite_datafusion::{Place, Statement, TableEnvironment, Trace};
 
 use crate::arguments::LocalInput;
 use crate::commands::{Figures, run_statement, warn_of_idle_handlers};
@@ -125,5 +125,5 @@ impl Prompt {
 /// Whether a word on the next line would start a statement of its own.
 fn is_complete(lines: &str) -> bool {
     let last = Statement::split(&format!("{lines}next")).pop();
-    last.is_some_and(|statement| statement.place().line > lines.matches('\n').count() as u64)
+    last.is_some_and(|it| it.place() == Place { line: lines.matches('\n').count() as u64 + 1, column: 1 })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, ident};
 use vaterite_algebra::with_stack;
@@ -27,11 +28,14 @@ fn operands(expr: &mut Expr) -> Vec<&mut Expr> {
             true => call.args.iter_mut().take(1).collect(),
             false => call.args.iter_mut().collect(),
         },
-        Expr::AggregateFunction(call) if call.params.filter.is_none() && call.func.name() != "grouping" => {
-            call.params.args.iter_mut().collect()
-        }
+        Expr::AggregateFunction(call) if is_plain(call) => call.params.args.iter_mut().collect(),
         _ => Vec::new(),
     }
+}
+
+/// The arguments of others are guarded, or must stay equal to a key.
+fn is_plain(call: &AggregateFunction) -> bool {
+    call.params.filter.is_none() && call.params.order_by.is_empty() && call.func.name() != "grouping"
 }
 
 fn depth(expr: &mut Expr) -> usize {

@@ -11,7 +11,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::CsvOptions;
 use super::convert::unpadded;
-use super::layout::{Layout, normalized_name};
+use super::layout::Layout;
 use super::records::Patience;
 use super::rows::Rows;
 use super::text::Text;
@@ -203,8 +203,9 @@ fn match_by_name(layouts: &mut [Result<Layout, String>], trailing: &mut HashSet<
     names
 }
 
-/// For each of a file's names, the `known` one that is the same, or else differs in case and punctuation alone.
+/// For each of a file's names, the `known` one that is the same, or else differs in case, spaces and underscores alone.
 fn columns_of(own: &[String], known: &[String]) -> Vec<Option<usize>> {
+    let normalized_name = |name: &str| name.replace([' ', '_'], "").to_lowercase();
     let exact: HashMap<&String, usize> = known.iter().zip(0..).collect();
     let own_names: HashSet<&String> = own.iter().collect();
     let unmatched = known.iter().zip(0..).filter(|(name, _)| !own_names.contains(name));

@@ -1,7 +1,7 @@
 //! How to read the files of a table.
 //!
 //! A small table is read through at once. Of a large one, the start gives *tentative* types. Each piece is then
-//! surveyed when a query reads it, and the types are *settled* once all have been.
+//! examined when a query reads it, and the types are *settled* once all have been.
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -11,11 +11,11 @@ use std::thread::Builder;
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 use datafusion::error::DataFusionError;
 
-use super::CsvOptions;
-use super::candidates::Example;
+use super::candidates::{Example, Readings};
 use super::files::{CsvFiles, PIECE_BYTES, Piece};
+use super::findings::Findings;
 use super::resolve::{ColumnFormat, Resolver};
-use super::survey::Survey;
+use super::{CsvOptions, DecimalMark};
 use crate::Result;
 
 #[derive(Debug)]
@@ -28,11 +28,11 @@ pub(crate) struct InferredSchema {
     /// For each column of the files.
     pub(super) formats: Vec<ColumnFormat>,
     /// Of all rows, or of the first.
-    pub(super) survey: Survey,
-    /// How many times as many rows there are as were surveyed.
+    pub(super) findings: Findings,
+    /// How many times as many rows there are as were examined.
     pub(super) scale: f64,
-    /// While the types are tentative, the survey of each piece that has been read.
-    pub(super) progress: Option<Vec<OnceLock<Survey>>>,
+    /// While the types are tentative, the findings of each piece that has been read.
+    pub(super) progress: Option<Vec<OnceLock<Findings>>>,
 }
 
 /// Ends a pass that nobody waits for any more.
@@ -68,7 +68,7 @@ impl InferredSchema {
         .await
     }
 
-    /// Reads what has not been surveyed yet, on all cores.
+    /// Reads what has not been examined yet, on all cores.
     pub(crate) async fn settle(self: &Arc<Self>) -> Result<Arc<Self>> {
         if !self.is_tentative() {
             return Ok(self.clone());
@@ -86,8 +86,23 @@ impl InferredSchema {
     }
 
     /// Whether settling it needs no further reading.
-    pub(crate) fn is_surveyed(&self) -> bool {
-        self.progress.iter().flatten().all(|survey| survey.get().is_some())
+    pub(crate) fn is_examined(&self) -> bool {
+        self.progress.iter().flatten().all(|findings| findings.get().is_some())
+    }
+
+    /// Whether a cell so far has two readings, between which the rest of its column may yet decide.
+    pub(crate) fn rests_on_a_guess(&self) -> bool {
+        let is_open = |readings: &Readings| readings.either.is_some() && readings.only.iter().all(Option::is_none);
+        // Between commas, `1.234` has a point whatever follows.
+        let may_have_commas =
+            self.files.options.decimal.is_none() && self.files.layouts().any(|it| it.delimiter != b',');
+        let mut typed = self.findings.columns.iter().filter(|column| column.is_typed());
+        typed.any(|column| is_open(&column.orders) || (may_have_commas && is_open(&column.marks)))
+    }
+
+    /// Whether rows as programs write them would go with those that are there.
+    pub(crate) fn is_plainly_spelled(&self) -> bool {
+        self.formats.iter().all(|it| it.spelling.mark != Some(DecimalMark::Comma) && it.spelling.nulls.len() <= 1)
     }
 
     /// Whether both give the same rows.
@@ -97,9 +112,9 @@ impl InferredSchema {
             && self.files.layouts().count() == other.files.layouts().count()
     }
 
-    /// Whether the cells of `survey` leave the types as they are.
-    pub(super) fn holds_for(&self, survey: &Survey) -> bool {
-        formats(&self.files, survey).iter().zip(&self.formats).all(|(later, own)| later.reads_like(own))
+    /// Whether the cells of `findings` leave the types as they are.
+    pub(super) fn holds_for(&self, findings: &Findings) -> bool {
+        formats(&self.files, findings).iter().zip(&self.formats).all(|(later, own)| later.reads_like(own))
     }
 
     /// Whether a file has several pieces, which Arrow's reader would not read side by side.
@@ -109,14 +124,14 @@ impl InferredSchema {
 
     /// Whether a cell may have a line break. Arrow's reader must then not split a file.
     pub(crate) fn has_line_breaks(&self) -> bool {
-        self.survey.has_line_breaks
+        self.findings.has_line_breaks
     }
 
     /// If Arrow's reader would give the same rows with this `delimiter`, whether it has to skip a header.
     pub(crate) fn header_if_tidy(&self, delimiter: u8) -> Option<bool> {
         let has_header = self.files.layouts().next()?.header.is_some();
         let is_tidy = !self.is_tentative()
-            && self.survey.is_tidy
+            && self.findings.is_tidy
             && self.sources.len() == self.formats.len()
             && self.formats.iter().all(|format| format.is_tidy);
         let alike = self.files.layouts().filter(|it| it.delimiter == delimiter && it.header.is_some() == has_header);
@@ -134,21 +149,21 @@ impl InferredSchema {
     fn of_start(files: CsvFiles) -> (Self, bool) {
         let pieces = files.pieces();
         let progress: Vec<_> = pieces.iter().map(|_| OnceLock::new()).collect();
-        let mut start = Survey::new(&files);
+        let mut start = Findings::new(&files);
         let counts_rows = files.options.sample_rows.is_some();
         let mut left = files.options.sample_rows.unwrap_or(PIECE_BYTES);
         let mut bytes_read = 0;
         let mut has_seen_all = true;
         for (piece, done) in pieces.iter().zip(&progress) {
-            let mut survey = start.sequel();
-            let outcome = survey.read(&files, piece, |record| {
+            let mut findings = start.sequel();
+            let outcome = findings.read(&files, piece, |record| {
                 let goes_on = left > 0;
                 left = left.saturating_sub(if counts_rows { 1 } else { (record.bytes() + record.width()) as u64 });
                 goes_on
             });
-            start.append(survey.clone(), if piece.bytes.start > 0 { start.lines } else { 0 });
+            start.append(findings.clone(), if piece.bytes.start > 0 { start.lines } else { 0 });
             match outcome {
-                Ok(None) => _ = done.set(survey),
+                Ok(None) => _ = done.set(findings),
                 Ok(Some(bytes)) => {
                     bytes_read += bytes;
                     has_seen_all = false;
@@ -164,10 +179,10 @@ impl InferredSchema {
 
     fn settled(&self, is_abandoned: &AtomicBool) -> Result<Self> {
         let progress = self.progress.as_deref().unwrap_or_default();
-        let survey_of = |piece: &Piece| {
-            let mut survey = self.survey.sequel();
-            match survey.read(&self.files, piece, |_| !is_abandoned.load(Ordering::Relaxed))? {
-                None => Ok(survey),
+        let findings_of = |piece: &Piece| {
+            let mut findings = self.findings.sequel();
+            match findings.read(&self.files, piece, |_| !is_abandoned.load(Ordering::Relaxed))? {
+                None => Ok(findings),
                 Some(_) => Err("the statement was cancelled".to_owned()),
             }
         };
@@ -178,7 +193,7 @@ impl InferredSchema {
             {
                 // A piece with a fault is read again below.
                 if done.get().is_none() {
-                    let _ = survey_of(&self.pieces[at]).map(|survey| done.set(survey));
+                    let _ = findings_of(&self.pieces[at]).map(|findings| done.set(findings));
                 }
             }
         };
@@ -194,19 +209,19 @@ impl InferredSchema {
 
         let mut files = self.files.clone();
         let mut pieces = Vec::with_capacity(self.pieces.len());
-        let mut whole = self.survey.sequel();
-        let surveyed: Vec<_> = self.pieces.iter().zip(progress).collect();
-        for of_file in surveyed.chunk_by(|(one, _), (other, _)| one.file == other.file) {
+        let mut whole = self.findings.sequel();
+        let examined: Vec<_> = self.pieces.iter().zip(progress).collect();
+        for of_file in examined.chunk_by(|(one, _), (other, _)| one.file == other.file) {
             let file = &mut files.files[of_file[0].0.file];
             let first_line = file.layout.as_ref().map_or(0, |layout| layout.first_line);
-            match self.joined(of_file, first_line, survey_of, &mut pieces) {
-                Ok(survey) => {
-                    if let Some(line) = survey.doubtful_line {
+            match self.joined(of_file, first_line, findings_of, &mut pieces) {
+                Ok(findings) => {
+                    if let Some(line) = findings.doubtful_line {
                         let advice = "set --csv keep_empty_rows=true to read them as rows of NULLs";
                         let path = file.path.display();
                         tracing::warn!("{path}: rows without any value are skipped, first at line {line}; {advice}");
                     }
-                    whole.append(survey, 0);
+                    whole.append(findings, 0);
                 }
                 Err(cause) => file.layout = Err(cause),
             }
@@ -217,25 +232,25 @@ impl InferredSchema {
         Ok(settled)
     }
 
-    /// The survey of one file, from those of its pieces. From the first piece that has none, the rest is one piece.
+    /// The findings of one file, from those of its pieces. From the first piece that has none, the rest is one piece.
     fn joined(
         &self,
-        surveyed: &[(&Piece, &OnceLock<Survey>)],
+        examined: &[(&Piece, &OnceLock<Findings>)],
         first_line: u64,
-        survey_of: impl Fn(&Piece) -> Result<Survey, String>,
+        findings_of: impl Fn(&Piece) -> Result<Findings, String>,
         pieces: &mut Vec<Piece>,
-    ) -> Result<Survey, String> {
-        let mut all = self.survey.sequel();
-        for &(piece, done) in surveyed {
+    ) -> Result<Findings, String> {
+        let mut all = self.findings.sequel();
+        for &(piece, done) in examined {
             let mut piece = Piece { lines_before: all.lines, ..piece.clone() };
-            let is_past_title = |survey: &&Survey| all.lines + survey.lines >= first_line || surveyed.len() == 1;
-            let Some(survey) = done.get().filter(is_past_title) else {
+            let is_past_title = |findings: &&Findings| all.lines + findings.lines >= first_line || examined.len() == 1;
+            let Some(findings) = done.get().filter(is_past_title) else {
                 piece.bytes.end = u64::MAX;
-                all.append(survey_of(&piece)?, 0);
+                all.append(findings_of(&piece)?, 0);
                 pieces.push(piece);
                 break;
             };
-            all.append(survey.clone(), all.lines);
+            all.append(findings.clone(), all.lines);
             pieces.push(piece);
         }
         if let Some(line) = all.total_line.filter(|_| self.files.options.keep_totals.is_none()) {
@@ -245,21 +260,21 @@ impl InferredSchema {
         Ok(all)
     }
 
-    fn resolved(files: CsvFiles, pieces: Vec<Piece>, survey: Survey) -> Self {
-        let formats = formats(&files, &survey);
+    fn resolved(files: CsvFiles, pieces: Vec<Piece>, findings: Findings) -> Self {
+        let formats = formats(&files, &findings);
         // A delimiter at the end of each line makes no column.
-        let is_column = |column: &usize| !files.trailing.contains(column) || survey.columns[*column].bytes > 0;
+        let is_column = |column: &usize| !files.trailing.contains(column) || findings.columns[*column].bytes > 0;
         let sources: Vec<_> = (0..formats.len()).filter(is_column).collect();
         let field = |&column: &usize| -> FieldRef {
             let inferred = || Field::new(&files.names[column], formats[column].data_type.clone(), true).into();
             files.declared.as_ref().map_or_else(inferred, |declared| declared[column].clone())
         };
         let schema = Arc::new(Schema::new(sources.iter().map(field).collect::<Vec<_>>()));
-        Self { files, pieces, schema, sources, formats, survey, scale: 1.0, progress: None }
+        Self { files, pieces, schema, sources, formats, findings, scale: 1.0, progress: None }
     }
 
     fn warn_of_lost_digits(&self) {
-        for (name, (column, format)) in self.files.names.iter().zip(self.survey.columns.iter().zip(&self.formats)) {
+        for (name, (column, format)) in self.files.names.iter().zip(self.findings.columns.iter().zip(&self.formats)) {
             if let Some(Example { path, line, cell }) = &column.far_date
                 && matches!(format.data_type, DataType::Timestamp(..))
                 && column.precision > Some(6)
@@ -272,9 +287,9 @@ impl InferredSchema {
     }
 }
 
-fn formats(files: &CsvFiles, survey: &Survey) -> Vec<ColumnFormat> {
+fn formats(files: &CsvFiles, findings: &Findings) -> Vec<ColumnFormat> {
     let delimiter = files.layouts().map(|layout| layout.delimiter).find(|&it| it != b',').unwrap_or(b',');
-    let resolver = Resolver { columns: &survey.columns, delimiter, options: &files.options };
+    let resolver = Resolver { columns: &findings.columns, delimiter, options: &files.options };
     let declared = |position: usize| files.declared.as_ref().map(|fields| fields[position].data_type());
-    survey.columns.iter().enumerate().map(|(position, column)| resolver.resolve(column, declared(position))).collect()
+    findings.columns.iter().enumerate().map(|(position, column)| resolver.resolve(column, declared(position))).collect()
 }

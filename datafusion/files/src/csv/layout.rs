@@ -7,12 +7,11 @@ use hashbrown::HashSet;
 
 use super::CsvOptions;
 use super::candidates::is_value;
-use super::quoting::{breaks_syntax, is_mistakable};
+use super::quoting::{DELIMITERS, breaks_syntax, has_a_delimiter, is_mistakable};
 use super::records::{Patience, Records};
 use super::remarks;
 use super::text::{Text, TextFormat};
 
-const DELIMITERS: [u8; 4] = *b",;\t|";
 const SAMPLE_BYTES: usize = 64 << 10;
 const LONGEST_HEADER_BYTES: usize = 4 << 20;
 const SAMPLE_ROWS: usize = 200;
@@ -95,8 +94,11 @@ impl Sample {
             && rows.len() < SAMPLE_ROWS
         {
             if record.line > skip && !record.is_blank() {
-                let is_needed =
-                    |cell| breaks_syntax(cell, delimiter, options.quote.unwrap_or(b'"')) || is_mistakable(cell);
+                let is_needed = |cell| {
+                    breaks_syntax(cell, delimiter, options.quote.unwrap_or(b'"'))
+                        || is_mistakable(cell)
+                        || has_a_delimiter(cell)
+                };
                 let has_needless_quotes =
                     (0..record.width()).any(|at| record.is_quoted(at) && !is_needed(record.cell(at)));
                 rows.push(Row {
@@ -227,11 +229,15 @@ impl Layout {
         let has_header = options.header.unwrap_or(declared.is_none());
         let start = |sample: &Sample| if may_have_title && has_header { sample.header() } else { 0 };
         let sample = choose(&samples, text, |it| Some((it.agreement(start(it), declared)?, Reverse(start(it)))));
-        if let (Some(declared), Some(first), None) = (declared, sample.rows.first(), options.header) {
-            let named = first.cells.iter().filter(|cell| declared.contains(&normalized_name(cell))).count();
-            if named > 1 && named * 2 > declared.len() {
+        if let (Some(declared), Some(first), None | Some(true)) =
+            (declared, sample.rows.get(start(sample)), options.header)
+        {
+            let places = first.cells.iter().map(|cell| declared.iter().position(|name| *name == normalized_name(cell)));
+            let named: Vec<_> = places.zip(0..).filter_map(|(declared, own)| Some((declared?, own))).collect();
+            let is_in_doubt = options.header.is_none() || named.iter().any(|(declared, own)| declared != own);
+            if is_in_doubt && named.len() > 1 && named.len() * 2 > declared.len() {
                 return Err(format!(
-                    "line {}: the header `{}` differs from the declared columns; --csv header=true reads them by position",
+                    "line {}: the header `{}` differs from the declared columns; --csv header=false --csv skip={0} reads them by position",
                     first.line,
                     first.cells.join(", ")
                 ));

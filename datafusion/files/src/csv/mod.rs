@@ -9,7 +9,7 @@
 //! | `rows` | leaving out what is not a row of the table |
 //! | `numbers`, `dates`, `quoting` | the spellings of values, and of NULL |
 //! | `files` | the files of a table, and their pieces |
-//! | `inference`, `survey`, `candidates`, `resolve` | settling each column's type and spelling |
+//! | `inference`, `findings`, `candidates`, `resolve` | settling each column's type and spelling |
 //! | `convert` | cells to batches |
 //! | `table` | the provider, where DataFusion's will not do |
 //! | `write` | batches to lines |
@@ -18,6 +18,7 @@ mod candidates;
 mod convert;
 mod dates;
 mod files;
+mod findings;
 mod inference;
 mod layout;
 mod numbers;
@@ -27,7 +28,6 @@ mod records;
 mod remarks;
 mod resolve;
 mod rows;
-mod survey;
 mod table;
 mod text;
 mod write;

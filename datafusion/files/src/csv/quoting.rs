@@ -4,6 +4,7 @@
 pub(super) const NULLS: [&str; 15] =
     ["\\N", "NULL", "null", "#N/A", "<NA>", "(null)", "NaT", "NA", "N/A", "n/a", "na", "None", "Null", "nil", "-"];
 pub(super) const UNMISTAKABLE_NULLS: usize = 7;
+pub(super) const DELIMITERS: [u8; 4] = *b",;\t|";
 const LONGEST_NULL: usize = "(null)".len();
 const TOTALS: [&str; 6] = ["total", "totals", "grand total", "sum", "summe", "gesamt"];
 
@@ -27,4 +28,9 @@ pub(super) fn breaks_syntax(cell: &str, delimiter: u8, quote: u8) -> bool {
 pub(super) fn is_mistakable(cell: &str) -> bool {
     let trimmed = cell.trim();
     trimmed.is_empty() || null_spelling(trimmed).is_some() || is_total_label(cell) || cell.starts_with('\u{feff}')
+}
+
+/// Whether `name`, in a header, could make a reader guess at another delimiter.
+pub(super) fn has_a_delimiter(name: &str) -> bool {
+    name.bytes().any(|byte| DELIMITERS.contains(&byte))
 }

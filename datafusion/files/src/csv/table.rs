@@ -1,5 +1,6 @@
 //! The provider for CSV files that DataFusion's reader would refuse, misread, or read on one core.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -34,6 +35,7 @@ pub(crate) struct CsvTable {
     partitions: Arc<Partitions>,
     /// The columns of the files, and then those of the folders.
     schema: SchemaRef,
+    pub(crate) defaults: HashMap<String, Expr>,
 }
 
 /// Some columns of some files. The pieces are read side by side, and their rows come in order.
@@ -49,7 +51,12 @@ struct Part {
 impl CsvTable {
     pub(crate) fn new(inferred: Arc<InferredSchema>, partitions: Partitions) -> Self {
         let fields: Vec<_> = inferred.schema.fields().iter().chain(partitions.fields()).cloned().collect();
-        Self { inferred, partitions: Arc::new(partitions), schema: Arc::new(Schema::new(fields)) }
+        Self {
+            inferred,
+            partitions: Arc::new(partitions),
+            schema: Arc::new(Schema::new(fields)),
+            defaults: HashMap::new(),
+        }
     }
 }
 
@@ -65,6 +72,10 @@ impl TableProvider for CsvTable {
 
     fn table_type(&self) -> TableType {
         TableType::Base
+    }
+
+    fn get_column_default(&self, column: &str) -> Option<&Expr> {
+        self.defaults.get(column)
     }
 
     fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
@@ -112,13 +123,13 @@ impl TableProvider for CsvTable {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        let InferredSchema { survey, scale, sources, .. } = &*self.inferred;
+        let InferredSchema { findings, scale, sources, .. } = &*self.inferred;
         let scaled = |count: usize| Precision::Inexact((count as f64 * scale) as usize);
-        let mut statistics = Statistics::new_unknown(&self.schema).with_num_rows(scaled(survey.rows));
+        let mut statistics = Statistics::new_unknown(&self.schema).with_num_rows(scaled(findings.rows));
         for ((column, field), &source) in statistics.column_statistics.iter_mut().zip(self.schema.fields()).zip(sources)
         {
-            let fixed = fixed_width(field.data_type()).map(|width| width * survey.rows);
-            column.byte_size = scaled(fixed.unwrap_or(survey.columns[source].bytes));
+            let fixed = fixed_width(field.data_type()).map(|width| width * findings.rows);
+            column.byte_size = scaled(fixed.unwrap_or(findings.columns[source].bytes));
         }
         Some(statistics)
     }
@@ -152,7 +163,7 @@ impl Part {
         stream.build()
     }
 
-    /// Goes on for as long as `deliver` finds a reader. Under tentative types it surveys the piece too.
+    /// Goes on for as long as `deliver` finds a reader. Under tentative types it examines the piece too.
     fn read(&self, number: usize, most_rows: usize, deliver: impl Fn(RecordBatch) -> bool) -> Result<()> {
         let inferred = &*self.table.inferred;
         let piece = &inferred.pieces[number];
@@ -171,13 +182,13 @@ impl Part {
             fault: None,
         };
         let done = inferred.progress.as_ref().map(|progress| &progress[number]);
-        let mut survey = done.map(|_| inferred.survey.sequel());
+        let mut findings = done.map(|_| inferred.findings.sequel());
         loop {
-            let batch = match &mut survey {
-                Some(survey) => batches.next_watched(survey.watcher(file, &layout, &inferred.files.options)),
+            let batch = match &mut findings {
+                Some(findings) => batches.next_watched(findings.watcher(file, &layout, &inferred.files.options)),
                 None => batches.next(),
             };
-            if survey.as_ref().is_some_and(|survey| !inferred.holds_for(survey)) {
+            if findings.as_ref().is_some_and(|findings| !inferred.holds_for(findings)) {
                 return Err(fault("a cell does not fit the types of the first rows".to_owned()));
             }
             let Some(batch) = batch.map_err(fault)? else { break };
@@ -185,9 +196,9 @@ impl Part {
                 return Ok(());
             }
         }
-        if let Some((done, mut survey)) = done.zip(survey) {
-            survey.finish(&batches.rows);
-            done.get_or_init(|| survey);
+        if let Some((done, mut findings)) = done.zip(findings) {
+            findings.finish(&batches.rows);
+            done.get_or_init(|| findings);
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::config::CsvOptions as WriterOptions;
 
 use super::convert::{HEX_PREFIX, is_binary, is_text};
-use super::quoting::{NULLS, breaks_syntax, is_mistakable};
+use super::quoting::{NULLS, breaks_syntax, has_a_delimiter, is_mistakable};
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -39,7 +39,7 @@ impl CsvLines {
         let mut line = String::new();
         for (position, name) in self.names.iter().enumerate() {
             line.extend((position > 0).then_some(char::from(self.options.delimiter)));
-            self.push(name, name.is_empty(), &mut line);
+            self.push(name, name.is_empty() || has_a_delimiter(name), &mut line);
         }
         line
     }

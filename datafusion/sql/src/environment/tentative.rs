@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use futures::{StreamExt, TryStreamExt, stream};
 use vaterite_bridge::{CatalogTable, Storage};
@@ -13,7 +12,7 @@ use vaterite_files::Origin;
 use crate::statements::{Interpreter, Work};
 use crate::{Result, Run, Statement};
 
-/// With more rows than this, the query waits until the rest of its files has been surveyed.
+/// With more rows than this, the query waits until the rest of its files has been examined.
 const MOST_ROWS_HELD: usize = 100_000;
 
 impl Interpreter<'_> {
@@ -53,14 +52,14 @@ impl Interpreter<'_> {
         let Ok(mut batches) = run.start().map(StreamExt::fuse) else { return Ok(None) };
         let mut held = Vec::new();
         let mut rows = 0;
-        while rows < MOST_ROWS_HELD && !origins().all(Origin::is_surveyed) {
+        while rows < MOST_ROWS_HELD && !origins().all(Origin::is_examined) {
             let Ok(next) = batches.try_next().await else { return Ok(None) };
             let Some(batch) = next else { break };
             rows += batch.num_rows();
             held.push(Ok(batch));
         }
         // The scan has checked each row that it gave, and no later one can take the place of these.
-        if first_rows != Some(rows) {
+        if first_rows != Some(rows) || origins().any(Origin::rests_on_a_guess) {
             for table in tables {
                 let settled = self.catalog.open_table(&table.description().name, self.state()).await?;
                 if !Origin::of(&settled).zip(Origin::of(table)).is_some_and(|(settled, used)| settled.reads_like(used))
@@ -69,7 +68,7 @@ impl Interpreter<'_> {
                 }
             }
             // Otherwise a piece ends inside quotes, or has a fault, and the scan has yet to meet that.
-            if !origins().all(Origin::is_surveyed) {
+            if !origins().all(Origin::is_examined) {
                 return Ok(None);
             }
         }
@@ -83,19 +82,18 @@ fn can_be_read_twice(table: &CatalogTable) -> bool {
     !matches!(table.storage(), Storage::Foreign(_)) || table.listing().is_some()
 }
 
-/// How many rows `query` asks for, if they are the first that pass its filters.
+/// How many rows `query` asks for, if they are the first of a table as they stand. No type decides which those are.
 fn first_rows_of(query: &LogicalPlan) -> Option<usize> {
     let LogicalPlan::Limit(limit) = query else { return None };
     let Some(Expr::Literal(ScalarValue::Int64(Some(rows)), _)) = limit.fetch.as_deref() else { return None };
+    let is_column = |expr: &Expr| matches!(expr.clone().unalias(), Expr::Column(_));
     let mut node = &*limit.input;
-    while let LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) = node {
-        let mut has_subquery = false;
-        let note = |_: &LogicalPlan| {
-            has_subquery = true;
-            Ok(TreeNodeRecursion::Stop)
+    loop {
+        node = match node {
+            LogicalPlan::Projection(projection) if projection.expr.iter().all(is_column) => &projection.input,
+            LogicalPlan::SubqueryAlias(alias) => &alias.input,
+            LogicalPlan::TableScan(_) => return usize::try_from(*rows).ok(),
+            _ => return None,
         };
-        node.apply_subqueries(note).ok()?;
-        node = *node.inputs().first().filter(|_| !has_subquery)?;
     }
-    usize::try_from(*rows).ok().filter(|_| matches!(node, LogicalPlan::TableScan(_)))
 }

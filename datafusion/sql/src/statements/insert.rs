@@ -13,6 +13,7 @@ use datafusion::logical_expr::{DmlStatement, WriteOp};
 use datafusion::physical_plan::collect;
 use vaterite_algebra::TableStatistics;
 use vaterite_bridge::{CatalogTable, Storage};
+use vaterite_files::Origin;
 
 use super::{Interpreter, Purpose, Sink, Work};
 use crate::{Error, Mode, Result};
@@ -36,7 +37,11 @@ impl Interpreter<'_> {
         let _alone = self.changing.lock().await;
         let table = self.writable_table(&change.table_name).await?;
         match table.storage() {
-            Storage::Foreign(_) if matches!(self.purpose, Purpose::Explain | Purpose::ExplainAnalyze) => return Ok(()),
+            Storage::Files(_) | Storage::Foreign(_)
+                if matches!(self.purpose, Purpose::Explain | Purpose::ExplainAnalyze) =>
+            {
+                return Ok(());
+            }
             Storage::Memory(_) if self.must_not_run(&change.input)? => {
                 table.set_statistics(TableStatistics::default());
                 return Ok(());
@@ -52,7 +57,7 @@ impl Interpreter<'_> {
         let name = self.own_name(reference)?;
         let table = self.catalog.open_table(&name, self.state()).await?;
         match table.storage() {
-            Storage::Files(files) => {
+            Storage::Files(files) if Origin::of(&table).and_then(Origin::appendable).is_none() => {
                 Err(Error::unsupported(format!("inserting into `{name}`, which reads {}", files.root.display())))
             }
             Storage::Absent(_) => Err(Error::NoData(name)),
@@ -69,6 +74,9 @@ impl Interpreter<'_> {
     pub(crate) async fn store(&self, table: &CatalogTable, rows: Vec<RecordBatch>) -> Result<()> {
         match table.storage() {
             Storage::Memory(memory) => append(memory, rows).await?,
+            _ if let Some(create) = Origin::of(table).and_then(Origin::appendable) => {
+                self.append_files(table, create, rows).await?
+            }
             Storage::Files(_) | Storage::Foreign(_) | Storage::Absent(_) => {
                 let source = MemorySourceConfig::try_new_exec(&[rows], table.schema(), None)?;
                 let sink = table.provider().insert_into(self.state(), source, InsertOp::Append).await?;

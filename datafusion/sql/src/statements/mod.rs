@@ -182,6 +182,7 @@ impl Interpreter<'_> {
         {
             copy.stored_as.get_or_insert_with(|| "JSON".to_owned());
         }
+        self.respell_shown_table(&mut parsed);
         let opening::Opened { missing, views } = self.open_tables(&parsed).await?;
         check_expansion(&mut parsed, &views)?;
         let stack = views.values().map(|view| view.stack_size()).max().unwrap_or(StackSize::for_levels(0));

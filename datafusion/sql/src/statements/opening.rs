@@ -50,6 +50,17 @@ impl Interpreter<'_> {
         Ok(opened)
     }
 
+    /// `SHOW COLUMNS` looks its table up by the very name, and one of files is found in any case.
+    pub(super) fn respell_shown_table(&self, parsed: &mut parser::Statement) {
+        if let parser::Statement::Statement(inner) = parsed
+            && let ast::Statement::ShowColumns { show_options, .. } = &mut **inner
+            && let Some(table) = show_options.show_in.as_mut().and_then(|it| it.parent_name.as_mut())
+            && let Ok(name) = self.name_of(table)
+        {
+            *table = vec![ast::Ident::with_quote('"', self.catalog.spelled(&name))].into();
+        }
+    }
+
     async fn open_all(&self) {
         for name in self.catalog.table_names() {
             if let Err(error) = self.catalog.open(&name, Need::Settled, self.state()).await {

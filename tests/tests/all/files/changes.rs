@@ -68,7 +68,7 @@ fn the_information_schema_knows_files_that_no_query_has_read() {
     let folder = Folder::of(&[("t.csv", b"a,b\n1,x\n"), ("u.csv", b"c\n2.5\n"), ("broken.parquet", b"PAR1")]);
     let tables = result(&folder.open(), "SHOW TABLES");
     assert_eq!(tables.iter().filter(|row| row.ends_with("BASE TABLE")).count(), 3);
-    assert_eq!(result(&folder.open(), "SHOW COLUMNS FROM u"), ["datafusion public u c Float64 YES"]);
+    assert_eq!(result(&folder.open(), "SHOW COLUMNS FROM \"U\""), ["datafusion public u c Float64 YES"]);
     let all = "SELECT table_name, column_name FROM information_schema.columns ORDER BY 1, 2";
     assert_eq!(result(&folder.open(), all), ["t a", "t b", "u c"]);
 }
@@ -80,4 +80,13 @@ fn a_path_is_a_table_if_the_options_allow_it() {
         format!("SELECT t.b, c FROM '{}' t, '{}'", folder.path("t.csv").display(), folder.path("u.json").display());
     assert!(Fixture::new("").error(&query).to_string().contains("not found"));
     Fixture::with_options(Options::default().with_paths_as_tables(), "").check(&query, &["2.5 3"]);
+}
+
+#[test]
+fn an_external_table_follows_what_others_write() {
+    let folder = Folder::of(&[("t/a.csv", b"a\n1\n")]);
+    let db = Fixture::new(&format!("CREATE EXTERNAL TABLE e STORED AS CSV LOCATION '{}/'", folder.path("t").display()));
+    db.check("SELECT * FROM e", &["1"]);
+    fs::write(folder.path("t/b.csv"), "a\n2.5\n").unwrap();
+    db.check("SELECT * FROM e", &["1.0", "2.5"]);
 }

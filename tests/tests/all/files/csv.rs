@@ -280,3 +280,12 @@ fn files_are_replayed_in_the_order_of_their_numbers() {
         assert_eq!(rows, Vec::from_iter((1..=12).map(|part| part.to_string())));
     }
 }
+
+#[test]
+fn different_columns_are_neither_merged_nor_swapped() {
+    let folder = Folder::of(&[("t/a.csv", b"id,price $,qty\n1,2,3\n"), ("t/b.csv", b"qty,id,price %\n4,5,6\n")]);
+    folder.open().check("SELECT * FROM t", &["1 2 3 NULL", "5 NULL 4 6"]);
+    let create = format!("e (id INT, cost INT, qty INT) STORED AS CSV LOCATION '{}/'", folder.path("t").display());
+    let message = folder.open().error(&format!("CREATE EXTERNAL TABLE {create}")).to_string();
+    assert!(message.contains("b.csv: line 1: the header `qty, id, price %` differs"), "{message}");
+}

@@ -39,6 +39,7 @@ fn a_type_that_is_too_narrow_neither_fails_nor_empties_a_query() {
     for (late, query, expected) in [
         ("2.5", "SELECT a FROM t WHERE a = 2.5 LIMIT 1", "2.5"),
         ("x", "SELECT a FROM t WHERE a = 'x'", "x"),
+        ("2.5", "SELECT a / 2 FROM t LIMIT 1", "0.5"),
         ("x", "SELECT max(upper(a)) FROM t", "X"),
         (
             "2.5",
@@ -73,4 +74,10 @@ fn pieces_give_all_rows_in_order_also_with_line_breaks_in_cells() {
         assert_eq!(result(&db, "SELECT sum(a), count(*) FROM t"), [format!("{rows}.5 {}", rows + 1)]);
         assert_eq!(result(&db, "SELECT a FROM t")[rows], "0.5");
     }
+}
+
+#[test]
+fn the_first_rows_wait_for_a_later_one_that_shows_their_decimal_mark() {
+    let folder = Folder::of(&[("t.csv", format!("a\tb\n{}1.234,5\t0\n", "1.200\t0\n".repeat(20_000)).as_bytes())]);
+    assert_eq!(result(&folder.open_with(stating(&["sample_rows=5"])), "SELECT a FROM t LIMIT 1"), ["1200.0"]);
 }

@@ -104,10 +104,43 @@ fn a_row_of_nulls_needs_no_declared_types() {
 fn what_would_read_back_as_null_is_refused() {
     let folder = Folder::of(&[]);
     for (query, rest, cause) in [
+        ("SELECT ['inf'::DOUBLE] AS x", "STORED AS JSON", "JSON has no inf"),
         ("SELECT 'NaN'::DOUBLE AS x", "STORED AS JSON", "JSON has no NaN"),
         ("SELECT 1, '__HIVE_DEFAULT_PARTITION__' AS k", "STORED AS CSV PARTITIONED BY (k)", "would read as NULL"),
     ] {
         let error = Fixture::new("").error(&format!("COPY ({query}) TO '{}' {rest}", folder.path("t").display()));
         assert!(error.to_string().contains(cause), "{error}");
     }
+}
+
+#[test]
+fn an_insert_into_a_folder_reads_back_the_same_too() {
+    for format in ["CSV", "PARQUET"] {
+        let folder = Folder::of(&[]);
+        let location = folder.path("t/file").with_file_name("");
+        let columns = "(v INT DEFAULT 7, s TEXT, k INT)";
+        let db = Fixture::new(&format!(
+            "CREATE EXTERNAL TABLE t {columns} STORED AS {format} PARTITIONED BY (k) LOCATION '{}';
+             INSERT INTO t VALUES (1, '', NULL), (NULL, NULL, 0); INSERT INTO t (s, k) VALUES ('x', 0)",
+            location.display()
+        ));
+        db.check("SELECT v, s IS NULL, k FROM t", &["1 false NULL", "7 false 0", "NULL true 0"]);
+    }
+}
+
+#[test]
+fn appending_neither_breaks_a_folder_nor_changes_a_key() {
+    let folder = Folder::of(&[]);
+    let copy = |key: &str, rest: &str| {
+        format!(
+            "COPY (SELECT 1 AS v, {key} AS k) TO '{}' STORED AS {rest} OPTIONS (append true)",
+            folder.path("t").display()
+        )
+    };
+    let db = Fixture::new(&copy("1", "PARQUET PARTITIONED BY (k)"));
+    for other in ["PARQUET", "CSV PARTITIONED BY (k)"] {
+        assert!(db.error(&copy("2", other)).to_string().contains("another format, or other partitions"));
+    }
+    db.execute(&copy("'007'", "PARQUET PARTITIONED BY (k)"));
+    folder.open().check("SELECT k FROM t", &["007", "1"]);
 }

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use datafusion::logical_expr::dml::CopyTo;
 use url::Url;
-use vaterite_files::{Shape, is_hidden};
+use vaterite_files::{Shape, is_hidden, keys_between};
 
 use super::WriteMode;
 use crate::{Error, Result};
@@ -22,6 +22,8 @@ pub(super) struct Destination {
     pub(super) path: PathBuf,
     pub(super) shape: Shape,
     pub(super) mode: WriteMode,
+    keys: Vec<String>,
+    is_parquet: bool,
 }
 
 /// The absolute path without links, `.` or `..`, though its end need not exist.
@@ -57,7 +59,8 @@ impl Destination {
             || !copy.partition_by.is_empty();
         let (shape, usual_mode) =
             if is_folder { (Shape::Folder, WriteMode::Create) } else { (Shape::File, WriteMode::Overwrite) };
-        Ok(Self { given, path, shape, mode: mode.unwrap_or(usual_mode) })
+        let is_parquet = copy.file_type.get_ext() == "parquet";
+        Ok(Self { given, path, shape, mode: mode.unwrap_or(usual_mode), keys: copy.partition_by.clone(), is_parquet })
     }
 
     /// Fails if what is there must not be written over, or added to.
@@ -68,9 +71,18 @@ impl Destination {
             (Shape::Folder, WriteMode::Create) if self.is_taken()? => {
                 "the folder has files; add OPTIONS (overwrite true) to replace them, or OPTIONS (append true) to add to them"
             }
+            (Shape::Folder, WriteMode::Append) if !self.files()?.iter().all(|file| self.goes_with(file)) => {
+                "the files that are there have another format, or other partitions"
+            }
             _ => return Ok(()),
         };
         Err(Error::write(&self.given, cause))
+    }
+
+    /// Whether the new files and `file` would make one table.
+    fn goes_with(&self, file: &Path) -> bool {
+        let is_parquet = file.extension().is_some_and(|it| it.eq_ignore_ascii_case("parquet"));
+        !is_data(file) || (is_parquet == self.is_parquet && keys_between(&self.path, file) == self.keys)
     }
 
     /// Whether there is a file, or a folder that has some.
@@ -91,7 +103,7 @@ impl Destination {
         let (stem, extensions) = name.split_at(name.find('.').unwrap_or(name.len()));
         let mut paths = (1..).map(|number| self.path.with_file_name(format!("{stem}-partial-{number}{extensions}")));
         let path = paths.find(|path| !path.exists()).unwrap_or_default();
-        Self { given: path.clone(), path, mode: WriteMode::Create, ..*self }
+        Self { given: path.clone(), path, mode: WriteMode::Create, ..self.clone() }
     }
 
     /// Those below a folder that are not hidden. A link to a folder counts as one.

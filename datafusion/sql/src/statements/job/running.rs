@@ -1,22 +1,24 @@
 //! Runs the sinks of a job side by side.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt64Array};
 use datafusion::arrow::datatypes::UInt64Type;
 use datafusion::common::runtime::SpawnedTask;
+use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::datasource::provider_as_source;
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DmlStatement, LogicalPlan, WriteOp};
+use datafusion::logical_expr::dml::{CopyTo, InsertOp};
+use datafusion::logical_expr::{CreateExternalTable, DmlStatement, LogicalPlan, LogicalPlanBuilder, WriteOp};
 use futures::future::{BoxFuture, try_join_all};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use tokio::sync::watch;
 use vaterite_bridge::{CatalogTable, Output};
 use vaterite_files::FileWriter;
 
+use super::destination::Destination;
 use super::staging::{self, Staged};
 use super::writers::{OnFault, Writers, Written, stop_others};
 use super::{Sink, Target, WriteMode};
@@ -96,6 +98,34 @@ impl Interpreter<'_> {
             });
         }
         try_join_all(all).await
+    }
+
+    /// Adds `rows` to the folder of an external table, as a `COPY` would.
+    pub(crate) async fn append_files(
+        &self,
+        table: &CatalogTable,
+        create: &CreateExternalTable,
+        rows: Vec<RecordBatch>,
+    ) -> Result<()> {
+        if rows.iter().all(|batch| batch.num_rows() == 0) {
+            return Ok(());
+        }
+        let factory = self.state().get_file_format_factory(&create.file_type);
+        let factory = factory.ok_or_else(|| Error::unsupported(format!("writing {}", create.file_type)))?;
+        let listed_keys =
+            table.listing().map(|it| it.options().table_partition_cols.iter().map(|(key, _)| key.clone()));
+        let keys = listed_keys.map_or_else(|| create.table_partition_cols.clone(), Iterator::collect);
+        let no_query = Arc::new(LogicalPlanBuilder::empty(false).build()?);
+        let file_type = format_as_file_type(factory);
+        let copy = CopyTo::new(no_query, create.locations.concat(), keys, file_type, create.options.clone());
+        let destination = Destination::of(&copy, Some(WriteMode::Append))?;
+        let staged = [Staged::new(&destination)?];
+        let plan = MemorySourceConfig::try_new_exec(&[rows], table.arrow_schema(), None)?;
+        let run = Run::new(plan, self.state().task_ctx(), Duration::ZERO);
+        self.run_all(vec![run], &[Sink::File(copy, None)], &[Target::File(destination)], &staged).await?;
+        staging::move_into_place(&staged)?.keep();
+        self.note_written(&staged);
+        Ok(())
     }
 
     /// Keeps the files of a stream that has failed, but never in the place of others.

@@ -77,8 +77,11 @@ impl Writers {
             };
             fault.iter().for_each(|fault| stop_others(fault, &stop));
             drop(sender);
-            let rows = writing.await.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))??;
-            Ok(Written { rows, fault })
+            let (rows, refusal) = writing.await.map_err(|cause| DataFusionError::ExecutionJoin(Box::new(cause)))??;
+            match refusal {
+                Some(refusal) if on_fault == OnFault::Abandon => Err(refusal),
+                refusal => Ok(Written { rows, fault: refusal.inspect(|it| stop_others(it, &stop)).or(fault) }),
+            }
         }
     }
 }

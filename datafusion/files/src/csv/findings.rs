@@ -10,7 +10,7 @@ use super::rows::Rows;
 use super::{CsvOptions, Layout};
 
 #[derive(Clone, Debug)]
-pub(super) struct Survey {
+pub(super) struct Findings {
     pub(super) columns: Vec<Candidates>,
     pub(super) rows: usize,
     /// The number of the last line.
@@ -25,7 +25,7 @@ pub(super) struct Survey {
     pub(super) total_line: Option<u64>,
 }
 
-impl Survey {
+impl Findings {
     pub(super) fn new(files: &CsvFiles) -> Self {
         let mut columns = vec![Candidates::default(); files.names.len()];
         for (column, field) in columns.iter_mut().zip(files.declared.iter().flatten()) {
@@ -106,7 +106,7 @@ impl Survey {
         Ok(None)
     }
 
-    /// Adds a survey of rows further on, whose lines were counted from after `lines_before`.
+    /// Adds the findings of rows further on, whose lines were counted from after `lines_before`.
     pub(super) fn append(&mut self, later: Self, lines_before: u64) {
         self.columns.iter_mut().zip(later.columns).for_each(|(own, other)| own.append(other, lines_before));
         self.lines = lines_before + later.lines;
