@@ -89,7 +89,7 @@ impl Printer<'_> {
         let (kind, args) = expr.parts();
         let (first, rest) = args.split_at(args.len().min(1));
         match kind {
-            ExprKind::Column(column) => self.word(&plan.label(*column)),
+            ExprKind::Column(column) => self.word(plan.label(*column)),
             ExprKind::Literal(value) => self.word(value),
             ExprKind::Compare(op) => self.infix(kind, comparison_symbol(*op), args),
             ExprKind::And => self.infix(kind, "AND", args),

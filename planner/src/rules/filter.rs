@@ -4,8 +4,8 @@
 //! passes a limit, a hint or an unknown operator.
 
 use vaterite_algebra::{
-    Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, PassThrough, Project, Quantifier, RowEffect, SetKind,
-    SetOperation, Sort, Window,
+    Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, PassThrough, Plan, Project, Quantifier, RowEffect,
+    SetKind, SetOperation, Sort, Window,
 };
 
 use super::Offer;
@@ -15,6 +15,8 @@ use crate::{Match, Rule};
 
 /// A conjunct may grow to so many terms on its way down. The definitions that it takes in are then computed twice.
 const LARGEST_COPIED: u32 = 200;
+/// And to so many levels. Each step copies it, so a long chain of projections would take cubic time.
+const DEEPEST_COPIED: usize = 24;
 
 pub(crate) fn rules() -> Vec<Rule> {
     vec![
@@ -71,13 +73,19 @@ fn removes_whole_groups(found: &Match<'_>, conjunct: ExprId, keys: &ColumnSet) -
         && expr.columns().iter().all(|column| !own.contains(column) || (keys.contains(column) && is_plain(column)))
 }
 
+fn levels(plan: &Plan, expr: ExprId) -> usize {
+    1 + plan.expr(expr).args().iter().map(|&operand| levels(plan, operand)).max().unwrap_or(0)
+}
+
 /// A volatile definition would be drawn twice: once for the filter, and once for the result.
 fn through_project(found: &Match<'_>, filter: &Filter, project: &Project) -> Offer {
     let plan = found.plan();
     push(found, filter, |conjunct| {
         let mut definitions = plan.expr(conjunct).columns().iter().filter_map(|column| project.definition(column));
         let below = plan.substitute(conjunct, |column| project.definition(column))?;
-        let is_small = plan.expr(below).size() <= LARGEST_COPIED.max(plan.expr(conjunct).size());
+        let size = plan.expr(below).size();
+        let is_small =
+            size <= plan.expr(conjunct).size() || (size <= LARGEST_COPIED && levels(plan, below) <= DEEPEST_COPIED);
         (is_small && !definitions.any(|definition| plan.expr(definition).is_volatile())).then_some(below)
     })
 }

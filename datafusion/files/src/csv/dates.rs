@@ -5,7 +5,7 @@ use std::fmt::Write;
 use chrono::{Datelike, NaiveDate, NaiveTime};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::compute::kernels::cast_utils::Parser;
-use datafusion::arrow::datatypes::{Date32Type, Time64NanosecondType};
+use datafusion::arrow::datatypes::Time64NanosecondType;
 
 use super::DateOrder;
 
@@ -47,11 +47,14 @@ fn leading_digits(text: &str) -> usize {
     text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
-/// Most dates are such, and Arrow's parser is the quicker one.
+/// Most dates are such, and need no format.
 fn iso_date(cell: &str) -> Option<(NaiveDate, &str)> {
     let (date, rest) = cell.split_at_checked(ISO_DATE_BYTES)?;
-    let [_, _, _, _, b'-', _, _, b'-', _, _] = date.as_bytes() else { return None };
-    Some((Date32Type::to_naive_date_opt(Date32Type::parse(date)?)?, rest))
+    let [year @ .., b'-', m1, m2, b'-', d1, d2] = date.as_bytes() else { return None };
+    let number =
+        |digits: &[u8]| digits.iter().try_fold(0, |sum, &digit| Some(10 * sum + char::from(digit).to_digit(10)?));
+    let year = number(year)?.cast_signed();
+    Some((NaiveDate::from_ymd_opt(year, number(&[*m1, *m2])?, number(&[*d1, *d2])?)?, rest))
 }
 
 /// The date at the start of `cell`, and what follows.

@@ -3,24 +3,19 @@
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::parser::{self, CopyToSource};
+use datafusion::sql::parser;
 use datafusion::sql::planner::IdentNormalizer;
-use datafusion::sql::sqlparser::ast::{self, SelectItem, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{self, SelectItem, TableFactor, VisitorMut};
 
 use super::marks;
 use super::tree::{has_subquery, take};
+use crate::syntax::walk_statement;
 
 /// The binder gives all subqueries in a select list one name, and then refuses the duplicates.
 ///
 /// This names each unnamed subquery but the first of a select list after its text, as other engines do.
 pub(crate) fn name_subqueries(parsed: &mut parser::Statement) {
-    let ControlFlow::Continue(()) = match parsed {
-        parser::Statement::Statement(inner) => inner.visit(&mut Namer),
-        parser::Statement::CopyTo(parser::CopyToStatement { source: CopyToSource::Query(query), .. }) => {
-            query.visit(&mut Namer)
-        }
-        _ => ControlFlow::Continue(()),
-    };
+    let ControlFlow::Continue(()) = walk_statement(parsed, &mut Namer);
 }
 
 struct Namer;

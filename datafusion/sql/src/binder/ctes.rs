@@ -1,7 +1,6 @@
 //! Common table expressions. The binder drops all clauses around the union of a recursive one, and copies each
 //! definition to its readers, which would draw a volatile call once for each of them.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::Result;
@@ -10,13 +9,13 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser;
 use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
-use datafusion::sql::sqlparser::ast::{Cte, ObjectName, Query, SetExpr, SetOperator, With, visit_relations};
+use datafusion::sql::sqlparser::ast::{Cte, ObjectName, Query, SetExpr, SetOperator, With};
 use vaterite_bridge::VolatileCte;
 use vaterite_bridge::repair::any_expr;
 
 use super::tree::{self, EachQuery};
 use crate::Error;
-use crate::syntax::visit;
+use crate::syntax::{Part, contains, visit};
 
 /// The alias of a marked definition.
 pub(super) const DEFINITION: &str = "#definition";
@@ -50,10 +49,10 @@ pub(super) fn keep_clauses(query: &mut Query, names: &IdentNormalizer) -> crate:
         }
         let name = names.normalize(cte.alias.name.clone());
         let is_own = |table: &ObjectName| match &table.0[..] {
-            [only] if only.as_ident().is_some_and(|it| names.normalize(it.clone()) == name) => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
+            [only] => only.as_ident().is_some_and(|it| names.normalize(it.clone()) == name),
+            _ => false,
         };
-        let is_recursive = visit_relations(&cte.query.body, is_own).is_break();
+        let is_recursive = contains(&cte.query.body, |part| matches!(part, Part::Table(table) if is_own(table)));
         if is_recursive && has_tail {
             return Err(Error::unsupported(format!(
                 "ORDER BY or LIMIT in the recursive query `{name}`; put it on a reader"

@@ -39,6 +39,7 @@ mod tree;
 mod unions;
 mod windows;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::common::{DataFusionError, Result, SchemaError};
@@ -71,6 +72,7 @@ pub(crate) async fn bind(
 ) -> Result<LogicalPlan> {
     let view = text_of_view(&parsed);
     let features = prepare::prepare(&mut parsed, state)?;
+    let state = &*state_for(state, &features);
     let mut repairs = Vec::new();
     // Without a query block there is nothing to repair, and no need to copy what may be a long `VALUES`.
     if !features.contains(&Feature::Select) {
@@ -92,6 +94,15 @@ pub(crate) async fn bind(
             return outcome.map(|bound| with_text(bound, view));
         }
     }
+}
+
+/// To drop the sorts of subqueries, the binder copies each relation whole, with all those within it.
+fn state_for<'a>(state: &'a SessionState, features: &[Feature]) -> Cow<'a, SessionState> {
+    let mut state = Cow::Borrowed(state);
+    if features.contains(&Feature::ManyUnsorted) {
+        state.to_mut().config_mut().options_mut().sql_parser.enable_subquery_sort_elimination = false;
+    }
+    state
 }
 
 async fn attempt(

@@ -30,7 +30,12 @@ pub(super) enum Feature {
     Position,
     /// Volatile calls in aggregates or windows, which the binder merges if they look alike.
     Draws,
+    /// Many queries, of which only the outermost may have an `ORDER BY`.
+    ManyUnsorted,
 }
+
+/// With fewer queries, the binder's search for needless sorts takes less time than turning it off.
+const MANY_QUERIES: usize = 32;
 
 impl Feature {
     /// Whether the query blocks must be rewritten once their columns are known.
@@ -44,6 +49,8 @@ pub(super) fn prepare(parsed: &mut parser::Statement, state: &SessionState) -> R
         state,
         names: IdentNormalizer::new(state.config_options().sql_parser.enable_ident_normalization),
         features: Vec::new(),
+        queries: 0,
+        has_inner_sort: false,
         open_queries: 0,
         open_aggregates: 0,
         draws: 0,
@@ -51,6 +58,7 @@ pub(super) fn prepare(parsed: &mut parser::Statement, state: &SessionState) -> R
     };
     visit(parsed, &mut preparer)?;
     preparer.note(Feature::Draws, preparer.draws > 1);
+    preparer.note(Feature::ManyUnsorted, preparer.queries >= MANY_QUERIES && !preparer.has_inner_sort);
     Ok(preparer.features)
 }
 
@@ -58,6 +66,8 @@ struct Preparer<'a> {
     state: &'a SessionState,
     names: IdentNormalizer,
     features: Vec<Feature>,
+    queries: usize,
+    has_inner_sort: bool,
     open_queries: usize,
     /// Windows count too.
     open_aggregates: usize,
@@ -141,6 +151,8 @@ impl VisitorMut for Preparer<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.queries += 1;
+        self.has_inner_sort |= self.open_queries > 0 && query.order_by.is_some();
         self.open_queries += 1;
         flow(self.query(query))
     }

@@ -8,10 +8,11 @@ use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, GroupByExpr,
     Ident, OrderByExpr, OrderByKind, Query, Select, SelectFlavor, SelectItem, SetExpr, Table, TableAlias, TableFactor,
-    TableWithJoins, Value, VisitMut, VisitorMut, visit_expressions,
+    TableWithJoins, Value, VisitMut, VisitorMut,
 };
 
 pub(super) use crate::syntax::parenthesized;
+use crate::syntax::{Part, contains, walk_mut};
 
 pub(super) fn quoted(name: impl Into<String>) -> Ident {
     Ident::with_quote('"', name)
@@ -103,16 +104,11 @@ pub(super) fn is_column(expr: &Expr) -> bool {
 }
 
 pub(super) fn has_column(expr: &Expr) -> bool {
-    let look = |part: &Expr| if is_column(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
-    datafusion::sql::sqlparser::ast::visit_expressions(expr, look).is_break()
+    contains(expr, |part| matches!(part, Part::Expr(part) if is_column(part)))
 }
 
 pub(super) fn has_subquery(expr: &Expr) -> bool {
-    let look = |part: &Expr| match part {
-        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    visit_expressions(expr, look).is_break()
+    contains(expr, |part| matches!(part, Part::Expr(Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. })))
 }
 
 pub(super) fn take(place: &mut Expr) -> Expr {
@@ -218,7 +214,7 @@ pub(super) fn first_block(mut body: &mut SetExpr) -> Option<&mut Select> {
 
 /// Visits the expressions in `tree` that are not within a subquery, each after its operands.
 pub(super) fn each_own_expr(tree: &mut impl VisitMut, visit: impl FnMut(&mut Expr)) {
-    let ControlFlow::Continue(()) = tree.visit(&mut OwnExprs { visit, depth: 0 });
+    let ControlFlow::Continue(()) = walk_mut(tree, &mut OwnExprs { visit, depth: 0 });
 }
 
 struct OwnExprs<F> {

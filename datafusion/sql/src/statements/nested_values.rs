@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use datafusion::datasource::ViewTable;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser;
-use datafusion::sql::sqlparser::ast::{self, Query, SetExpr, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{self, Query, SetExpr, Visitor};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use vaterite_algebra::with_stack;
 
 use super::Interpreter;
 use crate::catalog::Entry;
+use crate::syntax::walk;
 use crate::{Error, Result};
 
 static VIEWS_MADE: AtomicU64 = AtomicU64::new(0);
@@ -56,7 +57,7 @@ fn rows_of(parsed: &mut parser::Statement) -> Option<&mut Box<Query>> {
 }
 
 fn has_nested_values(query: &Query) -> bool {
-    !matches!(*query.body, SetExpr::Values(_)) && query.visit(&mut Finder).is_break()
+    !matches!(*query.body, SetExpr::Values(_)) && walk(query, &mut Finder).is_break()
 }
 
 fn has_values(body: &SetExpr) -> bool {

@@ -6,13 +6,14 @@ use std::ops::ControlFlow;
 use datafusion::common::{Column, SchemaError, Span};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::parser::{self, CopyToSource};
-use datafusion::sql::sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, VisitMut, VisitorMut};
+use datafusion::sql::parser;
+use datafusion::sql::sqlparser::ast::{self, Ident, JoinConstraint, JoinOperator, VisitorMut};
 use vaterite_files::normalized_name;
 
 use super::Interpreter;
 use crate::binder;
 use crate::catalog::quoted;
+use crate::syntax::walk_statement;
 
 /// Each name costs an attempt at binding. Past so many, the error shows the quoted spelling.
 const MOST_RESPELLINGS: usize = 256;
@@ -70,14 +71,7 @@ impl Interpreter<'_> {
 /// Says whether it found an unquoted name to change.
 fn respell(parsed: &mut parser::Statement, missed: &Column, span: Option<Span>, spelling: &str) -> bool {
     let mut respeller = Respeller { missed, span, spelling, has_changed: false };
-    let ControlFlow::Continue(()) = match parsed {
-        parser::Statement::Statement(inner) => inner.visit(&mut respeller),
-        parser::Statement::CopyTo(parser::CopyToStatement { source: CopyToSource::Query(query), .. }) => {
-            query.visit(&mut respeller)
-        }
-        parser::Statement::Explain(explain) => return respell(&mut explain.statement, missed, span, spelling),
-        _ => ControlFlow::Continue(()),
-    };
+    let ControlFlow::Continue(()) = walk_statement(parsed, &mut respeller);
     respeller.has_changed
 }
 

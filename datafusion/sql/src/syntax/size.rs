@@ -2,29 +2,21 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use datafusion::sql::parser::{self, CopyToSource};
+use datafusion::sql::parser;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Ident, Insert, Query, Select, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor,
-    Value, VisitMut, VisitorMut,
+    Value, VisitorMut,
 };
 use hashbrown::HashMap;
 
 use vaterite_bridge::Extent;
 
 use super::precedence::fix_precedence;
+use super::walk_statement;
 use crate::{Error, Limit, Result};
 
 pub(crate) fn visit(parsed: &mut parser::Statement, visitor: &mut impl VisitorMut<Break = Error>) -> Result<()> {
-    let outcome = match parsed {
-        parser::Statement::Statement(inner) => inner.visit(visitor),
-        parser::Statement::CopyTo(parser::CopyToStatement { source: CopyToSource::Query(query), .. }) => {
-            query.visit(visitor)
-        }
-        parser::Statement::Explain(explain) => return visit(&mut explain.statement, visitor),
-        parser::Statement::CreateExternalTable(create) => create.columns.visit(visitor),
-        _ => Continue(()),
-    };
-    outcome.break_value().map_or(Ok(()), Err)
+    walk_statement(parsed, visitor).break_value().map_or(Ok(()), Err)
 }
 
 fn within(limit: Limit, count: usize) -> ControlFlow<Error> {

@@ -166,9 +166,7 @@ fn with_window(context: &Context<'_>, outer: &Block, grouped: &Grouped<'_>) -> R
         let own: Vec<_> = outer.conjuncts.iter().copied().filter(is_own).collect();
         let rows = filtered(plan, other, own.iter().copied())?;
         let linked: ColumnSet = links.iter().map(|&(_, column)| column).collect();
-        if links.is_empty()
-            || !(grouped.ignores_repeats() || context.query().ask(ColumnUniqueness, rows, linked.into())?)
-        {
+        if links.is_empty() || !(grouped.ignores_repeats() || context.query().ask(ColumnUniqueness, rows, linked)?) {
             above.relations.push(other);
             continue;
         }

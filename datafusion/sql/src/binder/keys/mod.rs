@@ -14,13 +14,14 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Column, DFSchema, Dependency, FunctionalDependence, FunctionalDependencies, Result};
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{Aggregate, Expr as Bound, LogicalPlan, Projection};
-use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, OrderByExpr, Select, SelectItem, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{Expr, GroupByExpr, OrderByExpr, Select, SelectItem, Visitor};
 use hashbrown::HashSet;
 use vaterite_bridge::repair::{any_expr, outer_columns};
 
 use self::dependencies::Dependencies;
 use super::hook::Binder;
 use super::{grouping, tree};
+use crate::syntax::walk;
 
 /// Whether the binder has relied on a key that is not proven, or has left a subquery without a grouped column.
 pub(super) fn are_misused(bound: &LogicalPlan) -> Result<bool> {
@@ -175,11 +176,11 @@ struct Mentions<'a, 'b> {
 impl Mentions<'_, '_> {
     /// Visits all that is computed after grouping.
     fn collect(&mut self, select: &Select, order_by: &[OrderByExpr]) -> ControlFlow<Infallible> {
-        select.projection.visit(self)?;
-        select.having.visit(self)?;
-        select.qualify.visit(self)?;
-        select.distinct.visit(self)?;
-        order_by.iter().try_for_each(|key| key.visit(self))
+        walk(&select.projection, self)?;
+        walk(&select.having, self)?;
+        walk(&select.qualify, self)?;
+        walk(&select.distinct, self)?;
+        order_by.iter().try_for_each(|key| walk(key, self))
     }
 
     fn is_aggregate(&self, expr: &Expr) -> bool {

@@ -13,11 +13,12 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::Transformed;
 use datafusion::logical_expr::{Expr, Limit, LogicalPlan};
-use datafusion::sql::parser::{self, CopyToSource};
-use datafusion::sql::sqlparser::ast::{self, LimitClause, SetExpr, VisitMut, VisitorMut};
+use datafusion::sql::parser;
+use datafusion::sql::sqlparser::ast::{self, LimitClause, SetExpr, VisitorMut};
 use datafusion::sql::sqlparser::tokenizer::Location;
 use vaterite_bridge::{BlockHints, HintNode};
 
+use crate::syntax::walk_statement;
 use crate::{Result, Statement};
 
 /// No placeholder in SQL text has a space.
@@ -44,13 +45,7 @@ impl Marks {
         if marks.written.is_empty() {
             return Ok(marks);
         }
-        let ControlFlow::Continue(()) = match parsed {
-            parser::Statement::Statement(inner) => inner.visit(&mut marks),
-            parser::Statement::CopyTo(parser::CopyToStatement { source: CopyToSource::Query(query), .. }) => {
-                query.visit(&mut marks)
-            }
-            _ => ControlFlow::Continue(()),
-        };
+        let ControlFlow::Continue(()) = walk_statement(parsed, &mut marks);
         Ok(marks)
     }
 
