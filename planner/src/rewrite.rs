@@ -28,6 +28,8 @@ pub(crate) fn rewrite_top_down(
         if let Some(&result) = done.get(&id) {
             return Ok(result);
         }
+        // A replacement may hold the node that it replaces, which then stays as it is.
+        done.insert(id, id);
         let replaced = replace(id)?.unwrap_or(id);
         let result = map_children(plan, replaced, &mut |child| with_stack(|| visit(plan, child, replace, done)))?;
         done.insert(id, result);

@@ -18,7 +18,7 @@ mod points;
 mod tree;
 
 use hashbrown::HashSet;
-use vaterite_algebra::{Aggregate, Grouping, Node, NodeId, Project, Scan};
+use vaterite_algebra::{Aggregate, Grouping, Node, NodeId, Plan, Project, Scan};
 
 pub(crate) use self::arithmetic::may_overflow_early;
 use self::measures::Measures;
@@ -40,10 +40,9 @@ pub(crate) fn pass() -> Pass {
         let mut made = HashSet::new();
         rewrite_top_down(context.plan(), root, &mut |id| match context.plan().node(id).exact_operator::<Aggregate>() {
             Some(aggregate) if !made.contains(&id) && !context.must_hurry() => {
-                let first_new = context.plan().node_count();
                 let rewritten = cheapest(context, id, aggregate)?;
                 // The aggregates of a rewritten tree are where they should be.
-                made.extend(rewritten.into_iter().flat_map(|root| nodes_since(context, root, first_new)));
+                made.extend(rewritten.into_iter().flat_map(|root| made_for(context.plan(), id, root)));
                 Ok(rewritten)
             }
             _ => Ok(None),
@@ -51,14 +50,19 @@ pub(crate) fn pass() -> Pass {
     })
 }
 
-fn nodes_since(context: &Context<'_>, root: NodeId, first: usize) -> Vec<NodeId> {
-    let mut nodes = vec![root];
-    let mut next = 0;
-    while let Some(&id) = nodes.get(next) {
-        nodes.extend(context.plan().node(id).inputs().iter().filter(|input| input.index() >= first));
-        next += 1;
-    }
-    nodes
+/// The nodes of `rewritten` that are not below `original`. Their age does not tell, as equal nodes are one.
+fn made_for(plan: &Plan, original: NodeId, rewritten: NodeId) -> HashSet<NodeId> {
+    let reached = |roots: &[NodeId], known: &HashSet<NodeId>| {
+        let mut nodes = HashSet::new();
+        let mut pending = roots.to_vec();
+        while let Some(id) = pending.pop() {
+            if !known.contains(&id) && nodes.insert(id) {
+                pending.extend(plan.node(id).inputs());
+            }
+        }
+        nodes
+    };
+    reached(&[rewritten], &reached(plan.node(original).inputs(), &HashSet::new()))
 }
 
 /// A cheaper plan for the aggregate `id`, if there is one.

@@ -290,3 +290,19 @@ fn a_small_sort_fits_a_small_memory_limit() {
     let rest = "SELECT value % 10 FROM range(100) EXCEPT ALL SELECT value FROM range(30)";
     fixture.check(&format!("SELECT count(*) FROM ({rest})"), &["90"]);
 }
+
+#[test]
+fn an_aggregate_that_is_read_twice_is_moved_through_its_joins_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = |name: &str, rows: &str| {
+        let file = folder.path().join(format!("{name}.parquet"));
+        format!(
+            "COPY ({rows}) TO '{0}'; CREATE EXTERNAL TABLE {name} STORED AS PARQUET LOCATION '{0}';",
+            file.display()
+        )
+    };
+    let a = table("a", "SELECT nullif(value % 50, 1) AS k, value % 3 AS part FROM range(2500)");
+    let b = table("b", "SELECT nullif(value % 50, 1) AS k, nullif(value % 700, 1) AS n FROM range(5000)");
+    let none = "SELECT n FROM a JOIN b ON a.k = b.k WHERE part <= -2.5 GROUP BY n";
+    Fixture::new(&(a + &b)).check(&format!("SELECT count(*) FROM b WHERE n < 0 OR k NOT IN ({none})"), &["5000"]);
+}
