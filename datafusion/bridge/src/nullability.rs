@@ -25,11 +25,12 @@ pub(crate) fn with_sound_nullability(query: LogicalPlan) -> Result<LogicalPlan> 
     Ok(LogicalPlan::Projection(Projection::try_new_with_schema(columns, Arc::new(query), loose)?))
 }
 
-/// `bound`, with a column `NOT NULL` only if the operators declare it so too.
+/// `bound`, with a column `NOT NULL` just where the operators declare it so.
 pub(crate) fn as_nullable_as(bound: &DFSchema, physical: &Schema) -> Result<DFSchemaRef> {
-    let fields = bound.iter().zip(physical.fields()).map(|((table, field), own)| {
-        (table.cloned(), Arc::new(Field::clone(field).with_nullable(field.is_nullable() || own.is_nullable())))
-    });
+    let fields = bound
+        .iter()
+        .zip(physical.fields())
+        .map(|((table, field), own)| (table.cloned(), Arc::new(Field::clone(field).with_nullable(own.is_nullable()))));
     Ok(Arc::new(DFSchema::new_with_metadata(fields.collect(), bound.metadata().clone())?))
 }
 

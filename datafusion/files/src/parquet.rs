@@ -123,6 +123,7 @@ fn merged_field(known: &FieldRef, next: &FieldRef) -> Result<FieldRef, String> {
     let data_type = match (known.data_type(), next.data_type()) {
         (DataType::Struct(known), DataType::Struct(next)) => DataType::Struct(merged_fields(known, next)?),
         (DataType::List(known), DataType::List(next)) => DataType::List(merged_field(known, next)?),
+        (DataType::LargeList(known), DataType::LargeList(next)) => DataType::LargeList(merged_field(known, next)?),
         (one, other) => wider(one, other)
             .ok_or_else(|| format!("column `{}` is {other} here, and {one} in the files before", known.name()))?,
     };
