@@ -404,9 +404,12 @@ fn a_handler_that_never_answered_is_reported() {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("mine.toml");
     fs::write(&path, "[[handler]]\nkind = 'row_count'\nclass = 'Scan'\ntable = 'tt'\nformula = '7'").unwrap();
-    let output = output(&["explain", "--provider", path.to_str().unwrap(), &format!("{SETUP} SELECT * FROM t")], "");
-    let said = String::from_utf8(output.stderr).unwrap();
-    assert!(output.status.success() && said.contains("tt") && said.ends_with("never answered\n"), "{said}");
+    let query = format!("{SETUP} SELECT * FROM t");
+    for command in [&["explain"][..], &["bench", "--time", "1ms"]] {
+        let output = output(&[command, &["--provider", path.to_str().unwrap(), &query]].concat(), "");
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.success() && said.contains("tt") && said.ends_with("never answered\n"), "{said}");
+    }
 }
 
 #[test]

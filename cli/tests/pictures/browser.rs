@@ -41,7 +41,7 @@ fn a_click_or_a_key_shows_the_details_of_a_node() {
         shown('.node')[0].focus();
         const byKeys = ['Enter', 'ArrowDown', 'ArrowUp', 'Escape'].map((key) => (press(key), selectedOp()));
         return [before, scan, byKeys];";
-    let scan = json!(["Scan", "3", "(a)", ["Result", "Provenance", "Cost", "Readers"]]);
+    let scan = json!(["Scan", "3", "(a)", ["Result", "Provenance", "Why this estimate", "Cost", "Readers"]]);
     assert_eq!(
         probed(&explained("html", &[], "SELECT * FROM t WHERE b > 'x'"), steps),
         json!([[0, 1], scan, ["Filter", "Scan", "Filter", null]])

@@ -17,7 +17,7 @@ use vaterite_metadata::{
 use vaterite_planner::cost::{CostModel, OwnCost, with_costs};
 
 use crate::arguments::{LocalInput, TimingFormat};
-use crate::commands::Figures;
+use crate::commands::{Figures, warn_of_idle_handlers};
 use crate::{demo, setup};
 
 const NO_QUERY: &str = "there is no query to time";
@@ -53,6 +53,7 @@ pub(crate) async fn bench(
         warn("this is a debug build, so the figures say little");
     }
     let report = measure(&with_costs(environment.providers()), &input.cost_model.into(), &plans, time)?;
+    warn_of_idle_handlers(input, &environment);
     match format {
         TimingFormat::Text => write!(out, "{report}")?,
         TimingFormat::Json => {

@@ -1,8 +1,8 @@
 //! Clauses that the parser takes and the binder drops without a word. Each is carried out or refused.
 
 use datafusion::sql::sqlparser::ast::{
-    DuplicateTreatment, Function, FunctionArguments, JoinOperator, LimitClause, OrderByExpr, OrderByKind, PipeOperator,
-    Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
+    DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, JoinOperator, LimitClause,
+    OrderByExpr, OrderByKind, PipeOperator, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
 };
 
 use super::{joins, tree};
@@ -74,6 +74,26 @@ pub(super) fn of_select(select: &mut Select) -> Result<()> {
         (select.value_table_mode.is_some(), "SELECT AS STRUCT or AS VALUE"),
         (select.projection.iter().any(has_pattern), "ILIKE after `*`"),
     ])
+}
+
+/// `UNNEST` is lateral in any case. After the word `LATERAL`, the parser takes it for a table function.
+pub(super) fn drop_lateral_of_unnest(relation: &mut TableFactor) {
+    let TableFactor::Function { name, args, with_ordinality, alias, .. } = relation else { return };
+    if !name.to_string().eq_ignore_ascii_case("unnest") {
+        return;
+    }
+    let list = |arg: &FunctionArg| match arg {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(list)) => Some(list.clone()),
+        _ => None,
+    };
+    let Some(array_exprs) = args.iter().map(list).collect::<Option<Vec<Expr>>>() else { return };
+    *relation = TableFactor::UNNEST {
+        alias: alias.take(),
+        array_exprs,
+        with_offset: false,
+        with_offset_alias: None,
+        with_ordinality: *with_ordinality,
+    };
 }
 
 pub(super) fn of_relation(relation: &TableFactor) -> Result<()> {

@@ -169,6 +169,7 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        clauses::drop_lateral_of_unnest(factor);
         // A session's own planner of relations may know more clauses than the binder. One planner is Vaterite's.
         let ours = || usize::from(SessionPlanner::of(self.state).is_ok());
         flow(
