@@ -37,7 +37,7 @@ impl CostFunction<Relation> for RowsMade<'_> {
 /// A million rides, each with a bike and a dock. One of the tables is filtered on its key.
 fn rides(plan: &Plan, filtered: &str) -> Result<Joins, Box<dyn Error>> {
     let table = |name: &str, rows, columns: &[&str]| {
-        let with_column = |table: Table, name: &&str| table.with_column(*name, DataType::Int64, Nullability::NotNull);
+        let with_column = |table: Table, name: &&str| table.with_column(name, DataType::Int64, Nullability::NotNull);
         plan.scan(&Arc::new(columns.iter().fold(Table::new(name).with_rows(rows), with_column)))
     };
     let rides = table("rides", 1e6, &["bike", "dock"])?;
