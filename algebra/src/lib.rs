@@ -67,5 +67,5 @@ pub use sample::{NO_ROW, RowSet, Sample, SampledColumn, Selection};
 pub use stack::with_stack;
 pub use statistics::{ColumnStatistics, TableStatistics};
 pub use table::{Enforcement, ForeignKey, KeyKind, Nullability, Table, TableColumn, TableKey, TableKind};
-pub use time::{PROCESSING_TIME, Watermark, WindowAssignment, WindowBound};
+pub use time::{IntervalLength, PROCESSING_TIME, Watermark, WindowAssignment, WindowBound};
 pub use value::Value;

@@ -1,4 +1,4 @@
-//! Time in streams: watermarks, and the functions that an engine must offer for windows.
+//! Time: the length of an interval, watermarks, and the functions that an engine must offer for windows.
 
 use std::time::Duration;
 
@@ -6,6 +6,29 @@ use crate::{ExprId, ExprKind, Plan, Value};
 
 /// The name of the volatile function that gives the time at which a row is processed.
 pub const PROCESSING_TIME: &str = "proctime";
+
+/// The length by which SQL compares intervals. As in PostgreSQL, a day counts 24 hours, and a month 30 days.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct IntervalLength(i128);
+
+impl IntervalLength {
+    const DAY: i128 = 24 * 3600 * 1_000_000_000;
+    const MONTH: i128 = 30 * Self::DAY;
+
+    /// That of the interval with these fields.
+    pub fn of(months: i32, days: i32, nanoseconds: i64) -> Self {
+        Self(i128::from(months) * Self::MONTH + i128::from(days) * Self::DAY + i128::from(nanoseconds))
+    }
+
+    /// The months, days and nanoseconds, each but the first below a whole one of the field before, if they fit.
+    ///
+    /// These compare field by field as the lengths do.
+    pub fn fields(self) -> Option<(i32, i32, i64)> {
+        let months = i32::try_from(self.0.div_euclid(Self::MONTH)).ok()?;
+        let rest = self.0.rem_euclid(Self::MONTH);
+        Some((months, (rest / Self::DAY) as i32, (rest % Self::DAY) as i64))
+    }
+}
 
 /// Declares a timestamp column to be the event time of its table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use datafusion::common::hash_utils::{QualityRandomState, create_hashes};
 use datafusion::common::runtime::SpawnedTask;
-use datafusion::common::utils::normalize_float_zero;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::stream::BoxStream;
@@ -14,6 +13,7 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::changes::{Changes, Round};
 use crate::exec::{Behavior, Rounds, StreamExec};
+use crate::keys::comparable;
 use crate::time::Time;
 
 /// How many rounds a sender may be ahead of its reader.
@@ -121,7 +121,7 @@ fn distribute(mut rounds: Rounds, routing: Routing, readers: usize) -> Vec<Round
 
 fn split(changes: &Changes, keys: &[usize], partitions: usize) -> Result<Vec<Changes>> {
     let mut hashes = vec![0; changes.len()];
-    let columns: Vec<_> = keys.iter().map(|&key| normalize_float_zero(&changes.columns[key])).collect();
+    let columns = keys.iter().map(|&key| comparable(&changes.columns[key])).collect::<Result<Vec<_>>>()?;
     create_hashes(&columns, &QualityRandomState::with_seed(0), &mut hashes)?;
     let mut positions: Vec<Vec<u32>> =
         (0..partitions).map(|_| Vec::with_capacity(2 * changes.len() / partitions)).collect();

@@ -19,7 +19,7 @@
 //! | `exchange` | Moving rounds between partitions, and to several readers |
 //! | `calc/`, `aggregate/`, `join/`, `top_n/`, `sink` | The operators |
 //! | `windows` | What waits for its window to close |
-//! | `state` | Rows as bytes, and their time to live |
+//! | `keys`, `state` | Values as they are compared; rows as bytes, and their time to live |
 
 #![doc(hidden)]
 #![forbid(unsafe_code)]
@@ -33,6 +33,7 @@ mod exec;
 mod feed;
 mod idle;
 mod join;
+mod keys;
 mod sink;
 mod state;
 mod time;

@@ -1,17 +1,16 @@
 //! What operators keep: rows as bytes, for a limited time.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::compute::{SortOptions, cast};
-use datafusion::arrow::datatypes::{DataType, Float32Type, Float64Type, Schema};
+use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::Result;
-use datafusion::common::utils::normalize_float_zero;
 use smallvec::SmallVec;
 
 use crate::Time;
+use crate::keys::{comparable, loses_meaning};
 
 /// A row in Arrow's row format. A key of one number needs no allocation.
 pub(crate) type Bytes = SmallVec<[u8; 16]>;
@@ -55,14 +54,19 @@ impl Codec {
         Ok(Self { converter: RowConverter::new(fields.collect())?, positions, types })
     }
 
-    /// Its columns among `columns`, with one zero and one NaN, so that equal values have equal bytes.
-    pub(crate) fn key_columns(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
-        self.positions.iter().map(|&position| with_one_nan(normalize_float_zero(&columns[position]))).collect()
+    /// Whether a value that is decoded from its [`keys`](Self::keys) may mean something else.
+    pub(crate) fn keys_lose_meaning(&self) -> bool {
+        self.types.iter().any(loses_meaning)
+    }
+
+    /// Its columns among `columns`, in the form in which equal values have equal bytes.
+    pub(crate) fn key_columns(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        self.positions.iter().map(|&position| comparable(&columns[position])).collect()
     }
 
     /// Rows that are equal in SQL get the same bytes.
     pub(crate) fn keys(&self, columns: &[ArrayRef]) -> Result<Encoded> {
-        self.encode(&self.key_columns(columns))
+        self.encode(&self.key_columns(columns)?)
     }
 
     /// Rows come back from these bytes exactly as they were.
@@ -109,19 +113,5 @@ impl Expiry {
         let time_to_live = self.time_to_live.filter(|_| now >= self.next_sweep)?;
         self.next_sweep = now.after(time_to_live / SWEEPS_PER_LIFE);
         Some(now.before(time_to_live).nanoseconds())
-    }
-}
-
-fn with_one_nan(column: ArrayRef) -> ArrayRef {
-    match column.data_type() {
-        DataType::Float32 => {
-            let values = column.as_primitive::<Float32Type>();
-            Arc::new(values.unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value }))
-        }
-        DataType::Float64 => {
-            let values = column.as_primitive::<Float64Type>();
-            Arc::new(values.unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value }))
-        }
-        _ => column,
     }
 }

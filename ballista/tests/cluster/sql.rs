@@ -5,6 +5,7 @@ use crate::{block_on, lines};
 
 const TABLES: &str = "
 CREATE TABLE towns (id INT, name TEXT) AS VALUES (1, 'Oslo'), (2, 'Bergen'), (4, NULL), (NULL, 'Nowhere');
+CREATE TABLE spans (span INTERVAL) AS VALUES ('1 day'), ('24 hours'), ('45 days');
 CREATE TABLE nothing (id INT);";
 
 const QUERIES: &[&str] = &[
@@ -44,6 +45,8 @@ const QUERIES: &[&str] = &[
     "SELECT id, sum(1e30 / power(id, 50)) OVER (ORDER BY id ROWS 1 PRECEDING) FROM rides ORDER BY id",
     "SELECT id, count(*) OVER (ORDER BY minutes RANGE 10 PRECEDING) FROM rides ORDER BY id",
     "SELECT id, nullif({'t': town}, {'t': 1})['t'] FROM rides WHERE TRY_CAST(minutes * 3 AS TINYINT) > 0 ORDER BY id",
+    "SELECT span, count(*) FROM spans GROUP BY span ORDER BY 1",
+    "SELECT span, count(*) FROM spans GROUP BY ROLLUP (span) ORDER BY 1",
     "SELECT x FROM volts ORDER BY x",
     "SELECT count(*) FROM matching",
 ];

@@ -11,22 +11,26 @@ use super::slots::Slots;
 use super::{AggregateCall, AggregateSpec};
 use crate::calc::{evaluate, truth};
 use crate::changes::Changes;
-use crate::state::{Codec, Encoded};
+use crate::state::{Bytes, Codec, Encoded};
 
 pub(super) struct Groups {
     input: SchemaRef,
     spec: AggregateSpec,
     pub(super) codec: Codec,
     slots: Slots,
+    /// The key of each slot as its first row had it, where the compared form would not do.
+    spellings: Option<Vec<Bytes>>,
     accumulators: Vec<Box<dyn Accumulator>>,
 }
 
 impl Groups {
     pub(super) fn new(input: &SchemaRef, spec: &AggregateSpec) -> Result<Self> {
+        let codec = Codec::of(input, spec.keys.clone())?;
         Ok(Self {
             input: input.clone(),
             spec: spec.clone(),
-            codec: Codec::of(input, spec.keys.clone())?,
+            spellings: codec.keys_lose_meaning().then(Vec::new),
+            codec,
             slots: Slots::default(),
             accumulators: spec.calls.iter().map(|call| accumulator::of(call, input)).collect::<Result<_>>()?,
         })
@@ -36,11 +40,23 @@ impl Groups {
         self.spec.keys.is_empty()
     }
 
-    /// The slot of each of so many `keys`, and the positions at which one is new.
-    pub(super) fn slots_of(&mut self, keys: &Encoded, rows: usize) -> (Vec<Slot>, Vec<usize>) {
-        let found = self.slots.of(keys, rows);
+    /// The slot of each of `changes`, which have these `keys`, and the positions at which one is new.
+    pub(super) fn slots_of(&mut self, changes: &Changes, keys: &Encoded) -> Result<(Vec<Slot>, Vec<usize>)> {
+        // Without rows, this is the first round of an aggregate without keys.
+        let (slots, new) = self.slots.of(keys, changes.len().max(1));
         self.accumulators.iter_mut().for_each(|accumulator| accumulator.grow_to(self.slots.len()));
-        found
+        if let Some(spellings) = &mut self.spellings {
+            let rows = self.codec.rows(&changes.columns)?;
+            spellings.resize(self.slots.len(), Bytes::new());
+            new.iter().for_each(|&position| spellings[slots[position] as usize] = rows.row(position).into());
+        }
+        Ok((slots, new))
+    }
+
+    /// The keys of `slots`, if those are kept as they were written. A removed slot has its key until it is used again.
+    pub(super) fn spelled_keys(&self, slots: impl Iterator<Item = Slot>) -> Option<Result<Vec<ArrayRef>>> {
+        let spellings = self.spellings.as_ref()?;
+        Some(self.codec.decode(slots.map(|slot| &*spellings[slot as usize])))
     }
 
     /// The number of slots, the free ones included.
@@ -95,6 +111,8 @@ impl Groups {
 
     pub(super) fn bytes(&self) -> usize {
         let accumulated: usize = self.accumulators.iter().map(|accumulator| accumulator.bytes()).sum();
-        self.slots.bytes() + accumulated
+        // They are as long as the keys in the slots.
+        let copies_of_keys = if self.spellings.is_some() { 2 } else { 1 };
+        copies_of_keys * self.slots.bytes() + accumulated
     }
 }

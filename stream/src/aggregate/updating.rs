@@ -82,10 +82,9 @@ impl UpdatingAggregate {
     }
 
     fn apply(&mut self, changes: &Changes, now: i64) -> Result<Changes> {
-        let key_columns = self.groups.codec.key_columns(&changes.columns);
+        let key_columns = self.groups.codec.key_columns(&changes.columns)?;
         let keys = self.groups.codec.encode(&key_columns)?;
-        // Without rows, this is the first round of an aggregate without keys.
-        let (slots, new) = self.groups.slots_of(&keys, changes.len().max(1));
+        let (slots, new) = self.groups.slots_of(changes, &keys)?;
         let touched = self.touch(&slots, new, now);
         let before = self.groups.evaluate(&touched.slots)?;
         self.update(changes, &slots)?;
@@ -93,7 +92,10 @@ impl UpdatingAggregate {
 
         let (kinds, picks) = self.outcomes(&touched, &keys, &any_difference(&before, &after, touched.slots.len())?);
         let key_rows = picks.iter().map(|&pick| touched.positions[pick as usize]);
-        let mut columns = take_arrays(&key_columns, &UInt32Array::from_iter_values(key_rows), None)?;
+        let mut columns = match self.groups.spelled_keys(picks.iter().map(|&pick| touched.slots[pick as usize])) {
+            Some(spelled) => spelled?,
+            None => take_arrays(&key_columns, &UInt32Array::from_iter_values(key_rows), None)?,
+        };
         let past_old = |kind: &ChangeKind| u32::from(!kind.retracts()) * touched.slots.len() as u32;
         let value_rows =
             UInt32Array::from_iter_values(picks.iter().zip(&kinds).map(|(pick, kind)| pick + past_old(kind)));

@@ -28,7 +28,7 @@ impl WindowAggregate {
 
     fn add(&mut self, changes: &Changes, ends: Vec<Time>) -> Result<()> {
         let keys = self.groups.codec.keys(&changes.columns)?;
-        let (slots, new) = self.groups.slots_of(&keys, changes.len());
+        let (slots, new) = self.groups.slots_of(changes, &keys)?;
         for position in new {
             self.heap += weight(keys.row(position));
             self.windows.add(ends[position], (keys.row(position).into(), slots[position]));
@@ -40,7 +40,9 @@ impl WindowAggregate {
         if complete.is_empty() {
             return Ok(Changes::default());
         }
-        let mut columns = self.groups.codec.decode(complete.iter().map(|(key, _)| &**key))?;
+        let spelled = self.groups.spelled_keys(complete.iter().map(|&(_, slot)| slot));
+        let mut columns =
+            spelled.unwrap_or_else(|| self.groups.codec.decode(complete.iter().map(|(key, _)| &**key)))?;
         columns.extend(self.groups.evaluate(&complete.iter().map(|&(_, slot)| slot).collect::<Vec<_>>())?);
         for (key, _) in complete {
             self.groups.remove(key);

@@ -11,8 +11,7 @@ use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, Physic
 use hashbrown::HashMap;
 use indexmap::IndexSet;
 use vaterite_algebra::{
-    Aggregate, AggregateCall, ColumnId, ColumnSet, Function, Grouping, GroupingSets, HashAggregate, NodeId, Phases,
-    Plan, Project,
+    Aggregate, AggregateCall, ColumnId, ColumnSet, Grouping, GroupingSets, HashAggregate, NodeId, Phases, Plan, Project,
 };
 
 use super::exchange::Work;
@@ -23,7 +22,6 @@ use super::subplan::{PhysicalValue, Subplan};
 use super::{Builder, enforce};
 use crate::export::aggregate::Calls;
 use crate::guards::false_constants::opaque_physical;
-use crate::guards::intervals::is_interval;
 use crate::{Error, Result, guarded_expr};
 
 /// What the phases of one aggregate have in common.
@@ -83,7 +81,7 @@ impl Builder<'_> {
         };
 
         let Calls { mut calls, precomputed } = Calls::of(plan, aggregate);
-        let spellings = self.add_spellings(&aggregate.grouping, &mut calls)?;
+        let spellings = self.exporter.add_spellings(&aggregate.grouping, &mut calls)?;
         if !precomputed.is_empty() {
             let read = calls.iter().flat_map(|(_, call)| columns_read(plan, call));
             let columns: ColumnSet = read.chain(aggregate.grouping.input_columns()).collect();
@@ -105,28 +103,6 @@ impl Builder<'_> {
         let groups = self.phases(&aggregation, grouping, rows)?;
         let groups = self.with_spellings(groups, &spellings)?;
         self.with_unused_keys(groups, &request.columns)
-    }
-
-    /// 45 days are grouped as a month and 15 days, but are not the same when added to a date. So for each key that is
-    /// an interval, a new call keeps one of its group's own values. This gives each such key with that call's column.
-    fn add_spellings(
-        &mut self,
-        grouping: &Grouping,
-        calls: &mut Vec<(ColumnId, AggregateCall)>,
-    ) -> Result<HashMap<ColumnId, ColumnId>> {
-        let keys = match grouping {
-            Grouping::Sets(sets) => sets.keys.clone(),
-            other => other.input_columns().into_iter().map(|key| (key, key)).collect(),
-        };
-        let mut spellings = HashMap::new();
-        for (output, input) in keys {
-            if is_interval(self.exporter.field(input)?.data_type()) {
-                let column = self.plan.new_column_like(input);
-                calls.push((column, AggregateCall::new(Function::new("min"), vec![self.plan.reference(input)])));
-                spellings.insert(output, column);
-            }
-        }
-        Ok(spellings)
     }
 
     fn with_spellings(&mut self, groups: Subplan, spellings: &HashMap<ColumnId, ColumnId>) -> Result<Subplan> {

@@ -1,9 +1,14 @@
 //! Aggregate calls in the forms that DataFusion runs fastest.
 
 use hashbrown::HashMap;
-use vaterite_algebra::{Aggregate, AggregateCall, ColumnId, DataType, ExprId, ExprKind, Grouping, Plan, Value};
+use vaterite_algebra::{
+    Aggregate, AggregateCall, ColumnId, DataType, ExprId, ExprKind, Function, Grouping, Plan, Value,
+};
 
+use super::Exporter;
+use crate::Result;
 use crate::functions::has_async_call;
+use crate::guards::intervals::is_interval;
 
 /// The calls of an aggregate, and the columns that a projection must compute below them.
 pub(crate) struct Calls {
@@ -21,6 +26,30 @@ impl Calls {
             }
         }
         Self { calls, precomputed }
+    }
+}
+
+impl Exporter<'_> {
+    /// 45 days are grouped as a month and 15 days, but are not the same when added to a date. So for each key that is
+    /// an interval, a new call keeps one of its group's own values. This gives each such key with that call's column.
+    pub(crate) fn add_spellings(
+        &mut self,
+        grouping: &Grouping,
+        calls: &mut Vec<(ColumnId, AggregateCall)>,
+    ) -> Result<HashMap<ColumnId, ColumnId>> {
+        let keys = match grouping {
+            Grouping::Sets(sets) => sets.keys.clone(),
+            other => other.input_columns().into_iter().map(|key| (key, key)).collect(),
+        };
+        let mut spellings = HashMap::new();
+        for (output, input) in keys {
+            if is_interval(self.field(input)?.data_type()) {
+                let column = self.plan.new_column_like(input);
+                calls.push((column, AggregateCall::new(Function::new("min"), vec![self.plan.reference(input)])));
+                spellings.insert(output, column);
+            }
+        }
+        Ok(spellings)
     }
 }
 

@@ -10,6 +10,7 @@ use datafusion::logical_expr::{BinaryExpr, Distinct, Expr, Join, LogicalPlan, Op
 use hashbrown::HashSet;
 
 use super::footers::parquet_scans;
+use super::intervals::is_interval;
 use super::range_frames::ends_before_its_row;
 use super::{int96, parquet_bounds};
 use crate::VolatileCte;
@@ -60,8 +61,18 @@ fn fault_of(node: &LogicalPlan) -> Result<Option<&'static str>> {
         LogicalPlan::RecursiveQuery(query) if query.recursive_term.exists(|it| Ok(has_runtime_bound(it)))? => {
             "the bound of a `min`, a `max` or a top-N stays from one round of a recursive query to the next"
         }
+        _ if groups_by_an_interval(node)? => "it puts equal intervals, such as a day and 24 hours, in different groups",
         _ => return Ok(None),
     }))
+}
+
+fn groups_by_an_interval(node: &LogicalPlan) -> Result<bool> {
+    let keys = match node {
+        LogicalPlan::Aggregate(aggregate) => aggregate.group_expr_len()?,
+        LogicalPlan::Distinct(Distinct::All(_)) => node.schema().fields().len(),
+        _ => 0,
+    };
+    Ok(node.schema().fields().iter().take(keys).any(|field| is_interval(field.data_type())))
 }
 
 fn fault_in_expression(expr: &Expr) -> Option<&'static str> {

@@ -1,25 +1,23 @@
 //! Intervals are compared field by field, so 96 hours are less than a day, and so is any difference of timestamps.
 //! Their `sum` wraps around.
 //!
-//! Here they are compared by length. As in PostgreSQL, a day counts 24 hours, and a month 30 days.
+//! Here they are compared by their [`IntervalLength`].
 
 use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit};
 use datafusion::arrow::error::ArrowError;
-use datafusion::arrow::temporal_conversions::NANOSECONDS_IN_DAY;
 use datafusion::common::{DFSchema, Result, ScalarValue, exec_datafusion_err};
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Expr, ExprSchemable};
+use vaterite_algebra::IntervalLength;
 
 use super::aggregate::Accumulators;
 use super::sliding_frames::queue_of;
 use super::unary::Unary;
-
-const DAYS_IN_MONTH: i64 = 30;
 
 pub(super) const INTERVAL_KEY: Unary = Unary { name: "interval_key", kernel: carried };
 
@@ -30,19 +28,16 @@ pub(crate) fn is_interval(data_type: &DataType) -> bool {
 /// The same lengths, with whole days carried out of the nanoseconds, and whole months out of the days.
 fn carried(values: &ArrayRef) -> Result<ArrayRef> {
     let carry = |value: IntervalMonthDayNano| {
-        let days = i64::from(value.days) + value.nanoseconds.div_euclid(NANOSECONDS_IN_DAY);
-        let months = i32::try_from(i64::from(value.months) + days.div_euclid(DAYS_IN_MONTH));
-        let months = months.map_err(|_| ArrowError::ArithmeticOverflow("an interval is too long".into()))?;
-        let nanoseconds = value.nanoseconds.rem_euclid(NANOSECONDS_IN_DAY);
-        Ok(IntervalMonthDayNano::new(months, days.rem_euclid(DAYS_IN_MONTH) as i32, nanoseconds))
+        let too_long = || ArrowError::ArithmeticOverflow("an interval is too long".into());
+        let (months, days, nanoseconds) = length(value).fields().ok_or_else(too_long)?;
+        Ok(IntervalMonthDayNano::new(months, days, nanoseconds))
     };
     let intervals = values.as_primitive::<IntervalMonthDayNanoType>();
     Ok(Arc::new(intervals.try_unary::<_, IntervalMonthDayNanoType, ArrowError>(carry)?))
 }
 
-fn nanoseconds(value: IntervalMonthDayNano) -> i128 {
-    let days = i64::from(value.months) * DAYS_IN_MONTH + i64::from(value.days);
-    i128::from(days) * i128::from(NANOSECONDS_IN_DAY) + i128::from(value.nanoseconds)
+fn length(value: IntervalMonthDayNano) -> IntervalLength {
+    IntervalLength::of(value.months, value.days, value.nanoseconds)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -70,7 +65,7 @@ impl Reduction {
     /// It is `None` on an overflow.
     fn of(self, a: IntervalMonthDayNano, b: IntervalMonthDayNano) -> Option<IntervalMonthDayNano> {
         // The fields break ties, so that the order of the rows does not.
-        let rank = |value: &IntervalMonthDayNano| (nanoseconds(*value), *value);
+        let rank = |value: &IntervalMonthDayNano| (length(*value), *value);
         match self {
             Self::Sum => a.checked_add(b),
             Self::Shortest => Some(std::cmp::min_by_key(a, b, rank)),

@@ -6,8 +6,9 @@ use datafusion::arrow::datatypes::{Field, FieldRef};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{
-    self as logical, Expr, ExprSchemable, GroupingSet, LogicalPlan, WindowFunctionDefinition, lit,
+    self as logical, Expr, ExprSchemable, GroupingSet, LogicalPlan, WindowFunctionDefinition, lit, when,
 };
+use hashbrown::HashMap;
 use vaterite_algebra::{Aggregate, AggregateCall, ColumnId, Grouping, GroupingSets, Node, NodeId, Project, Window};
 
 use super::LogicalExporter;
@@ -15,7 +16,7 @@ use super::nodes::{aggregated, no_rows, one_row, projected};
 use crate::export::aggregate::Calls;
 use crate::export::schema_of;
 use crate::guards::false_constants::opaque;
-use crate::guards::float_keys::guard_floats;
+use crate::guards::keys::guard_key;
 use crate::guards::range_frames::ends_before_its_row;
 use crate::{Error, Result, convert};
 
@@ -30,17 +31,46 @@ impl LogicalExporter<'_> {
             other => return Err(Error::unsupported(format!("the grouping {other:?}"))),
         };
         let mut input = self.rows_to_group(node, aggregate)?;
-        let Calls { calls, precomputed } = Calls::of(self.plan, aggregate);
+        let Calls { mut calls, precomputed } = Calls::of(self.plan, aggregate);
+        let spellings = self.exprs.add_spellings(&aggregate.grouping, &mut calls)?;
         if !precomputed.is_empty() {
             let passed = self.plan.node(node.inputs()[0]).columns().iter().copied();
             let columns = passed.chain(precomputed.iter().map(|&(column, _)| column)).collect();
             input = self.project(&Project::new(columns, precomputed), input)?;
         }
+        let columns: Vec<ColumnId> = keys.iter().copied().chain(calls.iter().map(|&(column, _)| column)).collect();
         let (calls, results) = self.calls(&calls, &input)?;
         let schema = schema_of([self.exprs.fields(keys)?, results].concat())?;
-        let exported = logical::Aggregate::try_new_with_schema(input, self.exprs.columns(keys)?, calls, schema)?;
+        let mut values = self.exprs.columns(keys)?;
+        for (value, &key) in values.iter_mut().zip(keys).filter(|(_, key)| spellings.contains_key(*key)) {
+            guard_key(value, input.schema())?;
+            *value = std::mem::take(value).alias(self.exprs.field(key)?.name());
+        }
+        let exported = logical::Aggregate::try_new_with_schema(input, values, calls, schema)?;
         let exported = self.without_subqueries(aggregated(exported))?;
-        self.adopt(exported, node.columns())
+        let groups = self.adopt(exported, &columns)?;
+        if spellings.is_empty() {
+            return Ok(groups);
+        }
+        let outputs = self.exprs.columns(node.columns())?;
+        self.with_spellings(node, groups, outputs, &spellings)
+    }
+
+    /// The `outputs` of `node` over its `groups`, with the spelling of each key that has one in its place.
+    fn with_spellings(
+        &mut self,
+        node: &Node,
+        groups: Arc<LogicalPlan>,
+        mut outputs: Vec<Expr>,
+        spellings: &HashMap<ColumnId, ColumnId>,
+    ) -> Result<Arc<LogicalPlan>> {
+        for (output, column) in outputs.iter_mut().zip(node.columns()) {
+            if let Some(&spelling) = spellings.get(column) {
+                // A grouping set may have made the key NULL.
+                *output = when(std::mem::take(output).is_not_null(), self.exprs.column(spelling)?).end()?;
+            }
+        }
+        projected(groups, outputs, self.exprs.schema(node.columns())?)
     }
 
     fn rows_to_group(&mut self, node: &Node, aggregate: &Aggregate) -> Result<Arc<LogicalPlan>> {
@@ -78,7 +108,7 @@ impl LogicalExporter<'_> {
                 self.exprs.field(input)?.data_type(),
                 self.exprs.field(output)?.data_type(),
             );
-            guard_floats(&mut key, &*self.exprs.schema(&[input])?)?;
+            guard_key(&mut key, &*self.exprs.schema(&[input])?)?;
             exprs.push(opaque(key)?);
             columns.push(output);
         }
@@ -86,7 +116,9 @@ impl LogicalExporter<'_> {
 
         let keys = self.exprs.columns(&sets.keys.iter().map(|&(output, _)| output).collect::<Vec<_>>())?;
         let lists = sets.sets.iter().map(|set| set.iter().map(|&key| keys[key].clone()).collect()).collect();
-        let (calls, _) = self.calls(&aggregate.calls, &input)?;
+        let mut calls = aggregate.calls.clone();
+        let spellings = self.exprs.add_spellings(&aggregate.grouping, &mut calls)?;
+        let (calls, _) = self.calls(&calls, &input)?;
         let grouping = vec![Expr::GroupingSet(GroupingSet::GroupingSets(lists))];
         let grouped = self.without_subqueries(aggregated(logical::Aggregate::try_new(input, grouping, calls)?))?;
 
@@ -100,7 +132,7 @@ impl LogicalExporter<'_> {
                 Err(_) => lit(ScalarValue::try_new_null(target.data_type())?),
             });
         }
-        projected(grouped, outputs, self.exprs.schema(node.columns())?)
+        self.with_spellings(node, grouped, outputs, &spellings)
     }
 
     pub(super) fn window(&mut self, window: &Window, input: NodeId) -> Result<Arc<LogicalPlan>> {

@@ -18,11 +18,11 @@ use datafusion::physical_expr::aggregate::{LoweredAggregate, LoweredAggregateBui
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    Accepts, Aggregate, ChangeKind, ChangeKinds, ColumnId, Direction, Distribution, Exchange, ExprId, Hint, Join,
-    NodeId, NullOrder, PROCESSING_TIME, Plan, Project, Ref, SetOperation, Sink, SortKey, StreamCalc,
+    Accepts, Aggregate, ChangeKind, ChangeKinds, ColumnId, DataType, Direction, Distribution, Exchange, ExprId, Hint,
+    Join, NodeId, NullOrder, PROCESSING_TIME, Plan, Project, Ref, SetOperation, Sink, SortKey, StreamCalc,
     StreamGroupAggregate, StreamScan, StreamTopN, with_stack,
 };
-use vaterite_bridge::{Exporter, convert, schema_of};
+use vaterite_bridge::{Exporter, convert, guarded_expr, schema_of};
 use vaterite_metadata::{Query, TimeAttributes, TimeDomain, UniqueKeys};
 use vaterite_planner::Optimized;
 use vaterite_stream::{
@@ -159,7 +159,7 @@ impl<'a> StreamBuilder<'a> {
 
     fn physical(&self, expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
         let properties = self.state.execution_props();
-        let guarded = vaterite_bridge::guarded_expr(expr.clone(), schema)?;
+        let guarded = guarded_expr(expr.clone(), schema)?;
         Ok(create_physical_expr(&guarded, schema, properties, &PhysicalPlanningContext::default())?)
     }
 
@@ -230,7 +230,8 @@ impl<'a> StreamBuilder<'a> {
         let read = self.exporter.schema(self.columns(below))?;
         let mut calls = Vec::with_capacity(aggregate.calls.len());
         for (column, call) in &aggregate.calls {
-            let call = self.exporter.aggregate_call(call, &read)?;
+            let exported = self.exporter.aggregate_call(call, &read)?;
+            let call = if has_own_accumulator(self.plan, call) { exported } else { guarded_expr(exported, &read)? };
             let context = PhysicalPlanningContext::default();
             let properties = self.state.execution_props();
             let LoweredAggregate { aggregate: function, filter, .. } =
@@ -279,6 +280,12 @@ impl<'a> StreamBuilder<'a> {
         let input = self.node(below)?;
         Ok(StreamExec::top_n(&self.clock, input, spec)?)
     }
+}
+
+/// Whether `vaterite-stream` computes the call itself, and so needs no guard against DataFusion's faults.
+fn has_own_accumulator(plan: &Plan, call: &vaterite_algebra::AggregateCall) -> bool {
+    matches!(call.function.name(), "count" | "sum" | "avg" | "min" | "max")
+        && !call.args.iter().any(|&argument| matches!(plan.expr(argument).data_type(), DataType::Other(_)))
 }
 
 fn positions(columns: &[ColumnId], wanted: &[ColumnId]) -> Result<Vec<usize>> {

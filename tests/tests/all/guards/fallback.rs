@@ -33,6 +33,7 @@ fn a_known_fault_is_an_error_with_both_reasons() {
         ("SELECT x FROM t, volts", "leave out NaN"),
         ("SELECT level FROM t WHERE floor(random() * 2) IN (0, 1)", "more than once"),
         ("SELECT regr_count(DISTINCT level, level) FROM t", "ignores `DISTINCT`"),
+        ("SELECT DISTINCT level, INTERVAL '1 day' FROM t", "equal intervals"),
         ("SELECT level ^ level FROM t", "even if"),
         ("SELECT CAST(level AS VARCHAR) ~ '.*' FROM t", "regular expression"),
         (

@@ -1,6 +1,7 @@
 //! Streams. `random_queries` holds their changes against the batch answer.
 
 mod calc;
+mod keys;
 mod plans;
 mod sources;
 mod state;
