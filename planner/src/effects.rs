@@ -78,14 +78,11 @@ impl Context<'_> {
         (is_possible && !has_copy).then(|| [ExprKind::Prefilter, ExprKind::Recheck].map(around))
     }
 
-    /// The equality of two keys, in which a key that fails matches nothing. A copy could not be hashed.
+    /// The equality of two keys in a form that cannot fail, if it has one. A copy could not be hashed.
     pub(crate) fn tried_keys(&self, condition: ExprId) -> Option<ExprId> {
         let plan = self.plan();
         let (ExprKind::Compare(Comparison::Eq), &[left, right]) = plan.expr(condition).parts() else { return None };
-        let tried = |key: ExprId| match plan.expr(key) {
-            expr if expr.may_fail() => plan.make_expr(ExprKind::Try, &[key], expr.data_type().clone()),
-            _ => key,
-        };
-        self.strategies.catch_errors.then(|| plan.compare(Comparison::Eq, tried(left), tried(right)))
+        let (left, right) = plan.infallible_key(left).zip(plan.infallible_key(right))?;
+        self.strategies.catch_errors.then(|| plan.compare(Comparison::Eq, left, right))
     }
 }

@@ -1,4 +1,4 @@
-use crate::{ColumnSet, Comparison, DataType, ExprId, ExprKind, Join, JoinKind, Operator, Plan, Side};
+use crate::{ColumnSet, Comparison, DataType, ExprId, ExprKind, Join, JoinKind, Operator, Plan, Side, Test};
 
 /// An `OR` of more parts is not looked up.
 const MOST_ALTERNATIVES: usize = 16;
@@ -29,7 +29,7 @@ pub struct Restriction {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lookup {
-    /// The order starts with their operands.
+    /// The order starts with their operands. Those that cannot fail come first.
     pub equalities: Vec<Restriction>,
     /// These bound the next key of the order.
     pub bounds: Vec<Restriction>,
@@ -48,9 +48,29 @@ impl Lookup {
         !self.equalities.is_empty() || self.restrictions().count() > 1
     }
 
+    /// Whether it finds only pairs that have a NULL, for a `NOT IN`.
+    pub fn is_for_nulls(&self, plan: &Plan) -> bool {
+        self.equalities.iter().any(|it| [it.sorted, it.probing].iter().any(|&it| plan.expr(it).as_literal().is_some()))
+    }
+
+    /// One look-up for each way to satisfy the first conjuncts of a `NOT IN` on rows, if `condition` has any.
+    fn of_unknown_rows(plan: &Plan, condition: ExprId, sides: [&ColumnSet; 2]) -> Option<Vec<Self>> {
+        let mut all = vec![Self::of(plan, condition, sides).unwrap_or_default()];
+        for ways in plan.conjuncts(condition).filter_map(|it| Restriction::equal_or_null(plan, it, sides)) {
+            if all.len() * ways.len() > MOST_ALTERNATIVES {
+                break;
+            }
+            let narrowed =
+                |lookup: &Self, way| Self { equalities: [&[way], &lookup.equalities[..]].concat(), ..lookup.clone() };
+            all = all.iter().flat_map(|lookup| ways.iter().map(move |&way| narrowed(lookup, way))).collect();
+        }
+        (all.len() > 1).then_some(all)
+    }
+
     fn of(plan: &Plan, condition: ExprId, sides: [&ColumnSet; 2]) -> Option<Self> {
         let all = plan.conjuncts(condition).filter_map(|conjunct| Restriction::of(plan, conjunct, sides));
-        let (equalities, others): (Vec<_>, Vec<_>) = all.partition(|it| it.comparison == Comparison::Eq);
+        let (mut equalities, others): (Vec<_>, Vec<_>) = all.partition(|it| it.comparison == Comparison::Eq);
+        equalities.sort_by_key(|it| it.may_fail(plan));
         let bounds_on = |key: &ExprId| others.iter().filter(|it| it.sorted == *key).count();
         let key = others.iter().rev().map(|it| it.sorted).max_by_key(bounds_on);
         let (bounds, far): (Vec<_>, Vec<_>) = others.iter().partition(|it| Some(it.sorted) == key);
@@ -67,6 +87,28 @@ fn unwrapped(plan: &Plan, condition: ExprId) -> ExprId {
 }
 
 impl Restriction {
+    /// Whether some row could make an operand an error.
+    pub fn may_fail(&self, plan: &Plan) -> bool {
+        plan.expr(self.sorted).may_fail() || plan.expr(self.probing).may_fail()
+    }
+
+    /// The parts of `a = b OR a IS NULL OR b IS NULL`, or of that without one of the tests, each as an equality.
+    fn equal_or_null(plan: &Plan, conjunct: ExprId, sides: [&ColumnSet; 2]) -> Option<Vec<Self>> {
+        let (ExprKind::Or, [first, tests @ ..]) = plan.expr(conjunct).parts() else { return None };
+        let key = Self::of(plan, *first, sides).filter(|it| it.comparison == Comparison::Eq && !it.may_fail(plan))?;
+        let yes = plan.literal(true);
+        let as_equality = |&test: &ExprId| match plan.expr(test).parts() {
+            (ExprKind::Is(Test::Null), &[value]) if value == key.sorted => {
+                Some(Self { sorted: plan.only_if(test, yes), probing: yes, ..key })
+            }
+            (ExprKind::Is(Test::Null), &[value]) if value == key.probing => {
+                Some(Self { sorted: yes, probing: plan.only_if(test, yes), ..key })
+            }
+            _ => None,
+        };
+        std::iter::once(Some(key)).chain(tests.iter().map(as_equality)).collect()
+    }
+
     fn of(plan: &Plan, conjunct: ExprId, [sorted, probing]: [&ColumnSet; 2]) -> Option<Self> {
         use Comparison::{Eq, Gt, GtEq, Lt, LtEq};
         let expr = plan.expr(unwrapped(plan, conjunct));
@@ -109,6 +151,9 @@ impl IndexJoin {
             };
             parts.into_iter().map(|part| Lookup::of(plan, part, sides)).collect::<Option<Vec<_>>>()
         };
+        if let Some(lookups) = Lookup::of_unknown_rows(plan, condition, sides) {
+            return lookups;
+        }
         match Lookup::of(plan, condition, sides) {
             Some(lookup) if lookup.is_narrow() => vec![lookup],
             wide => plan.conjuncts(condition).find_map(alternatives).unwrap_or_else(|| Vec::from_iter(wide)),

@@ -32,6 +32,7 @@ mod aggregate;
 mod exchange;
 mod filter;
 mod group;
+mod guarded_keys;
 mod hint;
 mod index_join;
 mod join;

@@ -1,6 +1,6 @@
 //! What each way to run a join costs. Join ordering prices pairs with this, before they are nodes.
 
-use vaterite_algebra::{ColumnId, ColumnSet, EquiKey, ExprId, Join, JoinKind, NodeId, Plan, Shipping, Side};
+use vaterite_algebra::{ColumnId, ColumnSet, EquiKey, ExprId, Join, JoinKind, NodeId, OnFailure, Plan, Shipping, Side};
 use vaterite_metadata::{Query, Result};
 
 use super::{Costs, Driver, HashTable, LocalStrategy, Pricing, Setting, ShipStrategy, Size, Unmatched};
@@ -25,7 +25,7 @@ impl Keys {
         if join.null_aware_key(plan, left, right).is_some() {
             Self::NullAware
         } else {
-            join.equi_keys(plan, left, right).next().map_or(Self::None, |_| Self::Some)
+            hashable(plan, join, [left, right]).equi_keys(plan, left, right).next().map_or(Self::None, |_| Self::Some)
         }
     }
 
@@ -45,6 +45,11 @@ impl Keys {
             (Self::Some, _) => pricing.is_parallel(),
         })
     }
+}
+
+/// `join`, with just the keys that a hash table can have.
+pub(crate) fn hashable(plan: &Plan, join: &Join, sides: [&ColumnSet; 2]) -> Join {
+    join.with_guarded_keys(plan, sides, OnFailure::Null)
 }
 
 /// Whether the fate of a row of `side` is known only once it has met all rows of the other.
@@ -155,7 +160,8 @@ pub(crate) fn residual_cost(
     let plan = query.plan();
     let [left, right] = sides.map(|side| plan.node(side).column_set());
     let is_key = |conjunct: &ExprId| EquiKey::of(plan, *conjunct, left, right).is_some();
-    let (keys, rest): (Vec<_>, Vec<_>) = plan.conjuncts(join.condition).partition(is_key);
+    let condition = hashable(plan, join, [left, right]).condition;
+    let (keys, rest): (Vec<_>, Vec<_>) = plan.conjuncts(condition).partition(is_key);
     if keys.is_empty() || rest.is_empty() {
         return Ok(Costs::ZERO);
     }

@@ -26,6 +26,7 @@ mod formulas;
 pub(crate) mod joins;
 mod kinds;
 mod local;
+pub(crate) mod memory;
 mod model;
 mod operators;
 mod ranking;

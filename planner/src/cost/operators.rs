@@ -211,7 +211,8 @@ fn index_join(own: &IndexJoin, node: &Priced<'_, '_>) -> Result<Costs> {
     let lookups = own.lookups(plan, sides.map(|side| plan.node(side).column_set()));
     let condition =
         |lookup: &Lookup| plan.and(lookup.restrictions().map(|it| plan.compare(it.comparison, it.sorted, it.probing)));
-    let found = plan.add(Join::new(JoinKind::Inner, plan.or(lookups.iter().map(condition))), &sides)?;
+    let of_values = lookups.iter().filter(|lookup| !lookup.is_for_nulls(plan));
+    let found = plan.add(Join::new(JoinKind::Inner, plan.or(of_values.map(condition))), &sides)?;
     let pairs = node.pricing.size(node.call.query(), found)?;
 
     let sort = |side: Side| node.input(side.index()).map(|it| node.pricing.estimator().local(LocalStrategy::Sort, it));

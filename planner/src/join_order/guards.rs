@@ -1,6 +1,6 @@
 //! Keeps a conjunct that may fail behind the joins and conjuncts that guard it, in whatever order the joins end up.
 
-use vaterite_algebra::{ExprId, ExprKind};
+use vaterite_algebra::{Comparison, ExprId, ExprKind};
 
 use super::graph::{Edge, EdgeKind, Graph, Span};
 use super::relations::Partition;
@@ -49,19 +49,22 @@ impl Graph {
         let is_tied = |&relation: &usize| sets.contains(&tied.sets_of(&[relation])[0]);
         let guarding: Span = (0..self.relations.len()).filter(is_tied).collect();
         let is_recheck = *plan.expr(conjunct).kind() == ExprKind::Recheck;
-        if span.len() > 1 && guarding == span && self.deferred.is_empty() && !is_recheck {
+        let can_wait = span.len() > 1 && self.deferred.is_empty() && !is_recheck;
+        if can_wait && guarding == span {
             return self.add_predicate(conjunct, span);
         }
         let joins_keys = matches!(*plan.expr(conjunct).args(), [left, right] if {
             let [left, right] = [left, right].map(|operand| self.span(plan, operand));
             !left.is_empty() && !right.is_empty() && left.iter().all(|relation| !right.contains(relation))
         });
-        if let Some(keys) = joins_keys.then(|| context.tried_keys(conjunct)).flatten() {
+        // A key that waits for its guards can still be hashed, and a copy cannot.
+        let is_key = joins_keys && *plan.expr(conjunct).kind() == ExprKind::Compare(Comparison::Eq);
+        if let Some(keys) = is_key.then(|| context.tried_keys(conjunct)).flatten() {
             self.add_predicate(keys, span);
-        } else if let Some([prefilter, recheck]) = context.prefiltered(conjunct) {
+        } else if let Some([prefilter, recheck]) = context.prefiltered(conjunct).filter(|_| !(is_key && can_wait)) {
             self.add_predicate(prefilter, span);
             self.deferred.push(recheck);
-        } else if span.len() > 1 && self.deferred.is_empty() && !is_recheck {
+        } else if can_wait {
             self.add_predicate(conjunct, guarding);
         } else {
             self.deferred.push(conjunct);

@@ -67,9 +67,13 @@ fn condition_of(graph: &Graph, edge: &Edge) -> Option<ExprId> {
 }
 
 fn key_operands(plan: &Plan, graph: &Graph, edge: &Edge) -> Option<[Span; 2]> {
-    let (ExprKind::Compare(Comparison::Eq | Comparison::NotDistinct), &[a, b]) =
-        plan.expr(condition_of(graph, edge)?).parts()
-    else {
+    let condition = condition_of(graph, edge)?;
+    // The copy of a key is looked up in an index.
+    let condition = match plan.expr(condition).parts() {
+        (ExprKind::Prefilter, &[original]) => original,
+        _ => condition,
+    };
+    let (ExprKind::Compare(Comparison::Eq | Comparison::NotDistinct), &[a, b]) = plan.expr(condition).parts() else {
         return None;
     };
     Some([a, b].map(|operand| graph.span(plan, operand))).filter(|spans| spans.iter().all(|span| !span.is_empty()))

@@ -8,17 +8,14 @@ use vaterite_algebra::{
 use vaterite_metadata::{Bound, MaxRows, RowCount, Source};
 
 use crate::cost::GuessRisk;
-use crate::cost::joins::{Keys, SIDES, key_columns, must_gather};
+use crate::cost::joins::{Keys, SIDES, hashable, key_columns, must_gather};
+use crate::cost::memory::{HASHED_SHARE, SORTED_SHARE, fits};
 use crate::rewrite::is_lateral;
 use crate::{Alternative, Request, Result, Traits};
 
 /// A smaller hash table does no harm, though it is on the wrong side.
 const LEAST_RISKY_BYTES: f64 = (1 << 20) as f64;
 
-/// Under a memory limit, a join loads at most this share of it whole. Its table takes several times as much.
-const HASHED_SHARE: f64 = 1.0 / 16.0;
-/// An index takes less, and what spills in its place compares all pairs.
-const SORTED_SHARE: f64 = 1.0 / 3.0;
 /// With so few rows on one side, nested loops take no longer than look-ups.
 const FEW_ROWS: f64 = 32.0;
 
@@ -57,7 +54,8 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
     if is_too_risky(request, inputs, smaller)? {
         narrow(&mut choices, |&(build, _)| build != smaller);
     }
-    let fitting = [fits(request, inputs[0], HASHED_SHARE)?, fits(request, inputs[1], HASHED_SHARE)?];
+    let fitting =
+        [fits(request.context(), inputs[0], HASHED_SHARE)?, fits(request.context(), inputs[1], HASHED_SHARE)?];
     let may_spill = Keys::of(plan, join, inputs) == Keys::Some && strategies.repartition_joins;
     if may_spill && !pricing.is_parallel() {
         choices.iter_mut().filter(|it| !fitting[it.0.index()]).for_each(|it| it.1 = Shipping::Repartition);
@@ -90,13 +88,6 @@ fn is_too_risky(request: &Request<'_>, inputs: [NodeId; 2], smaller: Side) -> Re
         Ok(size(side)?.bytes() * risk.sqrt())
     };
     Ok(cautious(smaller)? > cautious(smaller.other())?.max(LEAST_RISKY_BYTES))
-}
-
-/// Whether `input` may be loaded by an operator that cannot spill.
-fn fits(request: &Request<'_>, input: NodeId, share: f64) -> Result<bool> {
-    let Some(limit) = request.strategies().memory_limit else { return Ok(true) };
-    let risk = request.query().get(GuessRisk, input)?.value().unwrap_or(1.0);
-    Ok(request.pricing().size(request.query(), input)?.bytes() * risk <= limit as f64 * share)
 }
 
 /// Keeps the choices that are `wanted`, unless none would be left.
@@ -140,20 +131,23 @@ pub(super) fn index(join: &Join, request: &mut Request<'_>) -> Result<()> {
 /// Those that can run `join`, and look up more than a hash join does.
 fn index_joins(join: &Join, request: &Request<'_>, inputs: [NodeId; 2]) -> Result<Vec<(IndexJoin, Vec<Lookup>)>> {
     let (plan, strategies) = (request.plan(), request.strategies());
+    let [left, right] = inputs.map(|input| plan.node(input).column_set());
     let has_keys = Keys::of(plan, join, inputs) != Keys::None;
+    let hashed = hashable(plan, join, [left, right]).equi_keys(plan, left, right).count();
     let has_band = |lookup: &Lookup| lookup.restrictions().count() > lookup.equalities.len() + 1;
-    let mut all = Vec::new();
+    let finds_less = |lookup: &Lookup| has_band(lookup) || lookup.equalities.len() > hashed;
+    let (mut fitting, mut too_large) = (Vec::new(), Vec::new());
     for build in
         SIDES.into_iter().filter(|&it| strategies.index_joins && (strategies.reorder_joins || it == Side::Left))
     {
         let operator = IndexJoin::new(join.clone(), build);
-        let lookups = operator.lookups(plan, inputs.map(|input| plan.node(input).column_set()));
-        let is_useful = !lookups.is_empty() && (!has_keys || lookups.iter().all(has_band));
-        if is_useful && fits(request, inputs[build.index()], SORTED_SHARE)? {
-            all.push((operator, lookups));
+        let lookups = operator.lookups(plan, [left, right]);
+        if !lookups.is_empty() && (!has_keys || lookups.iter().all(finds_less)) {
+            let is_small = fits(request.context(), inputs[build.index()], SORTED_SHARE)?;
+            if is_small { &mut fitting } else { &mut too_large }.push((operator, lookups));
         }
     }
-    Ok(all)
+    Ok(if fitting.is_empty() { too_large } else { fitting })
 }
 
 pub(super) fn merge(join: &Join, request: &mut Request<'_>) -> Result<()> {

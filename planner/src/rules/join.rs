@@ -90,7 +90,8 @@ fn push_condition(found: &Match<'_>, join: &Join) -> Offer {
     for conjunct in plan.conjuncts(join.condition) {
         match side_for(found, inputs, conjunct, |side| drops_unmatched(join.kind, side)) {
             Some(side) => {
-                below[side.index()].extend(pushdown.push(conjunct, conjunct, Rows::More(inputs[side.index()])));
+                let rows = Rows::Unmatched(inputs[side.index()], join.kind);
+                below[side.index()].extend(pushdown.push(conjunct, conjunct, rows));
             }
             None => pushdown.keep(conjunct),
         }

@@ -1,6 +1,6 @@
 //! Divides a condition between its place and the places below, so that no conjunct overtakes what guards it.
 
-use vaterite_algebra::{DataType, EquiKey, ExprId, ExprKind, Filter, Join, NodeId, Plan, Project};
+use vaterite_algebra::{DataType, EquiKey, ExprId, ExprKind, Filter, Join, JoinKind, NodeId, Plan, Project};
 
 use crate::rewrite::Conjuncts;
 use crate::{Context, Convention};
@@ -12,6 +12,8 @@ pub(super) enum Rows {
     Same,
     /// Also values that the operator drops from this input.
     More(NodeId),
+    /// Also values without a partner, in this input of the join of this kind whose condition it is part of.
+    Unmatched(NodeId, JoinKind),
 }
 
 /// Takes the conjuncts of one condition in their order.
@@ -39,14 +41,24 @@ impl<'a> Pushdown<'a> {
         match rows {
             _ if !plan.expr(below).may_fail() => return Some(below),
             Rows::Same if is_first => return Some(below),
-            Rows::More(input) if let Some(sides) = joined_by(plan, input, below) => {
+            Rows::More(input) | Rows::Unmatched(input, _) if let Some(sides) = joined_by(plan, input, below) => {
                 let [left, right] = sides.map(|side| plan.node(side).column_set());
+                let is_unguarded = is_first && matches!(rows, Rows::Unmatched(..));
                 // Left above, it would leave a cross join below, or a stream's join without a bound in time.
-                if is_first || self.context.convention == Convention::STREAM && compares_times(plan, below) {
+                let is_stream = self.context.convention == Convention::STREAM;
+                let has_no_copy = self.context.prefiltered(below).is_none();
+                if is_unguarded || is_first && has_no_copy || is_stream && compares_times(plan, below) {
                     return Some(below);
                 }
-                if let Some(keys) = EquiKey::of(plan, below, left, right).and_then(|_| self.context.tried_keys(below)) {
-                    return Some(keys);
+                if EquiKey::of(plan, below, left, right).is_some() {
+                    if let Some(keys) = self.context.tried_keys(below) {
+                        return Some(keys);
+                    }
+                    // Join ordering will bring its guards below it.
+                    if matches!(rows, Rows::Unmatched(_, JoinKind::Inner)) && self.context.strategies.reorder_joins {
+                        self.keep(conjunct);
+                        return None;
+                    }
                 }
             }
             _ => {}

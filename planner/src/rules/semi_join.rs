@@ -7,6 +7,7 @@ use vaterite_algebra::{
 use vaterite_metadata::{ColumnUniqueness, DistinctRowCount, NotNull, RowCount, Source};
 
 use super::Offer;
+use crate::cost::memory::{HASHED_SHARE, fits};
 use crate::effects::may_fail;
 use crate::rewrite::{Conjuncts, extended, filtered, is_lateral, joined};
 use crate::{Convention, Match, Result, Rule};
@@ -51,15 +52,17 @@ fn split_not_in(found: &Match<'_>, join: &Join) -> Offer {
     };
     let Some((null_aware, equality, key)) = plan.conjuncts(join.condition).find_map(key_of) else { return Ok(None) };
     let others: Conjuncts = plan.conjuncts(join.condition).filter(|&conjunct| conjunct != null_aware).collect();
-    if join.kind != JoinKind::Anti
-        || others.is_empty()
-        || may_fail(plan, join.condition)
-        || plan.node(right).is_volatile()
-    {
+    if join.kind != JoinKind::Anti || may_fail(plan, join.condition) || plan.node(right).is_volatile() {
         return Ok(None);
     }
-    let pairs = pairs_per_row(found, join)?;
-    if pairs.source() != Source::Default && pairs.value().is_some_and(|pairs| pairs <= MANY_PAIRS) {
+    let pays = if others.is_empty() {
+        // On its own it is hashed, but by a join that holds all left rows, and cannot spill.
+        !fits(found, left, HASHED_SHARE)?
+    } else {
+        let pairs = pairs_per_row(found, join)?;
+        pairs.source() == Source::Default || pairs.value().is_none_or(|pairs| pairs > MANY_PAIRS)
+    };
+    if !pays {
         return Ok(None);
     }
 
@@ -67,8 +70,9 @@ fn split_not_in(found: &Match<'_>, join: &Join) -> Offer {
     let read = others.iter().flat_map(|&it| plan.expr(it).columns()).collect::<ColumnSet>();
     let read = read.intersection(found.columns_of(right));
     let distinct = |rows| match read.iter().any(|column| plan.column(column).data_type().has_distinct_equals()) {
-        false if !read.is_empty() => Ok(plan.build_on(rows).aggregate(read.as_slice(), Vec::new())?.node()),
-        _ => Result::<_>::Ok(rows),
+        false if read.is_empty() => Ok(plan.build_on(rows).limit(0, Some(1))?.node()),
+        false => Ok(plan.build_on(rows).aggregate(read.as_slice(), Vec::new())?.node()),
+        true => Result::<_>::Ok(rows),
     };
     let may_be_null = |value, side| found.query().get(NotNull, side).map(|filled| !plan.is_never_null(value, &filled));
     let mut result = anti([left, right], Some(equality))?;

@@ -2,7 +2,7 @@
 
 use vaterite_algebra::{
     Aggregate, ColumnId, ColumnSet, DataType, EquiKey, Exchange, ExprId, Filter, Grouping, Hint, Join, Limit, NodeId,
-    Plan, Project, Quantifier, SetKind, SetOperation, Side, Sink, Sort, Value, Window, with_stack,
+    OnFailure, Plan, Project, Quantifier, SetKind, SetOperation, Side, Sink, Sort, Value, Window, with_stack,
 };
 use vaterite_metadata::JoinTimeBounds;
 
@@ -80,7 +80,8 @@ fn join_keys(found: &Match<'_>, join: &Join) -> Offer {
     let has_bounds = found.query().get(JoinTimeBounds, found.node(0))?.is_some();
     let mut computed = [Vec::new(), Vec::new()];
     let mut conjuncts = Vec::new();
-    for conjunct in plan.conjuncts(join.condition) {
+    let overflow = if found.strategies.catch_errors { OnFailure::Null } else { OnFailure::Error };
+    for conjunct in plan.conjuncts(join.with_guarded_keys(plan, [left, right], overflow).condition) {
         let key = EquiKey::of(plan, conjunct, left, right).filter(|key| {
             let data_type = plan.expr(key.left).data_type();
             data_type == plan.expr(key.right).data_type()

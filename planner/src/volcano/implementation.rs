@@ -115,6 +115,10 @@ impl Implementation {
 }
 
 impl<'a> Request<'a> {
+    pub(crate) fn context(&self) -> &'a Context<'a> {
+        self.context
+    }
+
     pub(crate) fn strategies(&self) -> crate::Strategies {
         self.context.strategies
     }

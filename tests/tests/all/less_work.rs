@@ -102,6 +102,9 @@ fn join_without_a_key(random: &mut Random) -> String {
         "t1.j > 0 AND t0.n >= 20 / t1.j AND t0.n < t1.n",
         "t0.j = t1.j AND t0.n <> t1.n",
         "t0.n < t1.n",
+        "t0.k < t1.j AND t0.n = 20 / t1.j",
+        "t0.j > t1.k AND t1.n = 12 / t0.j",
+        "t0.k = t1.j + 1 AND t1.n = 12 / t0.k",
     ]);
     let inner = random.pick(&["u", "t", "(SELECT * FROM u WHERE upper(s) = 'NONE')"]);
     match random.below(5) {
@@ -122,7 +125,9 @@ fn quantified(random: &mut Random) -> String {
     let value = random.pick(&["n", "k", "f", "s"]);
     let filter = random.pick(&["true", "t1.j = t0.j", "t1.j = t0.j AND t1.n > 15", "t1.n > 100", "t1.k > t0.j"]);
     let filled = random.pick(&["", &format!(" AND t1.{value} IS NOT NULL")]).to_owned();
-    let test = format!("{value} {test} (SELECT t1.{value} FROM u t1 WHERE {filter}{filled})");
+    let more = if test.ends_with("IN") { random.pick(&["", "", ", @k", ", @s, @j"]) } else { "" };
+    let [outer, inner] = ["", "t1."].map(|table| more.replace('@', table));
+    let test = format!("({value}{outer}) {test} (SELECT t1.{value}{inner} FROM u t1 WHERE {filter}{filled})");
     if random.below(3) == 0 {
         format!("SELECT n, {test} FROM t t0")
     } else {
@@ -245,6 +250,79 @@ fn joins_several_times_the_memory_limit_finish() {
             assert!(show(fixture.prepare(&sql).physical_plan()).contains("SpillingJoinExec"));
             fixture.check(&sql, &[rows]);
         }
+    }
+}
+
+#[test]
+fn joins_without_a_hash_table_finish_past_the_memory_limit() {
+    let runtime = RuntimeEnvBuilder::new().with_memory_limit(2 << 20, 1.0).build_arc().unwrap();
+    let setup = "
+        CREATE TABLE a AS SELECT nullif(value, 7) AS id, repeat('a', 100) || value AS text FROM range(30000);
+        CREATE TABLE b AS SELECT value * 2 AS id, repeat('b', 100) || value AS text FROM range(30000);";
+    let session = SessionConfig::new().with_target_partitions(2).with_batch_size(512);
+    let fixture = Fixture::with_options(Options::default().with_session(session).with_runtime(runtime), setup);
+    let band = "a.id BETWEEN b.id - 1 AND b.id + 1 AND a.text < b.text";
+    for (sql, rows) in [
+        (format!("SELECT count(*) FROM a JOIN b ON {band}"), "44998"),
+        (format!("SELECT count(*) FROM b LEFT JOIN a ON {band}"), "59997"),
+        (format!("SELECT count(*) FROM b WHERE EXISTS (SELECT 1 FROM a WHERE {band})"), "15001"),
+        (format!("SELECT count(*) FROM b WHERE NOT EXISTS (SELECT 1 FROM a WHERE {band})"), "14999"),
+    ] {
+        assert!(show(fixture.prepare(&sql).physical_plan()).contains("IndexJoinExec"), "{sql}");
+        fixture.check(&sql, &[rows]);
+    }
+    fixture.check("SELECT count(text) FROM a WHERE id NOT IN (SELECT id FROM b)", &["14999"]);
+    fixture.check("SELECT count(text) FROM b WHERE id NOT IN (SELECT id FROM a)", &["0"]);
+    fixture.check("SELECT count(DISTINCT text), count(DISTINCT id) FROM a", &["30000 29999"]);
+}
+
+#[test]
+fn not_in_on_rows_with_nulls_looks_its_partners_up() {
+    let fixture = Fixture::new("CREATE TABLE r AS SELECT nullif(value, 5) AS x, nullif(value, 9) AS y FROM range(900)");
+    let sql = "SELECT count(*) FROM r WHERE (x, y) NOT IN (SELECT x, y + 1 FROM r)";
+    assert!(show(fixture.prepare(sql).physical_plan()).contains("IndexJoinExec"));
+    // (NULL, 5), (6, 6) and (9, NULL) may equal a row of the subquery.
+    fixture.check(sql, &["897"]);
+}
+
+#[test]
+fn a_key_that_fails_is_an_error_just_where_its_guards_let_the_row_by() {
+    let fixture = Fixture::new(
+        "CREATE TABLE a AS SELECT value AS id FROM range(200);
+         CREATE TABLE b AS SELECT value AS id, CASE WHEN value = 150 THEN 'n/a' ELSE '' || value END AS text FROM range(200);
+         CREATE TABLE c AS SELECT value AS k FROM range(200)",
+    );
+    for from in [
+        "a JOIN b ON a.id + @ = b.id JOIN c ON k = CAST(text AS INT)",
+        "b, c, a WHERE a.id + @ = b.id AND k = CAST(text AS INT)",
+        "b, c WHERE EXISTS (SELECT 1 FROM a WHERE a.id + @ = b.id) AND k = CAST(text AS INT)",
+        "b JOIN c ON b.id <= k AND (k < 200 + @ OR b.id < 0) AND b.id <= 199 + @ + k - k AND k = CAST(text AS INT)",
+        "c JOIN b ON b.id < 200 + @ + k - k AND k = CAST(text AS INT)",
+    ] {
+        let [guarded, unguarded] = ["-100", "0"].map(|it| format!("SELECT count(*) FROM {}", from.replace('@', it)));
+        assert!(!show(fixture.prepare(&guarded).physical_plan()).contains("NestedLoop"), "{guarded}");
+        fixture.check(&guarded, &["100"]);
+        assert!(fixture.error(&unguarded).to_string().contains("n/a"), "{unguarded}");
+    }
+}
+
+#[test]
+fn a_shared_block_is_filtered_only_if_all_its_readers_are() {
+    let fixture = analyzed(
+        "CREATE TABLE sales AS SELECT value % 1000 AS item, value AS amount FROM range(200000);
+         CREATE TABLE items AS SELECT value AS item, value % 100 AS brand FROM range(1000)",
+    );
+    let block = "WITH s AS MATERIALIZED (SELECT item, max(amount) AS most FROM sales GROUP BY item, amount % 7)";
+    let of_brand =
+        |brand| format!("SELECT count(*) FROM s JOIN items USING (item) WHERE brand = {brand} AND most > brand + item");
+    for (other, readers, rows) in [(of_brand(4), 2, "70"), ("SELECT count(*) FROM s".to_owned(), 1, "7000")] {
+        let sql = format!("{block} {} UNION ALL {other}", of_brand(3));
+        let run = fixture.prepare(&sql);
+        let operators = Arc::clone(run.physical_plan());
+        assert_eq!(fixture.sorted_rows(run), ["70", rows]);
+        let plan = show(&operators);
+        assert!(plan.matches("BlockFilterExec").count() <= readers, "{plan}");
+        assert_eq!(plan.contains(" OR "), readers == 2, "{plan}");
     }
 }
 

@@ -207,6 +207,7 @@ impl Builder<'_> {
     }
 
     fn lookups(&mut self, spec: &JoinSpec, sides: &Sides) -> Result<Vec<index_join::Lookup>> {
+        let plan = self.plan;
         let schemas =
             [self.exporter.schema(&sides.inputs[BUILD].columns)?, self.exporter.schema(&sides.inputs[PROBE].columns)?];
         let mut lowered = |it: &Restriction| -> Result<_> {
@@ -219,8 +220,12 @@ impl Builder<'_> {
         };
         let mut lookups = Vec::with_capacity(spec.lookups.len());
         for lookup in &spec.lookups {
-            let ordered = lookup.equalities.iter().chain(&lookup.bounds).map(&mut lowered).collect::<Result<_>>()?;
-            lookups.push(index_join::Lookup { ordered, far: lookup.far_bound.as_ref().map(&mut lowered).transpose()? });
+            let ordered = lookup.equalities.iter().chain(&lookup.bounds);
+            lookups.push(index_join::Lookup {
+                infallible: ordered.clone().take_while(|it| !it.may_fail(plan)).count(),
+                ordered: ordered.map(&mut lowered).collect::<Result<_>>()?,
+                far: lookup.far_bound.as_ref().map(&mut lowered).transpose()?,
+            });
         }
         Ok(lookups)
     }

@@ -18,6 +18,7 @@
 //! | `aggregate_shortcuts` | aggregates that keep few groups, skip files, or read only metadata |
 //! | `first_ranks` | the first rows of each group, below a filter on a rank |
 //! | `union` | unions and `VALUES` |
+//! | `block` | shared blocks |
 //! | `recursion` | recursive queries |
 //! | `foreign` | `UNNEST` and extension nodes |
 //! | `enforce` | the exchanges and sorts that foreign operators require |
@@ -25,6 +26,7 @@
 
 mod aggregate;
 mod aggregate_shortcuts;
+mod block;
 mod enforce;
 mod estimates;
 mod exchange;
@@ -60,13 +62,13 @@ use futures::future::BoxFuture;
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
 use vaterite_algebra::{
-    Aggregate, ColumnId, ColumnSet, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref,
-    Scan, SetOperation, Sort, TableKind, Values, Window, with_stack,
+    Aggregate, ColumnId, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref, Scan,
+    SetOperation, Sort, TableKind, Values, Window, with_stack,
 };
 
+use self::block::Block;
 pub use self::estimates::Estimates;
 pub(crate) use self::foreign::ForeignPlanner;
-use self::projection::Placement;
 use self::request::Request;
 pub(crate) use self::statement::Nullability;
 use self::struct_fields::UsedFields;
@@ -89,8 +91,8 @@ pub struct Builder<'a> {
     profile: Option<Profile>,
     counting: Counting,
     spools: Spools,
-    /// The blocks that are one partition in an order which their readers may rely on.
-    ordered_blocks: HashSet<NodeId>,
+    /// By their roots.
+    blocks: HashMap<NodeId, Block>,
     /// The scalar subqueries of the query that is being built.
     subqueries: PhysicalPlanningContext,
     /// Of the query that is being built.
@@ -121,7 +123,7 @@ impl<'a> Builder<'a> {
             profile: counting.map(|_| Profile::default()),
             counting: counting.unwrap_or(Counting::AsRun),
             spools: Spools::default(),
-            ordered_blocks: HashSet::new(),
+            blocks: HashMap::new(),
             subqueries: PhysicalPlanningContext::default(),
             used_fields: UsedFields::default(),
             array_table: Some(ArrayTable::new(None, state.config_options())),
@@ -171,14 +173,14 @@ impl<'a> Builder<'a> {
     }
 
     /// A plan that runs on its own, after its scalar subqueries.
-    fn query(&mut self, root: NodeId, columns: ColumnSet) -> BoxFuture<'_, Result<Subplan>> {
+    fn query(&mut self, root: NodeId, request: Request) -> BoxFuture<'_, Result<Subplan>> {
         with_growing_stack(async move {
             let mut links = Vec::new();
             let mut indexes = Vec::new();
             for (position, subquery) in self.scalar_subqueries(root)?.into_iter().enumerate() {
                 let index = SubqueryIndex::new(position);
                 indexes.push((self.exporter.placeholder(subquery)?, index));
-                let rows = self.query(subquery, self.plan.node(subquery).column_set().clone()).await?;
+                let rows = self.query(subquery, Request::of(self.plan.node(subquery).column_set().clone())).await?;
                 let plan = rows.gathered()?.operator;
                 let plan = self.exporter.held_error(subquery).into_iter().fold(plan, |plan, holder| holder.over(plan));
                 links.push(ScalarSubqueryLink { plan, index });
@@ -187,7 +189,7 @@ impl<'a> Builder<'a> {
             let own = PhysicalPlanningContext::new(indexes.into_iter().collect(), results.clone());
             let outer = std::mem::replace(&mut self.subqueries, own);
             let outer_fields = std::mem::replace(&mut self.used_fields, UsedFields::of(self.plan, root));
-            let mut rows = self.node(root, Request::of(columns)).await?;
+            let mut rows = self.node(root, request).await?;
             self.used_fields = outer_fields;
             self.subqueries = outer;
             if !links.is_empty() {
@@ -235,9 +237,7 @@ impl<'a> Builder<'a> {
         } else if let Some(filter) = node.operator::<Filter>() {
             self.filter(id, filter.predicate, request).await
         } else if let Some(reference) = node.operator::<Ref>() {
-            let block =
-                if self.is_in_loop() { self.replayed_block(input()).await? } else { self.block(input()).await? };
-            self.projected(block, &reference.project, &request.columns, Placement::InPlace)
+            self.reference(id, &reference.project, input(), request).await
         } else if let Some(project) = node.operator::<Project>() {
             self.project(project, input(), request).await
         } else if let Some(exchange) = node.operator::<Exchange>() {
@@ -280,28 +280,6 @@ impl<'a> Builder<'a> {
             profile.count(id, rows.operator, &rows.cuts)?
         };
         Ok(rows)
-    }
-
-    /// One more reader of a block, which is built for the first.
-    async fn block(&mut self, root: NodeId) -> Result<Subplan> {
-        let columns = self.plan.node(root).column_set();
-        let reader = match self.spools.reader(root) {
-            Some(reader) => reader,
-            None => {
-                // It runs below whichever reader comes first.
-                let outer_table = self.array_table.take();
-                let outer_loops = std::mem::take(&mut self.loops);
-                let block = self.query(root, columns.clone()).await?;
-                self.loops = outer_loops;
-                self.array_table = outer_table;
-                self.ordered_blocks.extend(block.is_ordered.then_some(root));
-                let producer = self.checked(block.operator)?;
-                self.spools.first_reader(root, producer)
-            }
-        };
-        let estimate = self.estimates.rows(root).unwrap_or(f64::INFINITY);
-        let is_ordered = self.ordered_blocks.contains(&root);
-        Ok(Subplan { estimate, is_ordered, ..Subplan::leaf(reader, columns.as_slice()) })
     }
 }
 

@@ -59,14 +59,16 @@ impl Builder<'_> {
                 None => read.push(column),
             }
         }
-        let source = |column| match project.definition(column) {
-            Some(definition) => plan.expr(definition).as_column().filter(|&source| self.have_one_type(source, column)),
-            None => Some(column),
-        };
-        let below = request.below(read.into_iter().collect(), source);
+        let below = request.below(read.into_iter().collect(), |column| self.copied_column(project, column));
         let rows = self.node(input, below).await?;
         let placement = if request.first_rows().is_some() { Placement::InPlace } else { Placement::Free };
         self.projected(rows, project, &request.columns, placement)
+    }
+
+    /// The column of the input that has the very values of an output of `project`.
+    pub(super) fn copied_column(&self, project: &Project, column: ColumnId) -> Option<ColumnId> {
+        let Some(definition) = project.definition(column) else { return Some(column) };
+        self.plan.expr(definition).as_column().filter(|&source| self.have_one_type(source, column))
     }
 
     /// At least `columns` of `project` over `input`.

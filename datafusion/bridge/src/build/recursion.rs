@@ -57,8 +57,8 @@ impl Builder<'_> {
         if !self.replays.contains_key(&root) {
             let depends_on = self.innermost_loop_read_by(root);
             let block = match depends_on {
-                Some(_) => self.query(root, columns.clone()).await?,
-                None => self.block(root).await?,
+                Some(_) => self.query(root, Request::of(columns.clone())).await?,
+                None => self.block(root, None).await?,
             };
             self.replays.insert(root, Replay::new(block.operator, depends_on));
         }

@@ -17,6 +17,7 @@ use datafusion::physical_plan::operator_statistics::StatisticsRegistry;
 use vaterite_algebra::{ColumnId, NodeId, Sink};
 
 use super::foreign::renamed;
+use super::request::Request;
 use super::{Builder, enforce};
 use crate::guards::exchange_spill::with_exchange_per_input;
 use crate::guards::may_spill;
@@ -84,7 +85,7 @@ impl Builder<'_> {
         if !self.plan.try_node(root)?.outer_columns().is_empty() {
             return Err(Error::unsupported("a plan that reads columns of an enclosing query"));
         }
-        let rows = self.query(root, columns.into()).await?;
+        let rows = self.query(root, Request::of(columns.into())).await?;
         Ok(renamed(rows, columns, schema.as_arrow())?.operator)
     }
 

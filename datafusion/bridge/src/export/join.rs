@@ -3,8 +3,8 @@
 use datafusion::common::{JoinType, NullEquality};
 use datafusion::logical_expr::Expr;
 use vaterite_algebra::{
-    ColumnId, ColumnSet, Comparison, EquiKey, ExprId, ExprKind, HashJoin, IndexJoin, Join, JoinKind, Lookup, MergeJoin,
-    NestedLoopJoin, Node, NodeId, Plan, Shipping, Side, Test,
+    ColumnId, Comparison, EquiKey, HashJoin, IndexJoin, Join, JoinKind, Lookup, MergeJoin, NestedLoopJoin, Node,
+    NodeId, OnFailure, Shipping, Side, Test,
 };
 
 use super::{Exporter, Target};
@@ -66,7 +66,11 @@ impl Exporter<'_> {
         let mut equalities = Vec::new();
         let mut residual = Vec::new();
         let sides = [left.column_set(), right.column_set()];
-        let condition = if nested.is_some() { join.condition } else { self.with_guarded_keys(join.condition, sides) };
+        let overflow = if self.target == Target::Local { OnFailure::Null } else { OnFailure::Error };
+        let condition = match nested {
+            Some(_) => join.condition,
+            None => join.with_guarded_keys(plan, sides, overflow).condition,
+        };
         for conjunct in plan.conjuncts(condition) {
             match not_in.or_else(|| EquiKey::of(plan, conjunct, left.column_set(), right.column_set())) {
                 Some(key) if nested.is_none() => equalities.push(key),
@@ -113,47 +117,6 @@ impl Exporter<'_> {
             null_equality,
         })
     }
-
-    /// A key is evaluated on every row of its side, so one that may fail needs the conjuncts before it built in.
-    fn with_guarded_keys(&self, condition: ExprId, [left, right]: [&ColumnSet; 2]) -> ExprId {
-        let plan = self.plan;
-        let mut conjuncts = Vec::new();
-        for conjunct in plan.conjuncts(condition) {
-            let is_guarded = !conjuncts.is_empty() && plan.expr(conjunct).may_fail();
-            let Some(key) = EquiKey::of(plan, conjunct, left, right).filter(|_| is_guarded) else {
-                conjuncts.push(conjunct);
-                continue;
-            };
-            let guard = plan.and(conjuncts.iter().copied());
-            let has_key = conjuncts.iter().any(|&earlier| EquiKey::of(plan, earlier, left, right).is_some());
-            let guarded = |operand: ExprId, side| match plan.expr(operand) {
-                value if !value.may_fail() => Some(operand),
-                _ if key.comparison != Comparison::Eq => None,
-                _ if plan.expr(guard).columns().is_subset(side) && !plan.expr(guard).is_volatile() => {
-                    Some(plan.only_if(guard, operand))
-                }
-                // `TRY` also hides the errors of rows that do have a partner, so it is the last resort.
-                value if self.target == Target::Local && (!has_key || fails_only_past_its_type(plan, operand)) => {
-                    Some(plan.make_expr(ExprKind::Try, &[operand], value.data_type().clone()))
-                }
-                _ => None,
-            };
-            conjuncts.push(match guarded(key.left, left).zip(guarded(key.right, right)) {
-                Some((left, right)) => plan.compare(key.comparison, left, right),
-                // No longer a key, it is evaluated on the pairs.
-                None => plan.is(Test::True, conjunct),
-            });
-        }
-        plan.and(conjuncts)
-    }
-}
-
-/// Then the true value equals none of its type.
-fn fails_only_past_its_type(plan: &Plan, key: ExprId) -> bool {
-    let key = plan.expr(key);
-    use vaterite_algebra::Arithmetic::{Add, Multiply, Subtract};
-    matches!(key.kind(), ExprKind::Arithmetic(Add | Subtract | Multiply))
-        && !key.args().iter().any(|&operand| plan.expr(operand).may_fail())
 }
 
 fn join_type(kind: JoinKind, build: Side) -> Result<JoinType> {

@@ -14,10 +14,15 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 
 use super::relay::Relay;
 use super::spilling_join::SpillingJoin;
-use super::{Operator, copy_of};
+use super::{Operator, copy_of, index_join};
 
 /// Each sort sets memory aside for its merge before it reads a row: at most one of so many shares of the limit.
 const SHARES_FOR_MERGES: usize = 16;
+/// Every operator holds a few batches that it cannot spill, so a batch has one row for so many bytes of the limit.
+const BYTES_FOR_A_ROW_OF_A_BATCH: usize = 16 << 10;
+const FEWEST_ROWS_OF_A_BATCH: usize = 512;
+/// A reservation within one of so many shares of the limit is for such batches, and cannot do with less.
+const SHARES_FOR_BATCHES: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Headroom;
@@ -31,6 +36,8 @@ impl Relay for Headroom {
         if let MemoryLimit::Finite(limit) = runtime.memory_pool.memory_limit() {
             let set_aside = &mut config.options_mut().execution.sort_spill_reservation_bytes;
             *set_aside = (limit / SHARES_FOR_MERGES).min(*set_aside);
+            let rows = (limit / BYTES_FOR_A_ROW_OF_A_BATCH).max(FEWEST_ROWS_OF_A_BATCH).min(config.batch_size());
+            config = config.with_batch_size(rows);
         }
         runtime.memory_pool = Arc::new(PoolWithHeadroom(runtime.memory_pool));
         input.execute(partition, Arc::new(copy_of(&task).with_session_config(config).with_runtime(Arc::new(runtime))))
@@ -44,7 +51,9 @@ fn share_of(consumer: &MemoryConsumer) -> Option<f64> {
         name if name.starts_with("RepartitionExec") => Some(0.1),
         // It merges as many runs at once as it is granted buffers for.
         name if name.starts_with("ExternalSorterMerge") => Some(1.0),
-        name if name.starts_with("ExternalSorter") || name == SpillingJoin::NAME => Some(0.5),
+        name if name.starts_with("ExternalSorter") || [SpillingJoin::NAME, index_join::NAME].contains(&name) => {
+            Some(0.5)
+        }
         // An aggregate spills groups, but has to hold each one whole.
         _ => consumer.can_spill().then_some(4.0),
     }
@@ -85,6 +94,7 @@ impl MemoryPool for PoolWithHeadroom {
         // One that holds nothing has nothing to spill.
         if held > 0
             && let MemoryLimit::Finite(limit) = self.memory_limit()
+            && held + bytes > limit / SHARES_FOR_BATCHES
             && let Some(share) = share_of(reservation.consumer())
             && (held + bytes) as f64 > share * limit.saturating_sub(self.reserved() + bytes) as f64
         {

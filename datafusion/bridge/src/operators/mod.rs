@@ -6,6 +6,7 @@
 //! | `recursion/` | recursive queries |
 //! | `index_join/` | joins by ranges, and by the parts of an `OR` |
 //! | `spilling_join` | runs a hash join in parts under a memory limit |
+//! | `spill` | the temporary files of those two |
 //! | `headroom` | keeps operators that can spill from starving the others |
 //! | `relay` | the common part of operators that only pass batches on |
 //! | `array_table` | lets a join on one integer use a larger array |
@@ -18,6 +19,7 @@ pub(crate) mod headroom;
 pub(crate) mod index_join;
 pub(crate) mod recursion;
 pub(crate) mod relay;
+mod spill;
 pub(crate) mod spilling_join;
 pub(crate) mod spool;
 pub(crate) mod stand_in;

@@ -3,7 +3,7 @@
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::common::{Result, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
@@ -28,6 +28,11 @@ pub(crate) trait Relay: Clone + Debug + Send + Sync + 'static {
     /// What is known of the batches.
     fn properties(&self, input: &Operator) -> Arc<PlanProperties> {
         input.properties().clone()
+    }
+
+    /// The expressions that it reads.
+    fn expressions(&self) -> &[Arc<dyn PhysicalExpr>] {
+        &[]
     }
 
     fn release(&self, input: Operator) {
@@ -115,9 +120,9 @@ impl<R: Relay> ExecutionPlan for RelayExec<R> {
 
     fn apply_expressions(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
+        self.relay.expressions().iter().apply_until_stop(visit)
     }
 
     fn with_new_children(self: Arc<Self>, mut inputs: Vec<Operator>) -> Result<Operator> {

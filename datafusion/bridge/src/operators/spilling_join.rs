@@ -5,7 +5,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, UInt32Array};
+use datafusion::arrow::array::UInt32Array;
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
@@ -16,15 +16,14 @@ use datafusion::execution::{SendableRecordBatchStream as Batches, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::joins::HashJoinExec;
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, SpillMetrics};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlanProperties, PlanProperties, SpillManager};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use datafusion::physical_plan::{EmptyRecordBatchStream, ExecutionPlanProperties, PlanProperties};
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::Operator;
 use super::relay::Relay;
+use super::spill::{PURPOSE, Spilled, batches, spill_manager};
 
 const PARTS: usize = 16;
 /// Rows with one key never come apart. A part that is still too large after so many splits is tried as it is.
@@ -60,10 +59,6 @@ struct Run {
     join: Operator,
     keys: [Vec<Arc<dyn PhysicalExpr>>; 2],
     task: Arc<TaskContext>,
-}
-
-fn batches(schema: SchemaRef, stream: impl Stream<Item = Result<RecordBatch>> + Send + 'static) -> Batches {
-    Box::pin(RecordBatchStreamAdapter::new(schema, stream))
 }
 
 impl Run {
@@ -110,11 +105,8 @@ impl Run {
 
     /// Writes `input` to files, and gives a reader of each.
     async fn split(&self, mut input: Batches, keys: &[Arc<dyn PhysicalExpr>], splits: u64) -> Result<Vec<Batches>> {
-        let schema = input.schema();
-        let metrics = SpillMetrics::new(&ExecutionPlanMetricsSet::new(), 0);
-        let spills = SpillManager::new(self.task.runtime_env(), metrics, schema.clone())
-            .with_compression_type(self.task.session_config().spill_compression());
-        let mut files = (0..PARTS).map(|_| spills.create_in_progress_file("a join")).collect::<Result<Vec<_>>>()?;
+        let manager = spill_manager(input.schema(), &self.task);
+        let mut files = (0..PARTS).map(|_| manager.create_in_progress_file(PURPOSE)).collect::<Result<Vec<_>>>()?;
         // Each split needs a hash of its own, which is not that of the exchange below either.
         let hasher = RandomState::with_seed(0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(splits + 1));
         while let Some(batch) = input.try_next().await? {
@@ -127,14 +119,7 @@ impl Run {
                 file.append_batch(&take_record_batch(&batch, &UInt32Array::from(rows))?)?;
             }
         }
-        let mut readers = Vec::with_capacity(PARTS);
-        for mut file in files {
-            let spills = spills.clone();
-            // A file is opened only when its turn comes.
-            let read = file.finish()?.map(|file| async move { spills.read_spill_as_stream_unbuffered(file, None) });
-            readers.push(batches(schema.clone(), stream::iter(read).then(|open| open).try_flatten()));
-        }
-        Ok(readers)
+        files.iter_mut().map(|file| Ok(Spilled { manager: manager.clone(), file: file.finish()? }.read())).collect()
     }
 }
 

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::physical_expr::PhysicalExpr;
 use hashbrown::HashMap;
 use vaterite_algebra::NodeId;
 
@@ -52,12 +53,19 @@ pub(crate) struct Cut {
     pub(crate) harmless_counts: Option<RangeInclusive<u64>>,
 }
 
+/// Whether a runtime filter has been given a condition. DataFusion counts its versions from 1.
+pub(crate) fn is_filled_in(filter: &dyn PhysicalExpr) -> bool {
+    filter.snapshot_generation() > 1
+}
+
 /// The measurements of one plan.
 #[derive(Debug, Default)]
 pub struct Profile {
     nodes: HashMap<NodeId, NodeProfile>,
     /// For each node without a counter, the input that has as many rows.
     aliases: HashMap<NodeId, NodeId>,
+    /// The filters of shared blocks, by their first readers. One that is never filled in takes no row.
+    block_filters: HashMap<NodeId, Arc<dyn PhysicalExpr>>,
 }
 
 #[derive(Debug, Default)]
@@ -79,6 +87,10 @@ impl Profile {
         let counted = MeteredExec::counted(self.meter(node, operator)?, counter.clone());
         self.nodes.entry(node).or_default().runs.push((counter, cuts.to_vec()));
         Ok(counted)
+    }
+
+    pub(crate) fn add_block_filter(&mut self, first_reader: NodeId, filter: Arc<dyn PhysicalExpr>) {
+        self.block_filters.insert(first_reader, filter);
     }
 
     /// Gives `node` the count of `input`.
@@ -122,6 +134,9 @@ impl Profile {
     }
 
     fn is_harmless(&self, cut: &Cut) -> bool {
+        if let Some(filter) = [cut.owner, cut.applied_at].iter().find_map(|node| self.block_filters.get(node)) {
+            return !is_filled_in(&**filter);
+        }
         let mut counts = self.runs(cut.applied_at).iter().map(|(counter, _)| counter.rows().seen());
         cut.harmless_counts.as_ref().is_some_and(|harmless| counts.all(|count| harmless.contains(&count)))
     }

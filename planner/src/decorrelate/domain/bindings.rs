@@ -102,7 +102,10 @@ impl<'a> Domain<'a> {
         let is_risky = self.guard.is_some() || any_node(plan, right, reads_outer, |node| can_fail(plan, node));
         let is_drawn = plan.node(self.left).is_volatile() && self.repeatable(self.left, &self.outer).is_err();
         let can_be_exact = || can_materialize(self.context) || !varies(self.context, self.left);
-        if is_drawn || is_risky && can_be_exact() { Precision::Exact } else { Precision::Superset }
+        // A superset leaves limits out, and so may be far larger.
+        let is_limit = |node: &Node| node.operator::<Limit>().is_some_and(|limit| limit.fetch.is_some());
+        let is_limited = can_materialize(self.context) && any_node(plan, self.left, |_| true, is_limit);
+        if is_drawn || is_limited || is_risky && can_be_exact() { Precision::Exact } else { Precision::Superset }
     }
 
     /// The domain itself, or a superset of it.

@@ -1,20 +1,25 @@
 //! A join by ranges, or by the parts of an `OR`. It sorts its left input, and looks each right row up in it.
 //!
 //! The look-ups only find candidates. The whole condition is tested on those.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `load`, `passes` | loading the left input, and working in parts if it does not fit |
+//! | `index`, `sorted` | finding the candidates for a row |
+//! | `probe` | testing them, and making the result |
 
 mod index;
+mod load;
+mod passes;
 mod probe;
+mod sorted;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use datafusion::arrow::array::RecordBatch;
-use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
-use datafusion::common::utils::memory::get_record_batch_memory_size;
 use datafusion::common::{DataFusionError, JoinType, Result, internal_datafusion_err};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::coop::cooperative;
@@ -24,14 +29,14 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, Partitioning, PlanProperties, execute_stream,
 };
 use futures::future::{BoxFuture, Shared, ready};
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use vaterite_algebra::Comparison;
 
-use self::index::Index;
+use self::load::{Loaded, load};
 use self::probe::Probe;
 use super::Operator;
 
-const NAME: &str = "IndexJoinExec";
+pub(super) const NAME: &str = "IndexJoinExec";
 
 type Value = Arc<dyn PhysicalExpr>;
 
@@ -47,6 +52,8 @@ pub(crate) struct Restriction {
 pub(crate) struct Lookup {
     /// Equalities, and then bounds on one value. The rows are sorted by their values.
     pub(crate) ordered: Vec<Restriction>,
+    /// So many of the first of those cannot fail.
+    pub(crate) infallible: usize,
     pub(crate) far: Option<Restriction>,
 }
 
@@ -66,14 +73,13 @@ struct Definition {
     columns: Vec<ColumnIndex>,
 }
 
-struct Loaded {
-    rows: RecordBatch,
-    /// For each look-up, unless a value fails.
-    indexes: Option<Vec<Index>>,
-    _reservation: MemoryReservation,
+impl Definition {
+    fn outputs_pairs(&self) -> bool {
+        matches!(self.kind, JoinType::Inner | JoinType::Right)
+    }
 }
 
-type Loading = Shared<BoxFuture<'static, Result<Arc<Loaded>, Arc<DataFusionError>>>>;
+type Loading = Shared<BoxFuture<'static, Result<Loaded, Arc<DataFusionError>>>>;
 
 #[derive(Debug)]
 pub(crate) struct IndexJoinExec {
@@ -111,23 +117,6 @@ impl IndexJoinExec {
     }
 }
 
-async fn load(input: Operator, definition: Arc<Definition>, task: Arc<TaskContext>) -> Result<Arc<Loaded>> {
-    let reservation = MemoryConsumer::new(NAME).register(task.memory_pool());
-    let mut batches = Vec::new();
-    let mut stream = execute_stream(input.clone(), task)?;
-    while let Some(batch) = stream.try_next().await? {
-        reservation.try_grow(get_record_batch_memory_size(&batch))?;
-        batches.push(batch);
-    }
-    let rows = concat_batches(&input.schema(), &batches)?;
-    drop(batches);
-    u32::try_from(rows.num_rows())
-        .map_err(|_| DataFusionError::ResourcesExhausted(format!("{NAME} has too many rows")))?;
-    let indexes: Option<Vec<Index>> = definition.lookups.iter().map(|lookup| Index::new(lookup, &rows).ok()).collect();
-    reservation.try_grow(indexes.iter().flatten().map(Index::bytes).sum())?;
-    Ok(Arc::new(Loaded { rows, indexes, _reservation: reservation }))
-}
-
 impl DisplayAs for IndexJoinExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{NAME}: join_type={:?}, filter={}", self.definition.kind, self.definition.condition.expression())
@@ -162,17 +151,24 @@ impl ExecutionPlan for IndexJoinExec {
     }
 
     fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let start =
-            || load(self.inputs[0].clone(), self.definition.clone(), task.clone()).map(|it| it.map_err(Arc::new));
+        let start = || {
+            let (input, join, task) = (self.inputs[0].clone(), self.definition.clone(), task.clone());
+            async move { load(execute_stream(input, task.clone())?, &join, &task).await }.map(|it| it.map_err(Arc::new))
+        };
         // Whichever partition polls it does the loading, so none waits for one that has been dropped.
         let loading = self.loading.get_or_init(|| start().boxed().shared()).clone();
-        let definition = self.definition.clone();
+        let join = self.definition.clone();
         let batch_size = task.session_config().batch_size();
-        let probing = self.inputs[1].execute(partition, task)?;
+        let probing = self.inputs[1].execute(partition, task.clone())?;
         let joined = async move {
-            let loaded = loading.await.map_err(DataFusionError::Shared)?;
-            let probe = move |batch| stream::iter(Probe::new(definition.clone(), loaded.clone(), batch, batch_size));
-            Result::<_>::Ok(probing.map_ok(probe).try_flatten())
+            Result::<_>::Ok(match loading.await.map_err(DataFusionError::Shared)? {
+                Loaded::Whole(part) => {
+                    let probe =
+                        move |batch| Probe::new(join.clone(), part.clone(), batch, batch_size).map(stream::iter);
+                    probing.and_then(move |batch| ready(probe(batch))).try_flatten().boxed()
+                }
+                Loaded::InFile(parts) => passes::joined(join, &parts, probing, task).await?.boxed(),
+            })
         };
         // Steps that find nothing yield to the scheduler too.
         let steps =

@@ -1,5 +1,6 @@
 //! One batch of probing rows, joined a batch of pairs at a time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array};
@@ -8,16 +9,24 @@ use datafusion::arrow::datatypes::{SchemaRef, UInt32Type};
 use datafusion::common::{JoinSide, JoinType, Result};
 use datafusion::physical_plan::joins::utils::ColumnIndex;
 
-use super::index::Search;
-use super::{Definition, Loaded};
+use super::Definition;
+use super::index::Searches;
+use super::load::Part;
+use super::sorted::Found;
+
+/// Where one partner is enough, so many candidates are tried first, and then so many times as many.
+const FIRST_CANDIDATES: usize = 8;
 
 pub(super) struct Probe {
     join: Arc<Definition>,
-    loaded: Arc<Loaded>,
+    loaded: Arc<Part>,
     batch: RecordBatch,
-    /// For each index. Without them, every loaded row is a candidate.
-    searches: Option<Vec<Search>>,
-    next_row: usize,
+    /// For each index.
+    searches: Vec<Searches>,
+    /// The rows that are not settled, each with the most candidates to try for it.
+    pending: VecDeque<(u32, usize)>,
+    /// For each row, whether this part or an earlier one has a partner.
+    pub(super) is_matched: Vec<bool>,
     batch_size: usize,
 }
 
@@ -25,44 +34,64 @@ pub(super) struct Probe {
 type Pairs = [UInt32Array; 2];
 
 impl Probe {
-    pub(super) fn new(join: Arc<Definition>, loaded: Arc<Loaded>, batch: RecordBatch, batch_size: usize) -> Self {
-        // A value that fails may be guarded by another part of the condition, which then decides on all pairs.
-        let searches = loaded.indexes.as_ref().and_then(|indexes| {
-            indexes.iter().zip(&join.lookups).map(|(index, lookup)| index.search(lookup, &batch).ok()).collect()
-        });
-        Self { join, loaded, batch, searches, next_row: 0, batch_size }
+    pub(super) fn new(join: Arc<Definition>, loaded: Arc<Part>, batch: RecordBatch, batch_size: usize) -> Result<Self> {
+        let searches = loaded.indexes.iter().zip(&join.lookups).map(|(index, lookup)| index.search(lookup, &batch));
+        let searches = searches.collect::<Result<_>>()?;
+        let most = if join.outputs_pairs() { usize::MAX } else { FIRST_CANDIDATES };
+        let pending = (0..batch.num_rows() as u32).map(|row| (row, most)).collect();
+        let is_matched = vec![false; batch.num_rows()];
+        Ok(Self { join, loaded, batch, searches, pending, is_matched, batch_size })
     }
 
-    fn candidates(&self, row: usize, found: &mut Vec<u32>) {
-        let Some((indexes, searches)) = self.loaded.indexes.as_ref().zip(self.searches.as_ref()) else {
-            return found.extend(0..self.loaded.rows.num_rows() as u32);
-        };
-        for ((index, lookup), search) in indexes.iter().zip(&self.join.lookups).zip(searches) {
-            index.find(lookup, search, row, found);
+    fn find_candidates(&self, row: usize, found: &mut Found) {
+        if self.is_matched[row] && !self.join.outputs_pairs() {
+            return;
         }
-        if indexes.len() > 1 {
-            found.sort_unstable();
-            found.dedup();
+        for ((index, lookup), searches) in self.loaded.indexes.iter().zip(&self.join.lookups).zip(&self.searches) {
+            index.find(lookup, searches, row, found);
         }
+        if self.searches.len() > 1 {
+            found.rows.sort_unstable();
+            found.rows.dedup();
+        }
+    }
+
+    /// Tries some more rows. It gives the pairs that pass, and the rows that are settled by that.
+    fn try_some(&mut self) -> Result<(Pairs, Vec<u32>)> {
+        let mut pairs = [Vec::new(), Vec::new()];
+        let mut tried = Vec::new();
+        let mut found = Found::default();
+        while pairs[0].len() < self.batch_size
+            && let Some((row, most)) = self.pending.pop_front()
+        {
+            found.most = most;
+            self.find_candidates(row as usize, &mut found);
+            tried.push((row, most, std::mem::take(&mut found.is_cut_short)));
+            pairs[0].append(&mut found.rows);
+            let count = pairs[0].len();
+            pairs[1].resize(count, row);
+        }
+        let pairs = self.passing(pairs.map(UInt32Array::from))?;
+        pairs[1].values().iter().for_each(|&row| self.is_matched[row as usize] = true);
+
+        let mut settled = Vec::with_capacity(tried.len());
+        for (row, most, is_cut_short) in tried {
+            match is_cut_short && !self.is_matched[row as usize] {
+                true => self.pending.push_back((row, most.saturating_mul(FIRST_CANDIDATES))),
+                false => settled.push(row),
+            }
+        }
+        Ok((pairs, settled))
     }
 
     /// The result for some more rows.
     fn step(&mut self) -> Result<RecordBatch> {
-        let first = self.next_row;
-        let mut pairs = [Vec::new(), Vec::new()];
-        let mut found = Vec::new();
-        while self.next_row < self.batch.num_rows() && pairs[0].len() < self.batch_size {
-            self.candidates(self.next_row, &mut found);
-            pairs[0].append(&mut found);
-            let count = pairs[0].len();
-            pairs[1].resize(count, self.next_row as u32);
-            self.next_row += 1;
+        let ([loaded, probing], mut settled) = self.try_some()?;
+        if !self.loaded.is_last {
+            settled.clear();
         }
-        let [loaded, probing] = self.passing(pairs.map(UInt32Array::from))?;
-
-        let mut is_matched = vec![false; self.next_row - first];
-        probing.values().iter().for_each(|&row| is_matched[row as usize - first] = true);
-        let rows_where = |wanted| (first as u32..).zip(&is_matched).filter(move |it| *it.1 == wanted).map(|it| it.0);
+        let marks: Vec<bool> = settled.iter().map(|&row| self.is_matched[row as usize]).collect();
+        let rows_where = |wanted| settled.iter().zip(&marks).filter(move |it| *it.1 == wanted).map(|it| *it.0);
         let alone = |rows: UInt32Array| [UInt32Array::new_null(rows.len()), rows];
         let pairs = match self.join.kind {
             JoinType::Right => {
@@ -72,10 +101,10 @@ impl Probe {
             }
             JoinType::RightSemi => alone(rows_where(true).collect()),
             JoinType::RightAnti => alone(rows_where(false).collect()),
-            JoinType::RightMark => alone((first as u32..self.next_row as u32).collect()),
+            JoinType::RightMark => alone(settled.iter().copied().collect()),
             _ => [loaded, probing],
         };
-        self.gathered(&self.join.schema, &self.join.columns, &pairs, &is_matched)
+        self.gathered(&self.join.schema, &self.join.columns, &pairs, &marks)
     }
 
     fn passing(&self, pairs: Pairs) -> Result<Pairs> {
@@ -115,6 +144,6 @@ impl Iterator for Probe {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        (self.next_row < self.batch.num_rows()).then(|| self.step())
+        (!self.pending.is_empty()).then(|| self.step())
     }
 }

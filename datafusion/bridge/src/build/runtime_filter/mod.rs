@@ -2,12 +2,15 @@
 //!
 //! Such a filter is only an offer: the operator that made it rejects the same rows itself.
 
+mod block;
+
 use std::sync::Arc;
 
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr, lit};
 use vaterite_algebra::{ColumnId, NodeId};
 
+pub(super) use self::block::BlockFilter;
 use super::Builder;
 use super::request::Request;
 use super::subplan::{PhysicalValue, Subplan};
@@ -54,6 +57,14 @@ pub(super) struct RuntimeFilters(Vec<RuntimeFilter>);
 impl Benefit {
     /// That of a bound, which only lets a scan skip files and row groups.
     pub(super) const PRUNING: Self = Self { share: 1.0, lookup: Lookup::Direct };
+
+    fn is_selective(self) -> bool {
+        let most_passing = match self.lookup {
+            Lookup::Direct => 0.3,
+            Lookup::Routed => 0.02,
+        };
+        self.share < most_passing
+    }
 }
 
 impl Builder<'_> {
@@ -93,11 +104,7 @@ impl Builder<'_> {
 impl RuntimeFilter {
     /// Whether it saves more than testing each row takes.
     pub(super) fn is_worth_testing(&self) -> bool {
-        let most_passing = match self.benefit.lookup {
-            Lookup::Direct => 0.3,
-            Lookup::Routed => 0.02,
-        };
-        self.saves_work && self.benefit.share < most_passing
+        self.saves_work && self.benefit.is_selective()
     }
 
     /// The filter over the rows of `input`.
