@@ -66,7 +66,7 @@ fn built_in_formulas_by_hand() -> Provider {
         .on::<RowCount, Filter>(|filter, call| {
             let rows = call.forward(call.input(0))?;
             let passing = rows * call.ask(Selectivity, call.input(0), filter.predicate)?;
-            Ok(Some(passing.zip(call.forward(call.input(0))?, |passing, rows| passing.max(rows.min(1.0)))))
+            Ok(Some(passing.zip(rows, |passing, rows| passing.max(rows.min(1.0)))))
         })
         .on::<RowCount, Limit>(|limit, call| {
             let fetch = limit.fetch.map_or(f64::INFINITY, |fetch| fetch as f64);

@@ -14,13 +14,15 @@ use once_cell::sync::OnceCell;
 
 use crate::codegen::CallLists;
 use crate::machine::Entry;
-use crate::{Error, MemoTable, Program, Runtime, codegen};
+use crate::{Error, MemoTable, MemoTableId, Program, Runtime, codegen};
 
 /// The compiled dispatcher of one memo table. Dropping it frees its machine code.
 pub struct Code<R: Runtime> {
     pub(crate) table: MemoTable,
     pub(crate) entry: Entry<R>,
     pub(crate) tables_needed: usize,
+    /// The other memo tables whose slots it fills.
+    pub(crate) inlined_tables: Vec<MemoTableId>,
     /// One for each class. They own the callbacks whose addresses are in the code.
     programs: Vec<Arc<Program<R>>>,
     _lists: CallLists,
@@ -151,7 +153,10 @@ impl<R: Runtime> Code<R> {
         let address = memory.define(function, &mut context)?;
         // SAFETY: the function was compiled with `entry_signature`, which is `Entry` in the host's C convention.
         let entry = unsafe { std::mem::transmute::<*const u8, Entry<R>>(address) };
-        Ok(Self { table, entry, tables_needed, programs, _lists: lists, _memory: memory })
+        let mut inlined_tables: Vec<_> = programs.iter().flat_map(|it| it.inlined()).map(|it| it.0.id).collect();
+        inlined_tables.sort_unstable_by_key(|table| table.0);
+        inlined_tables.dedup();
+        Ok(Self { table, entry, tables_needed, inlined_tables, programs, _lists: lists, _memory: memory })
     }
 
     /// Whether it was compiled with a program for `class`.

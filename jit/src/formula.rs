@@ -5,14 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use smallvec::SmallVec;
 
-use crate::{Error, MAX_FIELDS, MemoTableId};
+use crate::{Error, MAX_FIELDS, MAX_LINKS, MemoTableId};
 
 /// Arithmetic over a node's fields and other answers, in postfix order so that no depth needs recursion.
 ///
-/// NaN stands for unknown, and spreads through every operator but the branch that is not chosen.
+/// NaN stands for unknown, and spreads through every operator but `Or` and the branch that is not chosen.
 #[derive(Clone, Debug)]
 pub struct Formula {
     terms: Box<[Term]>,
+    reads_rest: bool,
     answered: Option<Arc<AtomicBool>>,
 }
 
@@ -32,6 +33,10 @@ pub enum Term {
     Choose,
     /// Takes the top number. Unless it is 1, the result is unknown at once.
     Require,
+    /// Pushes the number at this position from the bottom once more.
+    Local(u32),
+    /// Leaves just the top number.
+    DropLocals,
 }
 
 /// Something about the node that a formula reads.
@@ -46,12 +51,24 @@ pub enum Operand {
     Own(MemoTableId),
     /// The answer of the input at this position.
     Input(MemoTableId, u32),
-    /// The first input's answer for the node's own [argument](crate::NodeData::argument).
-    Applied(MemoTableId),
+    /// The number of [links](crate::NodeData::links).
+    LinkCount,
+    /// The answer to the link at this position.
+    Linked(MemoTableId, u32, Ranking),
     /// The answers of all inputs, combined from left to right, starting from the number given.
     Fold(MemoTableId, Binary, f64),
     /// What the steps after this one answer.
     Rest,
+}
+
+/// When the rank of an operand counts for that of the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ranking {
+    /// Whatever its value.
+    Always,
+    /// Unless it is 0 or unknown, when the formula does without it.
+    IfPositive,
 }
 
 /// A function of one number.
@@ -88,6 +105,8 @@ pub enum Binary {
     LessOrEqual,
     /// `a == b`
     Equal,
+    /// `a`, or `b` if that is unknown.
+    Or,
 }
 
 pub(crate) extern "C" fn ln(x: f64) -> f64 {
@@ -118,6 +137,8 @@ impl Binary {
             Self::Multiply => a * b,
             Self::Divide => a / b,
             Self::Pow => pow(a, b),
+            Self::Or if a.is_nan() => b,
+            Self::Or => a,
             _ if a.is_nan() || b.is_nan() => f64::NAN,
             // Like Cranelift, and unlike `f64::min`, these put -0 below 0.
             Self::Min => std::cmp::min_by(a, b, f64::total_cmp),
@@ -141,7 +162,14 @@ impl Formula {
                 Term::Operand(Operand::Field(field)) if *field as usize >= MAX_FIELDS => {
                     return Err(Error::Malformed("a field is past the last that a node can have"));
                 }
-                Term::Constant(_) | Term::Operand(_) => 0,
+                Term::Operand(Operand::Linked(_, link, _)) if *link as usize >= MAX_LINKS => {
+                    return Err(Error::Malformed("a link is past the last that a node can have"));
+                }
+                Term::Local(position) if *position as usize >= depth => {
+                    return Err(Error::Malformed("a local is read before it is set"));
+                }
+                Term::Constant(_) | Term::Operand(_) | Term::Local(_) => 0,
+                Term::DropLocals => depth.max(1),
                 Term::Unary(_) | Term::Require => 1,
                 Term::Binary(_) => 2,
                 Term::Choose => 3,
@@ -155,7 +183,8 @@ impl Formula {
         if depth != 1 {
             return Err(Error::Malformed("a formula must leave one number"));
         }
-        Ok(Self { terms: terms.into(), answered: None })
+        let reads_rest = terms.iter().any(|term| matches!(term, Term::Operand(Operand::Rest)));
+        Ok(Self { terms: terms.into(), reads_rest, answered: None })
     }
 
     /// Sets `answered` whenever its result is accepted.
@@ -178,8 +207,9 @@ impl Formula {
     }
 
     /// Whether it reads [`Operand::Rest`].
+    #[inline]
     pub fn reads_rest(&self) -> bool {
-        self.operands().any(|operand| matches!(operand, Operand::Rest))
+        self.reads_rest
     }
 
     /// The same formula over other memo tables.
@@ -188,23 +218,25 @@ impl Formula {
         let mut terms = self.terms.clone();
         for term in &mut terms {
             if let Term::Operand(
-                Operand::Own(table) | Operand::Input(table, _) | Operand::Applied(table) | Operand::Fold(table, ..),
+                Operand::Own(table) | Operand::Input(table, _) | Operand::Linked(table, ..) | Operand::Fold(table, ..),
             ) = term
             {
                 *table = map(*table);
             }
         }
-        Self { terms, answered: self.answered.clone() }
+        Self { terms, reads_rest: self.reads_rest, answered: self.answered.clone() }
     }
 
     /// Interprets it, reading each operand from left to right. Stops at the first that fails.
     #[inline]
     pub fn evaluate(&self, mut read: impl FnMut(Operand) -> Option<f64>) -> Option<f64> {
-        let mut stack = SmallVec::<[f64; 8]>::new();
+        let mut stack = SmallVec::<[f64; 16]>::new();
         for &term in &self.terms {
             let result = match term {
                 Term::Constant(value) => value,
                 Term::Operand(operand) => read(operand)?,
+                Term::Local(position) => *stack.get(position as usize)?,
+                Term::DropLocals => stack.drain(..).next_back()?,
                 Term::Unary(op) => op.apply(stack.pop()?),
                 Term::Binary(op) => {
                     let (b, a) = (stack.pop()?, stack.pop()?);
@@ -236,9 +268,5 @@ impl Formula {
 
     pub(crate) fn terms(&self) -> &[Term] {
         &self.terms
-    }
-
-    fn operands(&self) -> impl Iterator<Item = Operand> {
-        self.terms.iter().filter_map(|term| if let Term::Operand(operand) = term { Some(*operand) } else { None })
     }
 }

@@ -33,9 +33,9 @@ mod word;
 pub use boundary::{Callback, Context, Escape, Lend, Runtime};
 pub use code::{Code, is_supported};
 pub use error::Error;
-pub use formula::{Binary, Formula, Operand, Term, Unary};
+pub use formula::{Binary, Formula, Operand, Ranking, Term, Unary};
 #[cfg(feature = "cranelift")]
 pub use kernel::{InputColumn, Kernel, OutputColumn, Scalar, ScalarOp, ScalarType};
-pub use machine::{MAX_FIELDS, Machine, MemoTableId, NO_NODE, NodeData, Question, Slot, SlotIndex};
-pub use program::{Amendment, Bounds, Keying, MemoTable, Program, Step};
+pub use machine::{MAX_FIELDS, MAX_LINKS, Machine, MemoTableId, NO_NODE, NodeData, Question, Slot, SlotIndex};
+pub use program::{Amendment, Bounds, Inlined, Keying, MemoTable, Program, Step};
 pub use word::Word;

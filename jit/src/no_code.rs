@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use crate::machine::Entry;
-use crate::{Error, MemoTable, Program, Runtime};
+use crate::{Error, MemoTable, MemoTableId, Program, Runtime};
 
 /// The compiled dispatcher of one memo table. This build cannot make one.
 pub struct Code<R: Runtime> {
     pub(crate) table: MemoTable,
     pub(crate) entry: Entry<R>,
     pub(crate) tables_needed: usize,
+    pub(crate) inlined_tables: Vec<MemoTableId>,
 }
 
 /// Whether Cranelift can generate code for this machine.

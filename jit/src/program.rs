@@ -1,12 +1,18 @@
 //! The compiler's input: for one memo table, the steps by which each class answers.
 
+use std::sync::Arc;
+
 use crate::{Callback, Formula, MemoTableId, Runtime, SlotIndex, Word};
 
 /// How one class answers one kind of question.
 pub struct Program<R: Runtime> {
     steps: Vec<Step<R>>,
     bounds: Bounds,
+    inlined: Vec<Inlined<R>>,
 }
+
+/// A memo table, and its program for the same class.
+pub type Inlined<R> = (MemoTable, Arc<Program<R>>);
 
 /// One attempt at an answer.
 #[non_exhaustive]
@@ -101,7 +107,24 @@ impl<R: Runtime> Program<R> {
         if let Some(last) = steps.iter().position(Step::always_answers) {
             steps.truncate(last + 1);
         }
-        Self { steps, bounds }
+        Self { steps, bounds, inlined: Vec::new() }
+    }
+
+    /// Makes the programs of its bounds part of its code, so that one function computes all three. No answer changes.
+    #[must_use]
+    pub fn with_inlined(mut self, mut inlined: Vec<Inlined<R>>) -> Self {
+        inlined.retain(|(_, program)| program.bounds == Bounds::None);
+        self.inlined = inlined;
+        self
+    }
+
+    pub(crate) fn inlined(&self) -> &[Inlined<R>] {
+        &self.inlined
+    }
+
+    /// Whether inlining it saves more than a call: it starts with a step that is code, and is no part of a run.
+    pub fn is_worth_inlining(&self) -> bool {
+        !matches!(self.steps[..], [] | [Step::Call(_) | Step::SameAsInput, ..])
     }
 
     /// The steps that can be reached.
@@ -145,6 +168,15 @@ impl<R: Runtime> Clone for Step<R> {
 }
 
 impl Bounds {
+    /// Whether `table` is one of them.
+    pub fn reads(self, table: MemoTableId) -> bool {
+        match self {
+            Self::None => false,
+            Self::AtLeast(only) | Self::AtMost(only) => only == table,
+            Self::Between(lower, upper) => lower == table || upper == table,
+        }
+    }
+
     /// Clamps `answer` within the bounds that `ask` gives, as generated code does.
     #[inline]
     pub fn apply(self, answer: Word, mut ask: impl FnMut(MemoTableId) -> Word) -> Word {

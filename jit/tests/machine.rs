@@ -54,7 +54,7 @@ fn formula(terms: &[Term]) -> Step<Bench> {
 }
 
 fn data<'a>(class: u32, inputs: &'a [u32], fields: &'a [f64]) -> NodeData<'a> {
-    NodeData { class, inputs, fields, argument: 0 }
+    NodeData { class, inputs, fields, links: &[] }
 }
 
 impl Bench {

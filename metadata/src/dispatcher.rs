@@ -11,12 +11,12 @@ use arc_swap::ArcSwapOption;
 use hashbrown::HashMap;
 use parking_lot::Mutex;
 use vaterite_algebra::ClassId;
-use vaterite_jit::{Bounds, Callback, Code, MemoTable, MemoTableId, Program, Step};
+use vaterite_jit::{Bounds, Callback, Code, Inlined, MemoTable, MemoTableId, Program, Step};
 
 use crate::erased::ErasedKind;
 use crate::family::Kinds;
 use crate::query::Hosted;
-use crate::{Host, Provider, Query};
+use crate::{Host, Provider, Query, Range};
 
 /// Interpreting so many questions takes about as much longer than running their code as compiling that takes.
 const HOT_QUESTIONS: u64 = 40_000;
@@ -54,6 +54,8 @@ struct ProgramKey {
     links: Vec<usize>,
     is_group: bool,
     bounds: Bounds,
+    /// The addresses of the programs of the bounds that are inlined.
+    inlined: Vec<usize>,
 }
 
 /// Code that covers the class asked for, and how long it took if this thread compiled it.
@@ -137,15 +139,30 @@ impl<H: Host> Dispatcher<H> {
     fn resolve_locked(&self, shared: &mut HashMap<ProgramKey, Arc<Program<Hosted<H>>>>) {
         for class in ClassId::all().skip(self.programs.count()) {
             let ancestry: Vec<ClassId> = class.ancestry().collect();
-            let key = self.program_key(&ancestry);
+            let mut key = self.program_key(&ancestry);
+            let inlined = self.inlined_bounds(class, key.bounds);
+            key.inlined = inlined.iter().map(|(_, program)| Arc::as_ptr(program).addr()).collect();
             if let Some(program) = shared.get(&key) {
                 self.programs.push(program.clone());
             } else {
-                let program = Arc::new(self.assemble(&key));
+                let program = Arc::new(self.assemble(&key).with_inlined(inlined));
                 self.programs.push(program.clone());
                 shared.insert(key, program);
             }
         }
+    }
+
+    /// Every row count asks for its bounds, so one function computes all three. Other kinds find them in the memo.
+    fn inlined_bounds(&self, class: ClassId, bounds: Bounds) -> Vec<Inlined<Hosted<H>>> {
+        let inlined = |bound: &Arc<Self>| {
+            if bound.programs.count() <= class.index() {
+                bound.resolve();
+            }
+            let program = bound.programs.get(class.index()).filter(|program| program.is_worth_inlining())?;
+            Some((bound.table, program.clone()))
+        };
+        let is_asked = |bound: &&Arc<Self>| self.kind.range == Range::Rows && bounds.reads(bound.table.id);
+        self.bounds.iter().flatten().filter(is_asked).filter_map(inlined).collect()
     }
 
     /// The handlers that serve a class, in the order in which they are tried, up to one that always answers.
@@ -198,7 +215,7 @@ impl<H: Host> Dispatcher<H> {
             [None, Some(upper)] => Bounds::AtMost(upper),
             [Some(lower), Some(upper)] => Bounds::Between(lower, upper),
         };
-        ProgramKey { links, is_group, bounds }
+        ProgramKey { links, is_group, bounds, inlined: Vec::new() }
     }
 
     fn assemble(&self, key: &ProgramKey) -> Program<Hosted<H>> {

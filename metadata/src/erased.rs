@@ -96,7 +96,7 @@ const ONE_COLUMN: u32 = 1 << 31;
 
 /// The argument as a handle of its own, if it is just an id.
 #[inline(always)]
-fn as_handle(args: &dyn Any) -> Option<u32> {
+pub(crate) fn as_handle(args: &dyn Any) -> Option<u32> {
     if let Some(columns) = args.downcast_ref::<ColumnSet>() {
         let &[only] = columns.as_slice() else { return None };
         return Some(only.index() as u32).filter(|&index| index < ONE_COLUMN).map(|index| index | ONE_COLUMN);

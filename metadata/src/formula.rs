@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use vaterite_algebra::{ClassId, nearest_name};
-use vaterite_jit::{self as jit, Binary, MemoTableId, Operand, Term, Unary};
+use vaterite_jit::{self as jit, Binary, MemoTableId, Operand, Ranking, Term, Unary};
 
 use crate::erased::ErasedKind;
 use crate::{ErrorKind, Estimate, Kind, Result, Source};
@@ -40,8 +40,8 @@ enum Item {
 pub(crate) enum Place {
     Own,
     Input(u32),
-    /// The first input, for the node's predicate.
-    Filtered,
+    /// The question that the node links to at this position.
+    Linked(u32, Ranking),
     /// Of all inputs.
     Sum,
     Max,
@@ -74,9 +74,18 @@ impl Formula {
         Self::estimate(ErasedKind::of::<K>(), Place::Input(position))
     }
 
-    /// For a filter, the share of its input that passes.
-    pub(crate) fn selectivity() -> Self {
-        Self::estimate(ErasedKind::of::<crate::Selectivity>(), Place::Filtered)
+    /// The answer of `K` to the node's [link](crate::kinds::links) at `position`.
+    pub(crate) fn linked<K: Kind<Value = Estimate>>(_kind: K, position: u32, ranking: Ranking) -> Self {
+        Self::estimate(ErasedKind::of::<K>(), Place::Linked(position, ranking))
+    }
+
+    pub(crate) fn link_count() -> Self {
+        Self::of(Item::Plain(Term::Operand(Operand::LinkCount)))
+    }
+
+    /// This, or `other` if this is unknown.
+    pub(crate) fn or(self, other: impl Into<Self>) -> Self {
+        self.binary(Binary::Or, other)
     }
 
     pub(crate) fn term_count(&self) -> usize {
@@ -197,7 +206,7 @@ impl Formula {
                 Item::Estimate(kind, place) => Term::Operand(match place {
                     Place::Own => Operand::Own(table(kind)),
                     Place::Input(position) => Operand::Input(table(kind), position),
-                    Place::Filtered => Operand::Applied(table(kind)),
+                    Place::Linked(position, ranking) => Operand::Linked(table(kind), position, ranking),
                     Place::Sum => Operand::Fold(table(kind), Binary::Add, 0.0),
                     Place::Max => Operand::Fold(table(kind), Binary::Max, 0.0),
                 }),
@@ -212,6 +221,32 @@ impl Formula {
         }
         let formula = jit::Formula::new(terms).map_err(crate::Error::limit)?;
         Ok(BoundFormula { formula, kinds, source: self.source })
+    }
+}
+
+/// Builds a formula that reads some values several times, and computes each once.
+#[derive(Default)]
+pub(crate) struct Locals {
+    items: Vec<Item>,
+    count: u32,
+}
+
+impl Locals {
+    /// Computes `value`, and gives a way to read it.
+    pub(crate) fn bind(&mut self, value: Formula) -> impl Fn() -> Formula + Copy + use<> {
+        self.items.extend(value.items);
+        let position = self.count;
+        self.count += 1;
+        move || Formula::of(Item::Plain(Term::Local(position)))
+    }
+
+    /// Unless `condition` is 1, the formula declines, and reads nothing more.
+    pub(crate) fn require(&mut self, condition: Formula) {
+        self.items.extend(condition.then(Term::Require).items);
+    }
+
+    pub(crate) fn result(self, value: Formula) -> Formula {
+        Formula { items: self.items, source: value.source }.append(value).then(Term::DropLocals)
     }
 }
 

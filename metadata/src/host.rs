@@ -75,12 +75,22 @@ pub trait Host {
     fn identity(&self) -> Option<PlanId> {
         None
     }
+
+    /// Itself, if it is a [`Plan`], whose built-in formulas read more than fields.
+    #[doc(hidden)]
+    fn as_plan(&self) -> Option<&Plan> {
+        None
+    }
 }
 
 impl Host for Plan {
     #[inline]
     fn identity(&self) -> Option<PlanId> {
         Some(self.id())
+    }
+
+    fn as_plan(&self) -> Option<&Plan> {
+        Some(self)
     }
 
     fn node_count(&self) -> usize {

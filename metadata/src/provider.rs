@@ -33,8 +33,8 @@ pub(crate) struct Entry<H: Host> {
     action: Action<H>,
     /// Whether it has answered yet, if that is to be reported.
     answered: Option<Arc<AtomicBool>>,
-    /// Where a file declares it, and with which guards.
-    declaration: Option<String>,
+    /// What a file calls its kind, and where that declares it, with which guards.
+    declaration: Option<(&'static str, String)>,
 }
 
 /// A handler that has not answered any question. It displays as a warning.
@@ -135,8 +135,8 @@ impl<H: Host> Provider<H> {
     }
 
     /// Says where a file declares the last handler.
-    pub(crate) fn declared_at(mut self, declaration: &str) -> Self {
-        self.entries.last_mut().into_iter().for_each(|entry| entry.declaration = Some(declaration.to_owned()));
+    pub(crate) fn declared_at(mut self, kind: &'static str, place: &str) -> Self {
+        self.entries.last_mut().into_iter().for_each(|entry| entry.declaration = Some((kind, place.to_owned())));
         self
     }
 
@@ -144,9 +144,9 @@ impl<H: Host> Provider<H> {
         let is_idle = |entry: &&Entry<H>| entry.answered.as_ref().is_some_and(|it| !it.load(Ordering::Relaxed));
         self.entries.iter().filter(is_idle).map(|entry| IdleHandler {
             provider: self.name().to_owned(),
-            kind: entry.kind.name,
+            kind: entry.declaration.as_ref().map_or(entry.kind.name, |(kind, _)| kind),
             class: entry.class,
-            declaration: entry.declaration.clone(),
+            declaration: entry.declaration.as_ref().map(|(_, place)| place.clone()),
         })
     }
 

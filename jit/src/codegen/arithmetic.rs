@@ -6,22 +6,48 @@ use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
 use super::{Answer, Emitter};
 use crate::formula::{ln, pow};
-use crate::{Binary, Formula, MemoTableId, Operand, Runtime, Term, Unary};
+use crate::{Binary, Formula, MemoTableId, Operand, Ranking, Runtime, Term, Unary};
+
+fn comparison(op: Binary) -> Option<FloatCC> {
+    match op {
+        Binary::Less => Some(FloatCC::LessThan),
+        Binary::LessOrEqual => Some(FloatCC::LessThanOrEqual),
+        Binary::Equal => Some(FloatCC::Equal),
+        _ => None,
+    }
+}
 
 impl<R: Runtime> Emitter<'_, R> {
     /// The result, unless a [`Term::Require`] leaves for `unmet`.
     pub(super) fn formula(&mut self, formula: &Formula, least_tag: u32, rest: Option<Answer>, unmet: Block) -> Answer {
         let mut tag = self.int(least_tag);
         let mut stack: Vec<Value> = Vec::new();
-        for &term in formula.terms() {
+        let mut terms = formula.terms().iter().copied().peekable();
+        while let Some(term) = terms.next() {
             let mut pop = || stack.pop().expect("`Formula::new` checked the operands");
             let result = match term {
                 Term::Constant(value) => self.builder.ins().f64const(value),
                 Term::Operand(operand) => self.operand(operand, rest, &mut tag),
+                Term::Local(position) => stack[position as usize],
+                Term::DropLocals => {
+                    let top = pop();
+                    stack.clear();
+                    top
+                }
                 Term::Unary(Unary::Negate) => self.builder.ins().fneg(pop()),
                 Term::Unary(Unary::Ln) => self.call_rust(ln as *const (), &[F64], F64, &[pop()]),
                 Term::Binary(op) => {
                     let (b, a) = (pop(), pop());
+                    // A comparison that is only required needs no number. It is false for what is unknown.
+                    if let Some(comparison) = comparison(op)
+                        && terms.next_if(|next| matches!(next, Term::Require)).is_some()
+                    {
+                        let holds = self.builder.ins().fcmp(comparison, a, b);
+                        let met = self.builder.create_block();
+                        self.builder.ins().brif(holds, met, &[], unmet, &[]);
+                        self.builder.switch_to_block(met);
+                        continue;
+                    }
                     self.binary(op, a, b)
                 }
                 Term::Require => {
@@ -56,10 +82,19 @@ impl<R: Runtime> Emitter<'_, R> {
                 let input = self.input(position);
                 self.require(table, input)
             }
-            Operand::Applied(table) => {
-                let (input, argument) = (self.input(0), self.own_argument());
-                let answer = self.ask(table, input, argument);
+            Operand::LinkCount => {
+                let count = self.link_count();
+                return self.builder.ins().fcvt_from_sint(F64, count);
+            }
+            Operand::Linked(table, position, ranking) => {
+                let [node, argument] = self.link(position);
+                let mut answer = self.ask(table, node, argument);
                 self.stop_if_failed(answer);
+                if ranking == Ranking::IfPositive {
+                    let zero = self.builder.ins().f64const(0.0);
+                    let is_positive = self.builder.ins().fcmp(FloatCC::GreaterThan, answer.value, zero);
+                    answer.tag = self.builder.ins().select(is_positive, answer.tag, *tag);
+                }
                 answer
             }
             Operand::Fold(table, op, start) => self.fold(table, op, start),
@@ -102,9 +137,11 @@ impl<R: Runtime> Emitter<'_, R> {
             Binary::Min => return self.builder.ins().fmin(a, b),
             Binary::Max => return self.builder.ins().fmax(a, b),
             Binary::Pow => return self.call_rust(pow as *const (), &[F64, F64], F64, &[a, b]),
-            Binary::Less => FloatCC::LessThan,
-            Binary::LessOrEqual => FloatCC::LessThanOrEqual,
-            Binary::Equal => FloatCC::Equal,
+            Binary::Or => {
+                let is_unknown = self.builder.ins().fcmp(FloatCC::Unordered, a, a);
+                return self.builder.ins().select(is_unknown, b, a);
+            }
+            Binary::Less | Binary::LessOrEqual | Binary::Equal => comparison(op).expect("those are the comparisons"),
         };
         let holds = self.builder.ins().fcmp(comparison, a, b);
         let [one, zero] = [1.0, 0.0].map(|x| self.builder.ins().f64const(x));

@@ -1,4 +1,4 @@
-//! Loads from and stores to the machine. `machine.rs` states why each address is in bounds.
+//! Loads from and stores to the machine. `machine/mod.rs` states why each address is in bounds.
 
 use std::mem::offset_of;
 
@@ -83,9 +83,20 @@ impl<R: Runtime> Emitter<'_, R> {
         self.load(F64, first, position as usize * size_of::<f64>())
     }
 
-    pub(super) fn own_argument(&mut self) -> Value {
+    pub(super) fn link_count(&mut self) -> Value {
         let row = self.node_address();
-        self.load(I32, row, offset_of!(RawNode, argument))
+        self.load(I32, row, offset_of!(RawNode, link_count))
+    }
+
+    /// The node and the argument of the link at `position`, which is below `MAX_LINKS`.
+    pub(super) fn link(&mut self, position: u32) -> [Value; 2] {
+        let row = self.node_address();
+        let start = self.load(I32, row, offset_of!(RawNode, inputs_start));
+        let count = self.load(I32, row, offset_of!(RawNode, input_count));
+        let first = self.builder.ins().iadd(start, count);
+        let inputs = self.load(I64, self.machine, offset_of!(Machine<R>, inputs.items));
+        let links = self.element::<u32>(inputs, first);
+        [0, 1].map(|part| self.load(I32, links, (2 * position as usize + part) * size_of::<u32>()))
     }
 
     pub(super) fn input_count(&mut self) -> Value {

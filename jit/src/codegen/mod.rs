@@ -8,7 +8,7 @@
 //!     if deep, unloaded or of a new class:  escape Retry
 //!     open the slot
 //!     switch class:                         each program's steps, unrolled (steps.rs), then its callbacks (calls.rs)
-//!     hold the answer within its bounds
+//!     hold the answer within its bounds:    their programs too, where those are inlined (bounds.rs)
 //!     if it failed or a cycle is pending: escape Finish
 //!     commit the slot and return the answer
 //! ```
@@ -16,13 +16,13 @@
 //! Arrays may move during any call, so their addresses are loaded again afterwards.
 
 mod arithmetic;
+mod bounds;
 mod calls;
 mod memory;
 mod skip;
 mod steps;
 
 use std::collections::HashMap;
-use std::marker::PhantomData;
 use std::mem::offset_of;
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ pub(crate) use self::calls::CallLists;
 use self::calls::first_listed;
 use crate::boundary::{CYCLE, FINISH, NO_SLOT, RETRY, escape_thunk, slot_thunk};
 use crate::machine::{RawClaim, RawMemoTable, RawNode, RawSlot};
-use crate::{Bounds, Error, Keying, Machine, MemoTable, Program, Runtime, Word};
+use crate::{Bounds, Error, Keying, Machine, MemoTable, MemoTableId, Program, Runtime, Word};
 
 /// After so many generated frames in a row, the runtime gets to check the stack.
 const FRAMES_BETWEEN_STACK_CHECKS: i64 = 80;
@@ -64,9 +64,11 @@ struct Answer {
     tag: Value,
 }
 
-struct Emitter<'a, R> {
+struct Emitter<'a, R: Runtime> {
     builder: FunctionBuilder<'a>,
+    /// The one whose steps are being emitted. Within an inlined program it is not `own_table`.
     table: MemoTable,
+    own_table: MemoTableId,
     itself: FuncRef,
     signatures: HashMap<(&'static [Type], Type), SigRef>,
     machine: Value,
@@ -80,11 +82,10 @@ struct Emitter<'a, R> {
     /// Takes an answer, memoizes it and returns it.
     commit: Block,
     /// Each takes an answer, bounds it and commits it.
-    bounding: Vec<(Bounds, Block)>,
+    bounding: Vec<(Arc<Program<R>>, Block)>,
     /// For each block that takes the answer of listed callbacks, the block that tries them.
     calling: Vec<(Block, Block)>,
     tables_needed: usize,
-    runtime: PhantomData<R>,
 }
 
 /// Fills `function`, and returns how many memo tables a machine needs to run it.
@@ -113,6 +114,7 @@ pub(crate) fn emit<R: Runtime>(
     let mut emitter = Emitter::<R> {
         builder,
         table,
+        own_table: table.id,
         itself,
         signatures: HashMap::new(),
         machine,
@@ -125,7 +127,6 @@ pub(crate) fn emit<R: Runtime>(
         bounding: Vec::new(),
         calling: Vec::new(),
         tables_needed: 0,
-        runtime: PhantomData,
     };
     emitter.dispatcher(programs, lists)?;
     emitter.builder.seal_all_blocks();
@@ -155,17 +156,13 @@ impl<R: Runtime> Emitter<'_, R> {
         let is_unseen = self.builder.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, class, i64::from(class_count));
         self.leave_if(is_unseen, retry);
 
-        let open = self.builder.ins().iadd_imm_u(epoch, 1);
-        self.store(open, address, offset_of!(RawSlot, stamp));
-        let dfs_index = self.increment(offset_of!(Machine<R>, next_dfs_index));
-        self.store(dfs_index, address, offset_of!(RawSlot, bits));
-
+        self.open(address, epoch);
         self.switch(class, programs);
         for (done, block) in std::mem::take(&mut self.calling) {
             self.try_listed(lists, class, block, done);
         }
-        for (bounds, block) in std::mem::take(&mut self.bounding) {
-            self.bound(bounds, block);
+        for (program, block) in std::mem::take(&mut self.bounding) {
+            self.bound(&program, block);
         }
         self.commit(slot);
 
@@ -257,7 +254,7 @@ impl<R: Runtime> Emitter<'_, R> {
         for program in programs {
             let block = *blocks.entry((!is_skippable(program)).then_some(Arc::as_ptr(program))).or_insert_with(|| {
                 if first_listed(program.steps()) == Some(0) {
-                    let done = self.bounding_block(program.bounds());
+                    let done = self.bounding_block(program);
                     return self.calling_block(done);
                 }
                 let block = self.builder.create_block();
@@ -275,21 +272,37 @@ impl<R: Runtime> Emitter<'_, R> {
             if is_skippable(program) {
                 self.skip_repeating(repeating);
             } else {
-                let done = self.bounding_block(program.bounds());
-                self.steps(program.steps(), done);
+                let done = self.bounding_block(program);
+                self.steps(program.steps(), first_listed(program.steps()), done);
             }
         }
     }
 
-    fn bounding_block(&mut self, bounds: Bounds) -> Block {
-        if bounds == Bounds::None {
+    fn bounding_block(&mut self, program: &Arc<Program<R>>) -> Block {
+        if program.bounds() == Bounds::None {
             return self.commit;
         }
-        self.bounding.iter().find(|(known, _)| *known == bounds).map(|&(_, block)| block).unwrap_or_else(|| {
+        let inlined = |program: &Program<R>| program.inlined().iter().map(|it| Arc::as_ptr(&it.1)).collect::<Vec<_>>();
+        let is_alike = |other: &Program<R>| other.bounds() == program.bounds() && inlined(other) == inlined(program);
+        self.bounding.iter().find(|(other, _)| is_alike(other)).map(|&(_, block)| block).unwrap_or_else(|| {
             let block = self.answer_block();
-            self.bounding.push((bounds, block));
+            self.bounding.push((program.clone(), block));
             block
         })
+    }
+
+    /// Marks the slot at `address` as being answered.
+    fn open(&mut self, address: Value, epoch: Value) {
+        let open = self.builder.ins().iadd_imm_u(epoch, 1);
+        self.store(open, address, offset_of!(RawSlot, stamp));
+        let dfs_index = self.increment(offset_of!(Machine<R>, next_dfs_index));
+        self.store(dfs_index, address, offset_of!(RawSlot, bits));
+    }
+
+    fn close(&mut self, slot: Value, answer: Answer) {
+        let address = self.slot_address(slot);
+        let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
+        self.store_answer(answer, epoch, address);
     }
 
     fn commit(&mut self, slot: Value) {
@@ -299,9 +312,7 @@ impl<R: Runtime> Emitter<'_, R> {
         let finish = self.cold_block();
         self.leave_if(is_rare, finish);
 
-        let address = self.slot_address(slot);
-        let epoch = self.load(I32, self.machine, offset_of!(Machine<R>, epoch));
-        self.store_answer(answer, epoch, address);
+        self.close(slot, answer);
         self.builder.ins().return_(&[answer.tag]);
 
         self.builder.switch_to_block(finish);

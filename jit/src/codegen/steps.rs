@@ -1,4 +1,4 @@
-//! Emits a program: its steps, unrolled, and its bounds.
+//! Emits a program: its steps, unrolled.
 
 use std::mem::offset_of;
 use std::sync::atomic::AtomicBool;
@@ -7,18 +7,19 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I8, I32, I64};
 use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
 
-use super::calls::{THUNK_PARAMETERS, first_listed};
+use super::calls::THUNK_PARAMETERS;
 use super::{Answer, ENTRY_PARAMETERS, Emitter};
 use crate::machine::RawMemoTable;
-use crate::{Amendment, Bounds, Callback, Formula, MAX_FIELDS, Machine, MemoTableId, Runtime, Step, Word};
+use crate::{Amendment, Callback, Formula, MAX_FIELDS, Machine, MemoTableId, Runtime, Step, Word};
 
 impl<R: Runtime> Emitter<'_, R> {
     /// Emits `steps`, each of which jumps to `done` with its answer, or with a failure.
-    pub(super) fn steps(&mut self, steps: &[Step<R>], mut done: Block) {
+    ///
+    /// Those from the position `listed` on are left to the shared loop.
+    pub(super) fn steps(&mut self, steps: &[Step<R>], listed: Option<usize>, mut done: Block) {
         // A formula that reads the rest of the chain runs after it, as its continuation.
         let mut continuations = Vec::new();
         let mut last = None;
-        let listed = first_listed(steps);
         for (position, step) in (0..).zip(&steps[..listed.unwrap_or(steps.len())]) {
             match step {
                 Step::Constant(word) => last = Some(self.constant(*word)),
@@ -68,7 +69,7 @@ impl<R: Runtime> Emitter<'_, R> {
         }
     }
 
-    fn constant(&mut self, word: Word) -> Answer {
+    pub(super) fn constant(&mut self, word: Word) -> Answer {
         Answer { value: self.builder.ins().f64const(word.value), tag: self.int(word.tag) }
     }
 
@@ -151,21 +152,16 @@ impl<R: Runtime> Emitter<'_, R> {
     }
 
     /// `a` if it is less than `b`, else `b`: one instruction, where `fmin` takes several.
-    fn smaller(&mut self, a: Value, b: Value) -> Value {
+    pub(super) fn smaller(&mut self, a: Value, b: Value) -> Value {
         let less = self.builder.ins().fcmp(FloatCC::LessThan, a, b);
         self.builder.ins().select(less, a, b)
-    }
-
-    fn raised(&mut self, value: Value, lower: Value) -> Value {
-        let too_low = self.builder.ins().fcmp(FloatCC::LessThan, value, lower);
-        self.builder.ins().select(too_low, lower, value)
     }
 
     /// Calls the dispatcher of `table`: directly if it is this one, and else through the machine.
     pub(super) fn ask(&mut self, table: MemoTableId, node: Value, argument: Value) -> Answer {
         let deeper = self.builder.ins().iadd_imm_u(self.depth, 1);
         let arguments = [self.machine, node, argument, deeper, self.int(table.0)];
-        let tag = if table == self.table.id {
+        let tag = if table == self.own_table {
             let call = self.builder.ins().call(self.itself, &arguments);
             self.builder.inst_results(call)[0]
         } else {
@@ -186,35 +182,5 @@ impl<R: Runtime> Emitter<'_, R> {
     pub(super) fn stop_if_failed(&mut self, answer: Answer) {
         let failed = self.builder.ins().icmp_imm_s(IntCC::SignedLessThan, answer.tag, 0);
         self.leave_if(failed, self.failed);
-    }
-
-    /// Fills `block` as [`Bounds::apply`] says.
-    pub(super) fn bound(&mut self, bounds: Bounds, block: Block) {
-        let mut answer = self.enter(block);
-        self.stop_if_failed(answer);
-        match bounds {
-            Bounds::None => {}
-            Bounds::AtLeast(lower) => {
-                let lower = self.require(lower, self.node).value;
-                answer.value = self.raised(answer.value, lower);
-            }
-            Bounds::AtMost(upper) => {
-                let upper = self.require(upper, self.node).value;
-                let zero = self.builder.ins().f64const(0.0);
-                let is_zero = self.builder.ins().fcmp(FloatCC::Equal, upper, zero);
-                let tag = self.int(0);
-                self.answer_if(is_zero, Answer { value: zero, tag }, self.commit);
-                answer.value = self.smaller(upper, answer.value);
-            }
-            Bounds::Between(lower, upper) => {
-                let [lower, upper] = [lower, upper].map(|table| self.require(table, self.node).value);
-                let meet = self.builder.ins().fcmp(FloatCC::Equal, lower, upper);
-                let exact = Answer { value: lower, tag: self.int(0) };
-                self.answer_if(meet, exact, self.commit);
-                let raised = self.raised(answer.value, lower);
-                answer.value = self.smaller(upper, raised);
-            }
-        }
-        self.jump_with(self.commit, answer);
     }
 }

@@ -199,7 +199,7 @@ impl<H: Host> FormulaLoader<H> {
                         return Err(SpannedError::at(column.span().start, cause));
                     }
                 };
-                provider = added.map_err(|cause| SpannedError::at(start, cause))?.declared_at(&place);
+                provider = added.map_err(|cause| SpannedError::at(start, cause))?.declared_at(target.name, &place);
             }
         }
         Ok(provider)
@@ -212,7 +212,8 @@ impl<H: Host> FormulaLoader<H> {
         target: &Target<H>,
         class: ClassId,
     ) -> Result<Formula, SpannedError> {
-        let scope = Scope { class, answered: target.kind, estimates: &self.estimates };
+        let settable: Vec<&str> = self.targets.iter().map(|target| target.name).collect();
+        let scope = Scope { class, answered: target.kind, estimates: &self.estimates, settable: &settable };
         let written = handler.formula.get_ref();
         let span = handler.formula.span();
         let formula = syntax::parse(written, &|name| scope.resolve(name)).map_err(|fault| {

@@ -26,6 +26,8 @@ pub(super) struct Scope<'a> {
     /// The kind that the handler answers.
     pub(super) answered: ErasedKind,
     pub(super) estimates: &'a [ErasedKind],
+    /// The kinds that a file may set, which are those and the costs.
+    pub(super) settable: &'a [&'a str],
 }
 
 impl Scope<'_> {
@@ -39,6 +41,9 @@ impl Scope<'_> {
         };
         let estimate = SHORT_NAMES.iter().find(|it| it.0 == estimate).map_or(estimate, |it| it.1);
         match place.zip(self.estimates.iter().find(|kind| kind.name == estimate)) {
+            None if place.is_some() && self.settable.contains(&estimate) => {
+                Err(format!("`{estimate}` can be set, but not read; in its own handler, `rest` is its value so far"))
+            }
             None => Err(self.unknown(name)),
             Some((_, kind)) if kind.keying != Keying::ByNode => {
                 Err(format!("`{name}` cannot be read, since it needs an argument; `rest` is the usual answer"))

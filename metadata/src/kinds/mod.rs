@@ -14,6 +14,7 @@ mod expression_lineage;
 mod functional_dependencies;
 mod inferred_predicates;
 mod input_fields_used;
+pub(crate) mod links;
 mod max_rows;
 mod memory;
 mod min_rows;

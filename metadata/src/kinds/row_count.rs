@@ -5,6 +5,7 @@ use vaterite_algebra::{
     Scan, SetKind, SetOperation, Side, Sink, Sort, Values, Window,
 };
 
+use super::links;
 use super::sampled::sampled_join;
 use super::support::join_estimate::{MatchFraction, pairs};
 use crate::estimation::defaults;
@@ -32,6 +33,7 @@ pub(super) fn register(provider: Provider) -> Provider {
     let unknown_table = Estimate::guess(defaults::TABLE_ROWS);
     let input = || Formula::input(RowCount);
     let past_offset = || (input() - Formula::field("offset")).max(0.0);
+    let [by_one_side, by_both_sides] = links::join_rows();
     provider
         .on::<RowCount, AnyNode>(any_node)
         .built_in_formula::<RowCount, Scan>(Formula::field("table_rows"), Source::Statistics)
@@ -45,11 +47,13 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<RowCount, Sink>()
         .built_in_formula::<RowCount, Job>(Formula::sum_of_inputs(RowCount), Source::Exact)
         .on::<RowCount, Hint>(hint)
-        .built_in_formula::<RowCount, Filter>((input() * Formula::selectivity()).max(input().min(1.0)), Source::Exact)
+        .built_in_formula::<RowCount, Filter>(links::filter_rows(), Source::Exact)
         .unknown::<RowCount, Filter>()
         .built_in_formula::<RowCount, Limit>(past_offset().min(Formula::field("fetch")), Source::Exact)
         .built_in_formula::<RowCount, Limit>(past_offset(), Source::Exact)
         .unknown::<RowCount, Limit>()
+        .built_in_formula::<RowCount, Join>(by_one_side, Source::Exact)
+        .built_in_formula::<RowCount, Join>(by_both_sides, Source::Exact)
         .on::<RowCount, Join>(join)
         .on::<RowCount, Aggregate>(aggregate)
         .on::<RowCount, SetOperation>(set_operation)

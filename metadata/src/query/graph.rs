@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
 use smallvec::SmallVec;
-use vaterite_algebra::{ClassId, Filter, NodeId, PlanId};
+use vaterite_algebra::{ClassId, NodeId, PlanId};
 use vaterite_jit::{Machine, MemoTableId, NodeData, SlotIndex};
 
 use super::Hosted;
+use crate::kinds::links;
 use crate::{ErrorKind, Host, Query, Result};
 
 /// What is known of a class, so that the registry's lock is taken once for it.
 struct Class {
     fields: Arc<[Arc<str>]>,
     is_group: bool,
-    is_filter: bool,
 }
 
 /// Indexes derived from the nodes in the machine.
@@ -49,11 +49,8 @@ impl Graph {
         if self.classes.len() <= class.index() {
             self.classes.resize_with(class.index() + 1, || None);
         }
-        self.classes[class.index()].get_or_insert_with(|| Class {
-            fields: class.fields(),
-            is_group: class.is_a(ClassId::GROUP),
-            is_filter: class.is_a(ClassId::of::<Filter>()),
-        })
+        self.classes[class.index()]
+            .get_or_insert_with(|| Class { fields: class.fields(), is_group: class.is_a(ClassId::GROUP) })
     }
 }
 
@@ -108,13 +105,12 @@ impl<H: Host> Query<'_, H> {
         let known = graph.class(class);
         let mut fields = SmallVec::<[f64; 4]>::new();
         known.fields.iter().for_each(|name| fields.push(self.plan.field(id, name).unwrap_or(f64::NAN)));
-        let filter = if known.is_filter { self.plan.operator::<Filter>(id) } else { None };
-        let argument = filter.map_or(0, |filter| filter.predicate.index() as u32);
         // A group may gain members before the next query.
         if known.is_group {
             graph.identity = None;
         }
-        let data = NodeData { class: class.index() as u32, inputs: &inputs, fields: &fields, argument };
+        let links = links::of(self, id);
+        let data = NodeData { class: class.index() as u32, inputs: &inputs, fields: &fields, links: &links };
         self.machine().set_node(node, data).map_err(crate::Error::limit)?;
         Ok(data.class)
     }

@@ -1,7 +1,9 @@
 //! The portable back end. It interprets the programs that the other one compiles, question for question.
 
 use vaterite_algebra::with_stack;
-use vaterite_jit::{Amendment, Formula, Keying, MemoTableId, Operand, Program, Question, Slot, SlotIndex, Step, Word};
+use vaterite_jit::{
+    Amendment, Formula, Keying, MemoTableId, Operand, Program, Question, Ranking, Slot, SlotIndex, Step, Word,
+};
 
 use super::Hosted;
 use crate::{Host, Query};
@@ -180,9 +182,11 @@ impl<H: Host> Query<'_, H> {
             Operand::InputCount => Some(machine.input_count(node).into()),
             Operand::Own(table) => take(self.number(table, node)),
             Operand::Input(table, position) => take(self.number(table, machine.input(node, position))),
-            Operand::Applied(table) => {
-                take(self.dispatch(table, Question { node: machine.input(node, 0), argument: machine.argument(node) }))
-            }
+            Operand::LinkCount => Some(machine.link_count(node).into()),
+            Operand::Linked(table, position, ranking) => match self.dispatch(table, machine.link(node, position)) {
+                word if ranking == Ranking::Always || word.is_failed() || word.value > 0.0 => take(word),
+                word => Some(word.value),
+            },
             Operand::Fold(table, op, start) => (0..machine.input_count(node)).try_fold(start, |so_far, at| {
                 Some(op.apply(so_far, take(self.number(table, machine.input(node, at)))?))
             }),

@@ -3,6 +3,7 @@
 mod counts;
 mod fixtures;
 mod hints;
+mod join_formulas;
 mod keys_and_order;
 mod predicates;
 mod selectivity;

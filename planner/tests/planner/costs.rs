@@ -193,3 +193,13 @@ fn the_other_costs_follow_a_provider_of_the_own_cost() {
     check(query.ask(CumulativeCost, root, pricing.clone()).unwrap(), [0.0, 8000.0, 0.0], [0.0, 10.0, 0.0]);
     check(query.ask(LowerBoundCost, root, pricing).unwrap(), [0.0, 8000.0, 0.0], [0.0, 10.0, 0.0]);
 }
+
+#[test]
+fn a_cost_in_a_file_is_called_what_the_file_calls_it() {
+    let file = |formula| format!("[[handler]]\nkind = 'cpu_cost'\nclass = 'Sort'\nformula = '{formula}'");
+    let loader = vaterite_planner::cost::formula_loader();
+    let providers = vaterite_metadata::Providers::new([loader.parse("slow.toml", &file("rest * 2")).unwrap()]);
+    assert_eq!(providers.idle_handlers()[0].kind, "cpu_cost");
+    let refusal = loader.parse("slow.toml", &file("own_cost * 2")).unwrap_err().to_string();
+    assert!(refusal.contains("`own_cost` can be set, but not read"), "{refusal}");
+}

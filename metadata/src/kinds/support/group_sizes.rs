@@ -1,6 +1,7 @@
 //! How the rows of a relation are divided among its groups.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use vaterite_algebra::{ColumnSet, NodeId};
 
@@ -15,6 +16,12 @@ const FEWEST_SAMPLED_ROWS: usize = 4;
 const LARGEST_EXACT_SIZE: f64 = 256.0;
 /// Groups of a measured count that are not known to be heavy vary as chance makes them, but at least by a quarter.
 const MOST_SHAPE: f64 = 16.0;
+
+/// Multiples of the mean, from 1/256 to 16, each with the logarithm of its density for a shape of 1.
+static RATIOS: LazyLock<[(f64, f64); 97]> = LazyLock::new(|| {
+    let ratios = std::array::from_fn(|step| ((step as f64 - 64.0) / 8.0).exp2());
+    ratios.map(|ratio: f64| (ratio, ratio.ln() - ratio))
+});
 
 /// The number of groups of each size.
 pub(super) struct GroupSizes {
@@ -51,10 +58,11 @@ impl GroupSizes {
     /// Adds groups whose rows beyond the first follow a gamma distribution.
     fn spread(&mut self, mean: f64, groups: f64) {
         let shape = if self.source == Source::Default { 1.0 } else { (mean - 1.0).clamp(1.0, MOST_SHAPE) };
-        let ratios = (-64..=32).map(|step| (f64::from(step) / 8.0).exp2());
-        let density = |ratio: f64| (shape * (ratio.ln() - ratio)).exp();
-        let total: f64 = ratios.clone().map(density).sum();
-        ratios.for_each(|ratio| self.add(1.0 + (mean - 1.0) * ratio, groups * density(ratio) / total));
+        let densities = RATIOS.map(|(_, exponent)| (shape * exponent).exp());
+        let total: f64 = densities.iter().sum();
+        for ((ratio, _), density) in RATIOS.iter().zip(densities) {
+            self.add(1.0 + (mean - 1.0) * ratio, groups * density / total);
+        }
     }
 
     /// The sum of `of_size` over all groups.

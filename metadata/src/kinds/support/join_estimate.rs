@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    Aggregate, ColumnSet, Comparison, EquiKey, Exchange, ExprId, ExprKind, Grouping, Join, NodeId, Plan, Side, Test,
+    Aggregate, ColumnId, ColumnSet, Comparison, EquiKey, Exchange, ExprId, ExprKind, Grouping, Join, NodeId, Plan,
+    Side, Test,
 };
 
 use super::from_columns::Conjuncts;
@@ -59,20 +60,24 @@ struct Condition {
 }
 
 impl Condition {
-    /// A join keeps its own condition, so that is parsed once.
     #[inline]
     fn of<'c, K: Kind>(condition: ExprId, call: &'c Call<'_, K>) -> Cow<'c, Self> {
-        let node = call.plan().node(call.node());
-        let parse_own = || node.operator::<Join>().map(|join| (join.condition, Self::parse(join.condition, call)));
-        match node.derived(parse_own) {
+        Self::at(call.plan(), call.node(), condition)
+    }
+
+    /// A join keeps its own condition, so that is parsed once.
+    #[inline]
+    fn at(plan: &Plan, id: NodeId, condition: ExprId) -> Cow<'_, Self> {
+        let node = plan.node(id);
+        let parse = |condition| Self::parse(plan, condition, [node.inputs()[0], node.inputs()[1]]);
+        match node.derived(|| node.operator::<Join>().map(|join| (join.condition, parse(join.condition)))) {
             Some(Some((own, parsed))) if *own == condition => Cow::Borrowed(parsed),
-            _ => Cow::Owned(Self::parse(condition, call)),
+            _ => Cow::Owned(parse(condition)),
         }
     }
 
-    fn parse<K: Kind>(condition: ExprId, call: &Call<'_, K>) -> Self {
-        let plan = call.plan();
-        let columns = [call.input_columns(0), call.input_columns(1)];
+    fn parse(plan: &Plan, condition: ExprId, inputs: [NodeId; 2]) -> Self {
+        let columns = inputs.map(|input| plan.node(input).column_set());
         let conjuncts = plan.conjuncts(condition);
         let mut condition = Self::default();
         for mut conjunct in conjuncts {
@@ -98,7 +103,7 @@ impl Condition {
         }
         for side in 0..2 {
             let keys = Some(&condition.keys[side]).filter(|keys| !keys.is_empty());
-            condition.sources[side] = keys.map(|keys| population_source(plan, call.input(side), keys));
+            condition.sources[side] = keys.map(|keys| population_source(plan, inputs[side], keys));
         }
         condition
     }
@@ -188,6 +193,16 @@ impl Condition {
             nulls = nulls.max(call.ask(NullFraction, call.input(side.index()), column)?);
         }
         Ok(nulls.complement())
+    }
+}
+
+/// For each side, the column of its key and the [`population_source`] of that, if `join` has no more than one equality.
+pub(crate) fn only_key(plan: &Plan, id: NodeId, join: &Join) -> Option<[(ColumnId, NodeId); 2]> {
+    let Condition { keys, sources, matches_nulls, local, residual } = &*Condition::at(plan, id, join.condition);
+    let is_plain = !matches_nulls && residual.is_empty() && local.iter().all(SmallVec::is_empty);
+    match (keys[0].as_slice(), keys[1].as_slice()) {
+        (&[left], &[right]) if is_plain => Some([(left, sources[0]?), (right, sources[1]?)]),
+        _ => None,
     }
 }
 

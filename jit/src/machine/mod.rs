@@ -1,23 +1,23 @@
 //! The memory that generated code works on.
 //!
 //! Generated code checks a node's number against `nodes`, and relies on these invariants for the rest:
-//! - each memo table that has code has the own slot of every node and, if it is keyed by argument, its claim;
+//! - each memo table that has code, or that some code answers inline, has the own slot of every node and, if it is keyed by argument, its claim;
 //! - a node that is not loaded has no class, and nothing else of it is read;
-//! - a loaded node's inputs lie within `inputs`, and `MAX_FIELDS` numbers from its first field lie within `fields`;
+//! - a loaded node's inputs, and `MAX_LINKS` links after them, lie within `inputs`;
+//! - `MAX_FIELDS` numbers from its first field lie within `fields`;
 //! - code names only memo tables that exist, and lives until no call into it is running.
+
+mod nodes;
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
+pub(crate) use self::nodes::RawNode;
+pub use self::nodes::{MAX_FIELDS, MAX_LINKS, NO_NODE, NodeData};
 use crate::array::{Array, Zeroable};
 use crate::boundary::empty_entry;
 use crate::{Code, Context, Error, Keying, Runtime, Word};
-
-/// The most numeric fields that a node can have.
-pub const MAX_FIELDS: usize = 32;
-/// Stands for an input that a node does not have.
-pub const NO_NODE: u32 = u32::MAX;
 
 /// Names a memo table. Each kind of question has one, with its own slots and code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,39 +67,10 @@ pub(crate) struct RawClaim {
     pub(crate) argument: u32,
 }
 
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub(crate) struct RawNode {
-    /// One more than its class, or 0 if it is not loaded.
-    pub(crate) class: u32,
-    /// The first two inputs again, to save a load.
-    pub(crate) leading_inputs: [u32; 2],
-    pub(crate) inputs_start: u32,
-    pub(crate) input_count: u32,
-    pub(crate) fields_start: u32,
-    field_count: u32,
-    pub(crate) argument: u32,
-}
-
 // SAFETY: it holds only integers.
 unsafe impl Zeroable for RawSlot {}
 // SAFETY: likewise.
 unsafe impl Zeroable for RawClaim {}
-// SAFETY: likewise.
-unsafe impl Zeroable for RawNode {}
-
-/// What generated code can read of a node.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct NodeData<'a> {
-    /// The number of its class.
-    pub class: u32,
-    /// Its inputs.
-    pub inputs: &'a [u32],
-    /// Its numeric fields. Those past [`MAX_FIELDS`] are dropped.
-    pub fields: &'a [f64],
-    /// The argument of the questions that [`Operand::Applied`](crate::Operand::Applied) asks.
-    pub argument: u32,
-}
 
 pub(crate) type Entry<R> = unsafe extern "C" fn(&Machine<R>, u32, u32, u32, u32) -> u32;
 
@@ -239,6 +210,7 @@ impl<R: Runtime> Machine<R> {
         let table = self.table(code.table.id).filter(|_| code.tables_needed <= self.tables.len());
         let table = table.ok_or(Error::Malformed("the code names a memo table that the machine lacks"))?;
         self.prepare(code.table.id, code.table.keying);
+        code.inlined_tables.iter().for_each(|&inlined| self.prepare(inlined, Keying::ByNode));
         let entry = code.entry;
         let replaced = table.code.replace(Some(code));
         table.entry.set(entry);
@@ -261,69 +233,6 @@ impl<R: Runtime> Machine<R> {
         self.table(table).is_some_and(|table| table.has_code.get())
     }
 
-    /// The node that was loaded after `position` others.
-    pub fn loaded_node(&self, position: usize) -> Option<u32> {
-        self.loaded.borrow().get(position).copied()
-    }
-
-    /// Loads a node, or describes a loaded one anew.
-    pub fn set_node(&self, node: u32, data: NodeData<'_>) -> Result<(), Error> {
-        let NodeData { class, inputs, fields, argument } = data;
-        let fields = &fields[..fields.len().min(MAX_FIELDS)];
-        let index = node as usize;
-        // Arrays grow to powers of two, and twice the number of a node must still be a slot.
-        let fits = |len: usize| len < 1 << 30;
-        if !fits(index) || !fits(self.inputs_used.get() + inputs.len()) || !fits(self.fields_used.get()) {
-            return Err(Error::Malformed("the graph is too large"));
-        }
-
-        let mut raw = self.nodes.get(index).unwrap_or_default();
-        if raw.class == 0 {
-            self.loaded.borrow_mut().push(node);
-        }
-        if inputs.len() > raw.input_count as usize {
-            raw.inputs_start = self.inputs_used.replace(self.inputs_used.get() + inputs.len()) as u32;
-            self.inputs.grow(self.inputs_used.get());
-        }
-        if fields.len() > raw.field_count as usize {
-            raw.fields_start = self.fields_used.replace(self.fields_used.get() + fields.len()) as u32;
-        }
-        self.fields.grow(raw.fields_start as usize + MAX_FIELDS);
-        (raw.inputs_start as usize..).zip(inputs).for_each(|(at, &input)| self.inputs.set(at, input));
-        (raw.fields_start as usize..).zip(fields).for_each(|(at, &field)| self.fields.set(at, field));
-        raw.class = class.saturating_add(1);
-        raw.leading_inputs = [0, 1].map(|position| inputs.get(position).copied().unwrap_or(NO_NODE));
-        raw.input_count = inputs.len() as u32;
-        raw.field_count = fields.len() as u32;
-        raw.argument = argument;
-
-        if index >= self.nodes.len() {
-            self.nodes.grow(index + 1);
-            self.tables.iter().for_each(|table| table.cover(self.nodes.len()));
-        }
-        self.nodes.set(index, raw);
-        Ok(())
-    }
-
-    /// Forgets every node, in a time that depends on the loaded ones alone.
-    pub fn unload_all(&mut self) {
-        self.loaded.get_mut().drain(..).for_each(|node| self.nodes.set(node as usize, RawNode::default()));
-        self.inputs_used.set(0);
-        self.fields_used.set(0);
-    }
-
-    /// The class of a node, if it is loaded.
-    #[inline]
-    pub fn class(&self, node: u32) -> Option<u32> {
-        self.nodes.get(node as usize)?.class.checked_sub(1)
-    }
-
-    /// The [argument](NodeData::argument) of a node.
-    #[inline]
-    pub fn argument(&self, node: u32) -> u32 {
-        self.nodes.get(node as usize).map_or(0, |node| node.argument)
-    }
-
     /// Hands the callbacks of a [`Step::Amend`](crate::Step::Amend) the answer of the later steps, and a number.
     #[inline]
     pub fn set_amendment(&self, rest: Word, number: f64) {
@@ -335,32 +244,6 @@ impl<R: Runtime> Machine<R> {
     #[inline]
     pub fn amendment(&self) -> (Word, f64) {
         (self.amended.get(), self.value.get())
-    }
-
-    /// The number of inputs of a node.
-    #[inline]
-    pub fn input_count(&self, node: u32) -> u32 {
-        self.nodes.get(node as usize).map_or(0, |node| node.input_count)
-    }
-
-    /// An input of a loaded node, or [`NO_NODE`].
-    #[inline]
-    pub fn input(&self, node: u32, position: u32) -> u32 {
-        let Some(node) = self.nodes.get(node as usize) else { return NO_NODE };
-        match node.leading_inputs.get(position as usize) {
-            Some(&input) => input,
-            None if position < node.input_count => {
-                self.inputs.get((node.inputs_start + position) as usize).unwrap_or(NO_NODE)
-            }
-            None => NO_NODE,
-        }
-    }
-
-    /// A numeric field of a node. Past the node's own fields, the number means nothing.
-    #[inline]
-    pub fn field(&self, node: u32, position: u32) -> f64 {
-        let start = self.nodes.get(node as usize).map(|node| node.fields_start as usize);
-        start.and_then(|start| self.fields.get(start + position as usize)).unwrap_or(f64::NAN)
     }
 
     /// From now on, the memo table has an own slot for every node.
