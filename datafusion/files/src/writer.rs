@@ -26,6 +26,8 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use futures::{Stream, StreamExt, future, stream};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -65,6 +67,8 @@ pub struct FileWriter {
     /// What DataFusion's sink is given: the stored columns or their line, and then the keys.
     prepared: SchemaRef,
     ordering: Option<LexOrdering>,
+    /// Whether a single file is compressed, as its name says.
+    is_gzip: bool,
 }
 
 impl FileWriter {
@@ -106,7 +110,8 @@ impl FileWriter {
         let prepared = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
         let is_as_given = keys.is_empty() && lines.is_none() && query.output_partitioning().partition_count() == 1;
         let ordering = query.output_ordering().filter(|_| is_as_given).cloned();
-        Ok(Self { format, state: state.clone(), schema, keys, stored, lines, prepared, ordering })
+        let is_gzip = copy.output_url.to_ascii_lowercase().ends_with(".gz") && !format.is::<ParquetFormat>();
+        Ok(Self { format, state: state.clone(), schema, keys, stored, lines, prepared, ordering, is_gzip })
     }
 
     /// Writes `batches` to the new file or folder at the absolute `path`, and gives the number of rows.
@@ -138,7 +143,11 @@ impl FileWriter {
             let file = path.join(folders).join(format!("empty.{}", writer.extension()));
             writer.write_prepared(stream::empty(), 0, &file, Shape::File).await?;
         }
-        writer.name_folders(&path, 0).map_err(|cause| DataFusionError::Execution(cause.to_string()))?;
+        let finished = match shape {
+            Shape::File if writer.is_gzip => compress(&path),
+            _ => writer.name_folders(&path, 0),
+        };
+        finished.map_err(|cause| DataFusionError::Execution(cause.to_string()))?;
         Ok((rows, fault.lock().take()))
     }
 
@@ -211,6 +220,14 @@ impl FileWriter {
         }
         Ok(())
     }
+}
+
+fn compress(path: &Path) -> std::io::Result<()> {
+    let packed = path.with_added_extension("packed");
+    let mut encoder = GzEncoder::new(fs::File::create(&packed)?, Compression::default());
+    std::io::copy(&mut fs::File::open(path)?, &mut encoder)?;
+    encoder.finish()?;
+    fs::rename(packed, path)
 }
 
 /// The name of a key while it is written.

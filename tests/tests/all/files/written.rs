@@ -144,3 +144,13 @@ fn appending_neither_breaks_a_folder_nor_changes_a_key() {
     db.execute(&copy("'007'", "PARQUET PARTITIONED BY (k)"));
     folder.open().check("SELECT k FROM t", &["007", "1"]);
 }
+
+#[test]
+fn a_file_that_is_named_as_gzip_is_gzip() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("t.csv.gz");
+    let fixture = Fixture::new(&format!("COPY (SELECT 7 AS n, 'a' AS s) TO '{}' STORED AS CSV", file.display()));
+    assert_eq!(std::fs::read(&file).unwrap()[..2], [0x1f, 0x8b]);
+    fixture.environment.register_folder(folder.path()).unwrap();
+    fixture.check("SELECT * FROM t", &["7 a"]);
+}
