@@ -1,9 +1,10 @@
 //! Runs SQL through any entry point, and turns a panic or a hang into a failure.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::thread;
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use datafusion::arrow::array::RecordBatch;
@@ -148,7 +149,30 @@ impl Engine {
     }
 }
 
-/// Runs `work` on a thread and a runtime of its own. A loop that never yields cannot be cancelled, so it is left behind.
+type Job = Box<dyn FnOnce() + Send>;
+
+/// A thread that runs one job after another, since starting one takes as long as a small query.
+struct Worker {
+    jobs: Sender<Job>,
+    thread: JoinHandle<()>,
+}
+
+impl Worker {
+    fn start() -> Self {
+        let (jobs, queue) = channel::<Job>();
+        let run = move || queue.into_iter().for_each(|job| job());
+        Self {
+            jobs,
+            thread: thread::Builder::new().stack_size(STACK_SIZE).spawn(run).expect("a thread can be started"),
+        }
+    }
+}
+
+thread_local! {
+    static IDLE_WORKER: Cell<Option<Worker>> = const { Cell::new(None) };
+}
+
+/// Runs `work` on another thread, in a runtime of its own. A loop that never yields cannot be cancelled, so it is left behind.
 fn isolated<T: Send + 'static>(
     timeout: Duration,
     work: impl AsyncFnOnce() -> Result<T, Failure> + Send + 'static,
@@ -161,10 +185,16 @@ fn isolated<T: Send + 'static>(
         // Nobody listens after a time-out.
         sender.send(outcome.unwrap_or(Err(Failure::Timeout))).ok();
     };
-    let worker = thread::Builder::new().stack_size(STACK_SIZE).spawn(run).expect("a thread can be started");
+    let worker = IDLE_WORKER.take().unwrap_or_else(Worker::start);
+    worker.jobs.send(Box::new(run)).expect("an idle worker waits for a job");
     match receiver.recv_timeout(timeout) {
-        Ok(outcome) => outcome,
+        Ok(outcome) => {
+            IDLE_WORKER.set(Some(worker));
+            outcome
+        }
         Err(RecvTimeoutError::Timeout) => Err(Failure::Timeout),
-        Err(RecvTimeoutError::Disconnected) => Err(Failure::panic(&*worker.join().expect_err("it sent nothing"))),
+        Err(RecvTimeoutError::Disconnected) => {
+            Err(Failure::panic(&*worker.thread.join().expect_err("it sent nothing")))
+        }
     }
 }
