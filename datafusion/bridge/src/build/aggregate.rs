@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::ScalarValue;
 use datafusion::physical_expr::aggregate::{AggregateFunctionExpr, LoweredAggregate, LoweredAggregateBuilder};
-use datafusion::physical_expr::expressions::{case, is_not_null, lit};
+use datafusion::physical_expr::expressions::{case, cast, is_not_null, lit};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use hashbrown::HashMap;
@@ -22,6 +22,7 @@ use super::subplan::{PhysicalValue, Subplan};
 use super::{Builder, enforce};
 use crate::export::aggregate::Calls;
 use crate::guards::false_constants::opaque_physical;
+use crate::guards::view_keys::group_key_type;
 use crate::{Error, Result, guarded_expr};
 
 /// What the phases of one aggregate have in common.
@@ -129,7 +130,13 @@ impl Builder<'_> {
     }
 
     fn named_keys(&mut self, rows: &Subplan, keys: &[ColumnId]) -> Result<Vec<(PhysicalValue, String)>> {
-        keys.iter().map(|&key| Ok((self.key(rows, key)?, self.exporter.field(key)?.name().clone()))).collect()
+        let schema = rows.operator.schema();
+        let named = |&key: &ColumnId| {
+            let value = self.key(rows, key)?;
+            let data_type = group_key_type(&value.data_type(&schema)?, self.state);
+            Ok((cast(value, &schema, data_type)?, self.exporter.field(key)?.name().clone()))
+        };
+        keys.iter().map(named).collect()
     }
 
     /// The input with a column for each key, the grouping, and the columns that this outputs.
@@ -149,7 +156,8 @@ impl Builder<'_> {
         for &(output, input) in used.iter().map(|&key| &sets.keys[key]) {
             let field = self.exporter.field(output)?;
             values.push(opaque_physical(rows.column_as(input, field.data_type())?)?);
-            nulls.push((lit(ScalarValue::try_new_null(field.data_type())?), field.name().clone()));
+            let null = ScalarValue::try_new_null(&group_key_type(field.data_type(), self.state))?;
+            nulls.push((lit(null), field.name().clone()));
         }
         let columns = [&rows.columns[..], &keys].concat();
         let rows = self.projection(rows, &columns, values)?;

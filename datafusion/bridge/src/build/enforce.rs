@@ -23,6 +23,7 @@ use vaterite_algebra::with_stack;
 
 use crate::Operator;
 use crate::guards::false_keys::without_keys;
+use crate::guards::false_orders::known_only_by;
 use crate::operators::stand_in::StandIn;
 
 /// `plan`, with the exchanges and sorts that its operators lack.
@@ -105,7 +106,7 @@ pub(super) fn sorted(input: Operator, order: Option<&LexRequirement>) -> Result<
 pub(super) fn in_one_partition(input: Operator) -> Operator {
     match input.output_ordering() {
         _ if input.output_partitioning().partition_count() <= 1 => input,
-        Some(order) => Arc::new(SortPreservingMergeExec::new(order.clone(), input.clone())),
+        Some(order) => Arc::new(SortPreservingMergeExec::new(order.clone(), known_only_by(order, input.clone()))),
         None => Arc::new(CoalescePartitionsExec::new(input)),
     }
 }

@@ -13,6 +13,7 @@ use vaterite_algebra::{Distribution, NodeId};
 use super::Builder;
 use super::request::Request;
 use super::subplan::{PhysicalValue, Subplan};
+use crate::guards::false_orders::known_only_by;
 use crate::{Error, Result};
 
 /// How much an operator does for each row.
@@ -139,13 +140,12 @@ impl Builder<'_> {
         {
             return Ok(rows);
         }
-        let exchange =
-            RepartitionExec::try_new(rows.operator.clone(), Partitioning::Hash(keys, self.target_partitions()))?;
-        Ok(rows.repartitioned(if self.settings().prefer_existing_sort {
-            exchange.with_preserve_order()
-        } else {
-            exchange
-        }))
+        let exchange = |input| RepartitionExec::try_new(input, Partitioning::Hash(keys, self.target_partitions()));
+        let exchange = match rows.operator.output_ordering().filter(|_| self.settings().prefer_existing_sort) {
+            Some(order) => exchange(known_only_by(order, rows.operator.clone()))?.with_preserve_order(),
+            None => exchange(rows.operator.clone())?,
+        };
+        Ok(rows.repartitioned(exchange))
     }
 
     /// With the rows that agree on `keys` in one partition.

@@ -18,6 +18,7 @@ use super::runtime_filter::{Benefit, DynamicFilter};
 use super::subplan::Subplan;
 use crate::Result;
 use crate::guards::false_keys::without_keys;
+use crate::guards::false_orders::known_only_by;
 
 impl Subplan {
     pub(super) fn sorted_within_partitions(mut self, order: LexOrdering) -> Result<Self> {
@@ -36,7 +37,8 @@ impl Subplan {
     /// In one partition, from partitions that are each in `order`.
     pub(super) fn merged(mut self, order: LexOrdering, fetch: Option<usize>) -> Self {
         if self.partitions() > 1 {
-            self.operator = Arc::new(SortPreservingMergeExec::new(order, self.operator).with_fetch(fetch));
+            let input = known_only_by(&order, self.operator);
+            self.operator = Arc::new(SortPreservingMergeExec::new(order, input).with_fetch(fetch));
         }
         Self { is_ordered: true, ..self }
     }

@@ -7,10 +7,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, resources_err};
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_plan::aggregates::AggregateExec;
 
 use super::relay::Relay;
 use super::spilling_join::SpillingJoin;
@@ -20,9 +23,12 @@ use super::{Operator, copy_of, index_join};
 const SHARES_FOR_MERGES: usize = 16;
 /// Every operator holds a few batches that it cannot spill, so a batch has one row for so many bytes of the limit.
 const BYTES_FOR_A_ROW_OF_A_BATCH: usize = 16 << 10;
-const FEWEST_ROWS_OF_A_BATCH: usize = 512;
+const FEWEST_ROWS_OF_A_BATCH: usize = 128;
 /// A reservation within one of so many shares of the limit is for such batches, and cannot do with less.
 const SHARES_FOR_BATCHES: usize = 64;
+
+/// An aggregate spills groups, but has to hold each one whole.
+const SHARE_FOR_LARGE_GROUPS: f64 = 4.0;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Headroom;
@@ -39,54 +45,71 @@ impl Relay for Headroom {
             let rows = (limit / BYTES_FOR_A_ROW_OF_A_BATCH).max(FEWEST_ROWS_OF_A_BATCH).min(config.batch_size());
             config = config.with_batch_size(rows);
         }
-        runtime.memory_pool = Arc::new(PoolWithHeadroom(runtime.memory_pool));
+        // The partitions of an aggregate merge their runs at once, and each then needs room for the groups in hand.
+        let aggregate_share = match input.exists(|operator| Ok(has_growing_groups(operator)))? {
+            true => SHARE_FOR_LARGE_GROUPS,
+            false => (2.0 / config.target_partitions() as f64).min(1.0),
+        };
+        runtime.memory_pool = Arc::new(PoolWithHeadroom { pool: runtime.memory_pool, aggregate_share });
         input.execute(partition, Arc::new(copy_of(&task).with_session_config(config).with_runtime(Arc::new(runtime))))
     }
 }
 
-/// How many times the free memory a consumer may hold, if it can do with less.
-fn share_of(consumer: &MemoryConsumer) -> Option<f64> {
-    match consumer.name() {
-        // It only holds batches that wait for their reader.
-        name if name.starts_with("RepartitionExec") => Some(0.1),
-        // It merges as many runs at once as it is granted buffers for.
-        name if name.starts_with("ExternalSorterMerge") => Some(1.0),
-        name if name.starts_with("ExternalSorter") || [SpillingJoin::NAME, index_join::NAME].contains(&name) => {
-            Some(0.5)
-        }
-        // An aggregate spills groups, but has to hold each one whole.
-        _ => consumer.can_spill().then_some(4.0),
-    }
+/// Whether `operator` is an aggregate whose state for one group grows with the rows of that.
+fn has_growing_groups(operator: &Operator) -> bool {
+    let is_fixed = |field: &FieldRef| field.data_type().is_primitive() || *field.data_type() == DataType::Boolean;
+    let calls = operator.downcast_ref::<AggregateExec>().map_or(&[][..], AggregateExec::aggr_expr);
+    let mut others = calls.iter().filter(|call| !matches!(call.fun().name(), "min" | "max"));
+    others.any(|call| !call.state_fields().is_ok_and(|state| state.iter().all(is_fixed)))
 }
 
 #[derive(Debug)]
-struct PoolWithHeadroom(Arc<dyn MemoryPool>);
+struct PoolWithHeadroom {
+    pool: Arc<dyn MemoryPool>,
+    aggregate_share: f64,
+}
+
+impl PoolWithHeadroom {
+    /// How many times the free memory a consumer may hold, if it can do with less.
+    fn share_of(&self, consumer: &MemoryConsumer) -> Option<f64> {
+        match consumer.name() {
+            // It only holds batches that wait for their reader.
+            name if name.starts_with("RepartitionExec") => Some(0.1),
+            // It merges as many runs at once as it is granted buffers for.
+            name if name.starts_with("ExternalSorterMerge") => Some(1.0),
+            name if name.starts_with("ExternalSorter") => Some(0.5),
+            SpillingJoin::NAME | index_join::NAME => Some(0.5),
+            name if name.contains("Aggregate") => consumer.can_spill().then_some(self.aggregate_share),
+            _ => consumer.can_spill().then_some(SHARE_FOR_LARGE_GROUPS),
+        }
+    }
+}
 
 impl fmt::Display for PoolWithHeadroom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
+        fmt::Display::fmt(&self.pool, f)
     }
 }
 
 impl MemoryPool for PoolWithHeadroom {
     fn name(&self) -> &str {
-        self.0.name()
+        self.pool.name()
     }
 
     fn register(&self, consumer: &MemoryConsumer) {
-        self.0.register(consumer);
+        self.pool.register(consumer);
     }
 
     fn unregister(&self, consumer: &MemoryConsumer) {
-        self.0.unregister(consumer);
+        self.pool.unregister(consumer);
     }
 
     fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.0.grow(reservation, bytes);
+        self.pool.grow(reservation, bytes);
     }
 
     fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.0.shrink(reservation, bytes);
+        self.pool.shrink(reservation, bytes);
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
@@ -95,7 +118,7 @@ impl MemoryPool for PoolWithHeadroom {
         if held > 0
             && let MemoryLimit::Finite(limit) = self.memory_limit()
             && held + bytes > limit / SHARES_FOR_BATCHES
-            && let Some(share) = share_of(reservation.consumer())
+            && let Some(share) = self.share_of(reservation.consumer())
             && (held + bytes) as f64 > share * limit.saturating_sub(self.reserved() + bytes) as f64
         {
             return resources_err!(
@@ -103,14 +126,14 @@ impl MemoryPool for PoolWithHeadroom {
                 reservation.consumer().name()
             );
         }
-        self.0.try_grow(reservation, bytes)
+        self.pool.try_grow(reservation, bytes)
     }
 
     fn reserved(&self) -> usize {
-        self.0.reserved()
+        self.pool.reserved()
     }
 
     fn memory_limit(&self) -> MemoryLimit {
-        self.0.memory_limit()
+        self.pool.memory_limit()
     }
 }

@@ -141,6 +141,25 @@ fn null_aware_join() {
 }
 
 #[test]
+fn view_keys() {
+    let db = Engines::with(four_partitions().with_batch_size(256), super::limited_to(6 << 20));
+    db.four_files("t", "value % 7 AS k, repeat('x', 100) || value AS s", 120_000);
+    db.check_fault("SELECT count(*), count(s) FROM (SELECT DISTINCT k, s FROM t)", &["120000 120000"]);
+}
+
+#[test]
+fn false_orders() {
+    let db = Engines::new();
+    db.write("t", ["(1, 10), (3, 11)", "(2, 1), (4, 2)"].map(|rows| format!("SELECT * FROM (VALUES {rows}) v (a, b)")));
+    let place = format!("LOCATION '{}/' WITH ORDER (a) WITH ORDER (b)", db.folder_of("t").display());
+    db.execute(&format!("CREATE EXTERNAL TABLE t (a BIGINT, b BIGINT) STORED AS PARQUET {place}"));
+    db.check_fault(
+        "SELECT r, row_number() OVER (ORDER BY b) FROM (SELECT b, row_number() OVER (ORDER BY a) AS r FROM t)",
+        &["1 3", "2 1", "3 4", "4 2"],
+    );
+}
+
+#[test]
 fn false_keys() {
     let db = Engines::with(four_partitions().with_target_partitions(1), Default::default());
     db.execute("CREATE TABLE t (k INT, x INT) AS VALUES (1, 5), (2, 9), (3, 7)");
