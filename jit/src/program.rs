@@ -113,7 +113,7 @@ impl<R: Runtime> Program<R> {
     /// Makes the programs of its bounds part of its code, so that one function computes all three. No answer changes.
     #[must_use]
     pub fn with_inlined(mut self, mut inlined: Vec<Inlined<R>>) -> Self {
-        inlined.retain(|(_, program)| program.bounds == Bounds::None);
+        inlined.retain(|(table, program)| table.keying == Keying::ByNode && program.bounds == Bounds::None);
         self.inlined = inlined;
         self
     }

@@ -29,7 +29,7 @@ pub struct Restriction {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lookup {
-    /// The order starts with their operands. Those that cannot fail come first.
+    /// The order starts with their operands.
     pub equalities: Vec<Restriction>,
     /// These bound the next key of the order.
     pub bounds: Vec<Restriction>,
@@ -69,12 +69,21 @@ impl Lookup {
 
     fn of(plan: &Plan, condition: ExprId, sides: [&ColumnSet; 2]) -> Option<Self> {
         let all = plan.conjuncts(condition).filter_map(|conjunct| Restriction::of(plan, conjunct, sides));
-        let (mut equalities, others): (Vec<_>, Vec<_>) = all.partition(|it| it.comparison == Comparison::Eq);
-        equalities.sort_by_key(|it| it.may_fail(plan));
+        Some(Self::by(all)).filter(|it| *it != Self::default())
+    }
+
+    /// If some of its comparisons may fail, the look-up by the others. It is for the rows on which one does.
+    pub fn without_failures(&self, plan: &Plan) -> Option<Self> {
+        let safe = self.restrictions().copied().filter(|it| !it.may_fail(plan));
+        self.restrictions().any(|it| it.may_fail(plan)).then(|| Self::by(safe))
+    }
+
+    fn by(all: impl Iterator<Item = Restriction>) -> Self {
+        let (equalities, others): (Vec<_>, Vec<_>) = all.partition(|it| it.comparison == Comparison::Eq);
         let bounds_on = |key: &ExprId| others.iter().filter(|it| it.sorted == *key).count();
         let key = others.iter().rev().map(|it| it.sorted).max_by_key(bounds_on);
         let (bounds, far): (Vec<_>, Vec<_>) = others.iter().partition(|it| Some(it.sorted) == key);
-        Some(Self { equalities, bounds, far_bound: far.first().copied() }).filter(|it| *it != Self::default())
+        Self { equalities, bounds, far_bound: far.first().copied() }
     }
 }
 
@@ -87,8 +96,7 @@ fn unwrapped(plan: &Plan, condition: ExprId) -> ExprId {
 }
 
 impl Restriction {
-    /// Whether some row could make an operand an error.
-    pub fn may_fail(&self, plan: &Plan) -> bool {
+    fn may_fail(&self, plan: &Plan) -> bool {
         plan.expr(self.sorted).may_fail() || plan.expr(self.probing).may_fail()
     }
 

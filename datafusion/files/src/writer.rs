@@ -67,7 +67,7 @@ pub struct FileWriter {
     /// What DataFusion's sink is given: the stored columns or their line, and then the keys.
     prepared: SchemaRef,
     ordering: Option<LexOrdering>,
-    /// Whether a single file is compressed, as its name says.
+    /// Whether a single file has yet to be compressed, as its name says.
     is_gzip: bool,
 }
 
@@ -110,7 +110,9 @@ impl FileWriter {
         let prepared = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
         let is_as_given = keys.is_empty() && lines.is_none() && query.output_partitioning().partition_count() == 1;
         let ordering = query.output_ordering().filter(|_| is_as_given).cloned();
-        let is_gzip = copy.output_url.to_ascii_lowercase().ends_with(".gz") && !format.is::<ParquetFormat>();
+        let is_text = format.is::<CsvFormat>() || format.is::<JsonFormat>();
+        let is_compressed = format.compression_type().is_some_and(|it| it.is_compressed());
+        let is_gzip = copy.output_url.to_ascii_lowercase().ends_with(".gz") && is_text && !is_compressed;
         Ok(Self { format, state: state.clone(), schema, keys, stored, lines, prepared, ordering, is_gzip })
     }
 

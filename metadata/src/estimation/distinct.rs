@@ -34,6 +34,7 @@ pub fn distinct_after_thinning(distinct: f64, rows: f64, kept: f64) -> f64 {
 ///
 /// Each side is given as its key's number of values before any filter, if known, and its rows now.
 pub fn join_key_domain(left: (Option<f64>, f64), right: (Option<f64>, f64)) -> f64 {
+    // `kinds/links.rs` has the same as formulas.
     let domain = match (left, right) {
         ((Some(left), left_rows), (Some(right), right_rows)) => {
             let ((fewer, its_rows), (more, other_rows)) = if left < right {

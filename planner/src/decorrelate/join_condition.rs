@@ -4,7 +4,8 @@ use vaterite_algebra::{ExprId, Join, JoinKind, NodeId, Quantifier, SetKind, SetO
 
 use super::lateral;
 use super::subqueries::{Joiner, from_filter, holds_one_that_must_go, is_risky, must_go};
-use super::twice::{drawn_once, readable_twice};
+use super::twice::{can_materialize, drawn_once, readable_twice};
+use crate::cost::joins::Keys;
 use crate::rewrite::{Conjuncts, narrowed, new_columns_like, padded, renamed};
 use crate::simplify::Truth;
 use crate::{Context, Error, Result};
@@ -46,8 +47,20 @@ pub(super) fn from_join(context: &Context<'_>, join: &Join, [left, right]: [Node
     lateral::join(context, kind, [preserved, matching], plan.and(rest))
 }
 
+/// Whether `join` is a full join whose only key may fail behind a guard. An index can serve that, but no full join.
+pub(super) fn needs_an_index(context: &Context<'_>, join: &Join, inputs: [NodeId; 2]) -> bool {
+    let plan = context.plan();
+    let [left, right] = inputs.map(|input| plan.node(input).column_set());
+    join.kind == JoinKind::Full
+        && context.strategies.index_joins
+        && can_materialize(context)
+        && !plan.expr(join.condition).is_volatile()
+        && join.equi_keys(plan, left, right).next().is_some()
+        && Keys::of(plan, join, inputs) == Keys::None
+}
+
 /// The left join, and the right rows without a match.
-fn from_full_join(context: &Context<'_>, condition: ExprId, [left, right]: [NodeId; 2]) -> Result<NodeId> {
+pub(super) fn from_full_join(context: &Context<'_>, condition: ExprId, [left, right]: [NodeId; 2]) -> Result<NodeId> {
     let plan = context.plan();
     if plan.expr(condition).is_volatile() {
         return Err(Error::Correlated("a subquery in the volatile condition of a full join".into()));

@@ -3,7 +3,7 @@
 //! | File | Step |
 //! |---|---|
 //! | `subqueries` | A subquery in an expression becomes a lateral join with the node's input |
-//! | `join_condition` | Likewise for a subquery in the condition of a join |
+//! | `join_condition` | Likewise for a subquery in the condition of a join. It splits full joins, also for an index |
 //! | `lateral` | A lateral join becomes a plain one, by lifting its correlated predicates out if that is enough |
 //! | `domain` | If not: the right input is computed at once for every value that the left can offer |
 //! | `guards` | None: the conditions under which a subquery is evaluated |
@@ -23,6 +23,7 @@ mod twice;
 use hashbrown::HashMap;
 use vaterite_algebra::{Join, NodeId, with_stack};
 
+use self::join_condition::{from_full_join, needs_an_index};
 use crate::rewrite::{is_lateral, map_children};
 use crate::{Context, Result};
 
@@ -47,6 +48,9 @@ fn visit(context: &Context<'_>, id: NodeId, done: &mut HashMap<NodeId, NodeId>) 
         (Some(result), ..) => result,
         (None, Some(join), &[left, right]) if is_lateral(plan, [left, right]) => {
             lateral::join(context, join.kind, [left, right], join.condition)?
+        }
+        (None, Some(join), &[left, right]) if needs_an_index(context, join, [left, right]) => {
+            from_full_join(context, join.condition, [left, right])?
         }
         _ => rebuilt,
     };

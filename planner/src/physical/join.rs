@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    ColumnId, Comparison, DataType, Distribution, HashJoin, IndexJoin, Join, JoinKind, Lookup, MergeJoin,
-    NestedLoopJoin, NodeId, Operator, Shipping, Side, SortKey,
+    ColumnId, Comparison, DataType, Distribution, ExprId, ExprKind, HashJoin, IndexJoin, Join, JoinKind, Lookup,
+    MergeJoin, NestedLoopJoin, NodeId, Operator, Shipping, Side, SortKey,
 };
-use vaterite_metadata::{Bound, MaxRows, RowCount, Source};
+use vaterite_metadata::{Bound, DistinctRowCount, MaxRows, RowCount, Source};
 
 use crate::cost::GuessRisk;
 use crate::cost::joins::{Keys, SIDES, hashable, key_columns, must_gather};
@@ -128,6 +128,23 @@ pub(super) fn index(join: &Join, request: &mut Request<'_>) -> Result<()> {
     Ok(())
 }
 
+/// A `NOT IN` on rows is an `OR` for each field, of which only the first two are looked up in `sorted`.
+fn richest_fields_first(join: &Join, request: &Request<'_>, sorted: NodeId) -> Result<Join> {
+    let plan = request.plan();
+    let is_or = |conjunct: &ExprId| *plan.expr(*conjunct).kind() == ExprKind::Or;
+    let (fields, others): (Vec<_>, Vec<_>) = plan.conjuncts(join.condition).partition(is_or);
+    if join.kind.outputs_right() || fields.len() <= 2 || plan.expr(join.condition).may_fail() {
+        return Ok(join.clone());
+    }
+    let mut ranked = Vec::with_capacity(fields.len());
+    for field in fields {
+        let columns = plan.expr(field).columns().intersection(plan.node(sorted).column_set());
+        ranked.push((field, request.query().ask(DistinctRowCount, sorted, columns)?.value().unwrap_or(0.0)));
+    }
+    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+    Ok(Join::new(join.kind, plan.and(others.into_iter().chain(ranked.into_iter().map(|(field, _)| field)))))
+}
+
 /// Those that can run `join`, and look up more than a hash join does.
 fn index_joins(join: &Join, request: &Request<'_>, inputs: [NodeId; 2]) -> Result<Vec<(IndexJoin, Vec<Lookup>)>> {
     let (plan, strategies) = (request.plan(), request.strategies());
@@ -140,7 +157,7 @@ fn index_joins(join: &Join, request: &Request<'_>, inputs: [NodeId; 2]) -> Resul
     for build in
         SIDES.into_iter().filter(|&it| strategies.index_joins && (strategies.reorder_joins || it == Side::Left))
     {
-        let operator = IndexJoin::new(join.clone(), build);
+        let operator = IndexJoin::new(richest_fields_first(join, request, inputs[build.index()])?, build);
         let lookups = operator.lookups(plan, [left, right]);
         if !lookups.is_empty() && (!has_keys || lookups.iter().all(finds_less)) {
             let is_small = fits(request.context(), inputs[build.index()], SORTED_SHARE)?;

@@ -52,7 +52,9 @@ fn split_not_in(found: &Match<'_>, join: &Join) -> Offer {
     };
     let Some((null_aware, equality, key)) = plan.conjuncts(join.condition).find_map(key_of) else { return Ok(None) };
     let others: Conjuncts = plan.conjuncts(join.condition).filter(|&conjunct| conjunct != null_aware).collect();
-    if join.kind != JoinKind::Anti || may_fail(plan, join.condition) || plan.node(right).is_volatile() {
+    // On its own, a key is evaluated on every row anyway.
+    let is_guarded = !others.is_empty() && may_fail(plan, join.condition);
+    if join.kind != JoinKind::Anti || is_guarded || plan.node(right).is_volatile() {
         return Ok(None);
     }
     let pays = if others.is_empty() {

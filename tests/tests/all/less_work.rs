@@ -272,6 +272,7 @@ fn joins_without_a_hash_table_finish_past_the_memory_limit() {
         fixture.check(&sql, &[rows]);
     }
     fixture.check("SELECT count(text) FROM a WHERE id NOT IN (SELECT id FROM b)", &["14999"]);
+    fixture.check("SELECT count(text) FROM a WHERE id * 2 NOT IN (SELECT id FROM b)", &["0"]);
     fixture.check("SELECT count(text) FROM b WHERE id NOT IN (SELECT id FROM a)", &["0"]);
     fixture.check("SELECT count(DISTINCT text), count(DISTINCT id) FROM a", &["30000 29999"]);
 }
@@ -303,6 +304,13 @@ fn a_key_that_fails_is_an_error_just_where_its_guards_let_the_row_by() {
         assert!(!show(fixture.prepare(&guarded).physical_plan()).contains("NestedLoop"), "{guarded}");
         fixture.check(&guarded, &["100"]);
         assert!(fixture.error(&unguarded).to_string().contains("n/a"), "{unguarded}");
+    }
+    for (from, rows) in [("b FULL JOIN c", "300"), ("b LEFT JOIN c", "200"), ("c LEFT JOIN b", "200")] {
+        let sql = format!(
+            "SELECT count(*) FROM {from} ON b.id < 200 - k AND b.id < k + 1 AND b.id < 100 + k - k AND k = CAST(text AS INT)"
+        );
+        assert!(!show(fixture.prepare(&sql).physical_plan()).contains("NestedLoop"), "{sql}");
+        fixture.check(&sql, &[rows]);
     }
 }
 

@@ -207,27 +207,26 @@ impl Builder<'_> {
     }
 
     fn lookups(&mut self, spec: &JoinSpec, sides: &Sides) -> Result<Vec<index_join::Lookup>> {
-        let plan = self.plan;
-        let schemas =
-            [self.exporter.schema(&sides.inputs[BUILD].columns)?, self.exporter.schema(&sides.inputs[PROBE].columns)?];
+        let build = self.exporter.schema(&sides.inputs[BUILD].columns)?;
+        let probe = self.exporter.schema(&sides.inputs[PROBE].columns)?;
+        spec.lookups.iter().map(|lookup| self.lookup(lookup, [&build, &probe])).collect()
+    }
+
+    fn lookup(&mut self, lookup: &vaterite_algebra::Lookup, schemas: [&DFSchema; 2]) -> Result<index_join::Lookup> {
+        let safe = lookup.without_failures(self.plan).map(|safe| self.lookup(&safe, schemas)).transpose()?;
         let mut lowered = |it: &Restriction| -> Result<_> {
             let (sorted, probing) = self.exporter.comparable(it.sorted, it.probing)?;
             Ok(index_join::Restriction {
-                sorted: self.lower_key(&sorted, &schemas[BUILD])?,
+                sorted: self.lower_key(&sorted, schemas[BUILD])?,
                 comparison: it.comparison,
-                probing: self.lower_key(&probing, &schemas[PROBE])?,
+                probing: self.lower_key(&probing, schemas[PROBE])?,
             })
         };
-        let mut lookups = Vec::with_capacity(spec.lookups.len());
-        for lookup in &spec.lookups {
-            let ordered = lookup.equalities.iter().chain(&lookup.bounds);
-            lookups.push(index_join::Lookup {
-                infallible: ordered.clone().take_while(|it| !it.may_fail(plan)).count(),
-                ordered: ordered.map(&mut lowered).collect::<Result<_>>()?,
-                far: lookup.far_bound.as_ref().map(&mut lowered).transpose()?,
-            });
-        }
-        Ok(lookups)
+        Ok(index_join::Lookup {
+            ordered: lookup.equalities.iter().chain(&lookup.bounds).map(&mut lowered).collect::<Result<_>>()?,
+            far: lookup.far_bound.as_ref().map(&mut lowered).transpose()?,
+            safe: safe.map(Box::new),
+        })
     }
 
     fn join_operator(

@@ -21,9 +21,9 @@ use vaterite_algebra::{
 
 use super::{Exporter, Target, convert, hooks};
 use crate::functions::Implementation;
-use crate::guards::distinct_aggregate;
 use crate::guards::float_keys::guard_floats;
 use crate::guards::keys::guard_key;
+use crate::guards::{distinct_aggregate, intervals};
 use crate::{Error, Result, types};
 
 impl Exporter<'_> {
@@ -150,15 +150,18 @@ impl Exporter<'_> {
 
     /// The `parts` of `call`, in a form in which DataFusion honours its `DISTINCT`.
     fn with_distinct(&mut self, call: &AggregateCall, parts: Parts, input: &DFSchemaRef) -> Result<Parts> {
-        let Parts { udf, mut args, mut order, is_distinct } = parts;
+        let Parts { mut udf, mut args, mut order, is_distinct } = parts;
         let name = call.function.name();
         if !is_distinct || distinct_aggregate::ignores_repeats(name) {
             return Ok(Parts { udf, args, order, is_distinct: false });
         }
-        let is_native = distinct_aggregate::is_needless(name) && args.len() == 1
+        // Only a count can do with the form in which intervals are compared.
+        let keeps_intervals =
+            name != "count" && args.iter().any(|it| it.get_type(input).is_ok_and(|it| intervals::is_interval(&it)));
+        let is_native = distinct_aggregate::is_needless(name) && args.len() == 1 && !keeps_intervals
             || udf.supports_within_group_clause() && !order.is_empty();
         let is_native_in_groups = matches!(name, "array_agg" | "string_agg") || name == "avg" && order.is_empty();
-        if is_native || is_native_in_groups && self.target == Target::Cluster {
+        if is_native || is_native_in_groups && self.target == Target::Cluster && !keeps_intervals {
             return Ok(Parts { udf, args, order, is_distinct: true });
         }
         if self.target == Target::Cluster {
@@ -168,6 +171,7 @@ impl Exporter<'_> {
         }
         args.iter_mut().try_for_each(|argument| guard_floats(argument, input))?;
         order.iter_mut().try_for_each(|key| guard_key(&mut key.expr, input))?;
+        intervals::guard(&mut udf, &args, input);
         let (udf, args) = distinct_aggregate::call(udf, args, order, call.null_treatment, input)?;
         Ok(Parts { udf, args, order: Vec::new(), is_distinct: false })
     }

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
-use datafusion::arrow::compute::{SortOptions, cast};
+use datafusion::arrow::array::{ArrayRef, AsArray, BooleanArray, LargeBinaryArray};
+use datafusion::arrow::compute::{SortOptions, cast, filter};
 use datafusion::arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::utils::SingleRowListArrayBuilder;
@@ -21,6 +21,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::{Column, lit};
 use vaterite_algebra::NullTreatment;
+
+use super::intervals::{carried, is_interval};
 
 /// Whether DataFusion's aggregate of this name is right with `DISTINCT` on one argument, in groups and in frames.
 pub(crate) fn is_needless(name: &str) -> bool {
@@ -143,6 +145,19 @@ impl DistinctRows {
     }
 }
 
+/// `columns` without the rows that differ from an earlier one only in the spelling of an interval.
+fn without_equal_intervals(columns: Vec<ArrayRef>, converter: &RowConverter) -> Result<Vec<ArrayRef>> {
+    if !columns.iter().any(|column| is_interval(column.data_type())) {
+        return Ok(columns);
+    }
+    let by_length =
+        |column: &ArrayRef| if is_interval(column.data_type()) { carried(column) } else { Ok(column.clone()) };
+    let keys = converter.convert_columns(&columns.iter().map(by_length).collect::<Result<Vec<_>>>()?)?;
+    let mut seen = hashbrown::HashSet::new();
+    let is_first: BooleanArray = keys.iter().map(|key| Some(seen.insert(key))).collect();
+    columns.iter().map(|column| Ok(filter(column, &is_first)?)).collect()
+}
+
 impl Accumulator for DistinctRows {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
         self.definition.converter.convert_columns(values)?.iter().for_each(|row| self.insert(row.data()));
@@ -185,6 +200,7 @@ impl Accumulator for DistinctRows {
         if !self.copies.is_empty() {
             let parser = converter.parser();
             let columns = converter.convert_rows(self.copies.keys().map(|row| parser.parse(row)))?;
+            let columns = without_equal_intervals(columns, converter)?;
             // A dictionary comes back as its values.
             let typed = columns[columns.len() - arguments.fields().len()..].iter().zip(arguments.fields());
             let values = typed.map(|(column, field)| cast(column, field.data_type())).collect::<Result<Vec<_>, _>>()?;

@@ -26,7 +26,7 @@ pub(crate) fn is_interval(data_type: &DataType) -> bool {
 }
 
 /// The same lengths, with whole days carried out of the nanoseconds, and whole months out of the days.
-fn carried(values: &ArrayRef) -> Result<ArrayRef> {
+pub(super) fn carried(values: &ArrayRef) -> Result<ArrayRef> {
     let carry = |value: IntervalMonthDayNano| {
         let too_long = || ArrowError::ArithmeticOverflow("an interval is too long".into());
         let (months, days, nanoseconds) = length(value).fields().ok_or_else(too_long)?;
@@ -78,7 +78,7 @@ pub(super) fn functions() -> Vec<AggregateUDF> {
     Reduction::ALL.map(Reduction::function).into()
 }
 
-pub(super) fn guard(function: &mut Arc<AggregateUDF>, args: &[Expr], schema: &DFSchema) {
+pub(crate) fn guard(function: &mut Arc<AggregateUDF>, args: &[Expr], schema: &DFSchema) {
     if let Some(reduction) = Reduction::ALL.into_iter().find(|it| it.built_in() == *function)
         && args.iter().all(|argument| argument.get_type(schema).is_ok_and(|it| is_interval(&it)))
     {

@@ -149,6 +149,10 @@ fn intervals() {
     db.check_fault("SELECT count(*) FROM t JOIN (VALUES (INTERVAL '4 days')) v (i) ON a - b = i", &["1"]);
 
     db.execute("CREATE TABLE u (n INT, i INTERVAL) AS VALUES (1, '1 day'), (2, '24 hours'), (3, '1080 hours')");
+    db.check(
+        "SELECT DISTINCT sum(DISTINCT i) OVER (), cardinality(array_agg(DISTINCT i) OVER ()) FROM u",
+        &["1104 hours 2"],
+    );
     db.check_fault("SELECT n FROM u ORDER BY i DESC LIMIT 1", &["3"]);
     db.check_fault("SELECT i, count(*) FROM u GROUP BY i", &["1080 hours 1", "24 hours 2"]);
     db.check_fault("SELECT count(*), count(i) FROM (SELECT i FROM u GROUP BY ROLLUP (i))", &["3 2"]);

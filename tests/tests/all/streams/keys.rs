@@ -22,6 +22,7 @@ fn intervals_go_by_their_length() {
     let check = |sql, expected: &[&str]| assert_eq!(answer("i INTERVAL", &rows, sql).unwrap(), expected, "{sql}");
     check("SELECT i, count(*) FROM t GROUP BY i", &["1 days 2", "1 mons 1", "45 days 1", "96 hours 1"]);
     check("SELECT count(DISTINCT i), max(i) FROM t", &["4 45 days"]);
+    check("SELECT sum(DISTINCT i) = INTERVAL '80 days', cardinality(array_agg(DISTINCT i)) FROM t", &["true 4"]);
     check("SELECT count(*) FROM t a JOIN t b USING (i)", &["7"]);
     check("SELECT i FROM t ORDER BY i DESC LIMIT 3", &["1 mons", "45 days", "96 hours"]);
 }

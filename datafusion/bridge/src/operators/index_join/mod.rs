@@ -52,9 +52,9 @@ pub(crate) struct Restriction {
 pub(crate) struct Lookup {
     /// Equalities, and then bounds on one value. The rows are sorted by their values.
     pub(crate) ordered: Vec<Restriction>,
-    /// So many of the first of those cannot fail.
-    pub(crate) infallible: usize,
     pub(crate) far: Option<Restriction>,
+    /// See [`vaterite_algebra::Lookup::without_failures`].
+    pub(crate) safe: Option<Box<Self>>,
 }
 
 impl Lookup {

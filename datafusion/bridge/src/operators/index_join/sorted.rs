@@ -9,7 +9,7 @@ use datafusion::arrow::compute::{SortColumn, SortOptions, lexsort_to_indices, ta
 use datafusion::common::Result;
 use vaterite_algebra::Comparison;
 
-use super::Restriction;
+use super::{Lookup, Restriction};
 
 /// Rows without NULL in a restricted value, sorted by those values.
 pub(super) struct Sorted {
@@ -20,9 +20,6 @@ pub(super) struct Sorted {
     /// A binary tree over the rows, with the root at 1. Each node holds its row that is likeliest to pass the far bound.
     extremes: Vec<u32>,
 }
-
-/// What the rows are searched by: the restrictions that their order serves, and a far bound.
-pub(super) type Restrictions<'a> = (&'a [Restriction], Option<&'a Restriction>);
 
 fn nulls_of(values: &[ArrayRef]) -> Option<NullBuffer> {
     values.iter().fold(None, |nulls, value| NullBuffer::union(nulls.as_ref(), value.logical_nulls().as_ref()))
@@ -53,7 +50,7 @@ impl Restriction {
 
 impl Sorted {
     /// Sorts `rows` of a batch that has these `values` for the restrictions.
-    pub(super) fn new((ordered, far): Restrictions<'_>, values: &[ArrayRef], mut rows: Vec<u32>) -> Result<Self> {
+    pub(super) fn new(Lookup { ordered, far, .. }: &Lookup, values: &[ArrayRef], mut rows: Vec<u32>) -> Result<Self> {
         if let Some(nulls) = nulls_of(values) {
             rows.retain(|&row| nulls.is_valid(row as usize));
         }
@@ -65,7 +62,7 @@ impl Sorted {
         let values = take_arrays(values, &UInt32Array::from(rows.clone()), None)?;
 
         let mut extremes = Vec::new();
-        if let Some((far, ends)) = far.zip(values.last()).filter(|_| !rows.is_empty()) {
+        if let Some((far, ends)) = far.as_ref().zip(values.last()).filter(|_| !rows.is_empty()) {
             let compare = comparator(ends, ends)?;
             let wanted = if far.is_below(Ordering::Less) { Ordering::Greater } else { Ordering::Less };
             let leaves = rows.len().next_power_of_two();
@@ -84,14 +81,14 @@ impl Sorted {
         values + size_of_val(&self.rows[..]) + size_of_val(&self.extremes[..])
     }
 
-    /// Prepares to look up rows with these `values`, which are for the first restrictions or for all.
+    /// Prepares to look up rows with these `values`.
     pub(super) fn search(&self, values: &[ArrayRef]) -> Result<Search> {
         let comparators = self.values.iter().zip(values).map(|(own, probing)| comparator(own, probing));
         Ok(Search { comparators: comparators.collect::<Result<_>>()?, nulls: nulls_of(values) })
     }
 
     /// Adds the loaded rows that pass the restrictions with the probing `row`.
-    pub(super) fn find(&self, (ordered, far): Restrictions<'_>, search: &Search, row: usize, found: &mut Found) {
+    pub(super) fn find(&self, Lookup { ordered, far, .. }: &Lookup, search: &Search, row: usize, found: &mut Found) {
         if search.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return;
         }
@@ -104,7 +101,7 @@ impl Sorted {
                 range.end = first_where(range.clone(), |at| restriction.is_above(compare(at, row)));
             }
         }
-        match far.zip(search.comparators.last()) {
+        match far.as_ref().zip(search.comparators.last()) {
             Some((far, compare)) => {
                 let passes = |at| !far.is_below(compare(at, row)) && !far.is_above(compare(at, row));
                 self.descend(1, 0..self.extremes.len() / 2, &range, &passes, found);
