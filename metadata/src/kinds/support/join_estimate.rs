@@ -101,9 +101,9 @@ impl Condition {
                 }
             }
         }
-        for side in 0..2 {
+        for (side, input) in inputs.into_iter().enumerate() {
             let keys = Some(&condition.keys[side]).filter(|keys| !keys.is_empty());
-            condition.sources[side] = keys.map(|keys| population_source(plan, inputs[side], keys));
+            condition.sources[side] = keys.map(|keys| population_source(plan, input, keys));
         }
         condition
     }
