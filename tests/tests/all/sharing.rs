@@ -235,6 +235,8 @@ fn wait_until_empty(db: &Fixture, folder: &TempDir) {
 #[test]
 fn a_cancellation_or_an_error_removes_the_spill_files() {
     let (folder, db) = cramped(Share::Always);
+    // The block holds just the notes, which would fit otherwise.
+    db.execute("SET datafusion.runtime.memory_limit = '2M'");
     // The subquery reads the whole block before the first row comes out.
     let run = db.prepare(&format!("{WIDE} SELECT text FROM w WHERE length(text) <= (SELECT max(length(text)) FROM w)"));
     let mut batches = db.wait(async { run.stream() }).unwrap();
