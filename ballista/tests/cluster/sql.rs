@@ -49,6 +49,7 @@ const QUERIES: &[&str] = &[
     "SELECT span, count(*) FROM spans GROUP BY ROLLUP (span) ORDER BY 1",
     "SELECT x FROM volts ORDER BY x",
     "SELECT count(*) FROM matching",
+    "SELECT r, row_number() OVER (ORDER BY b) FROM (SELECT b, row_number() OVER (ORDER BY a) AS r FROM sorted) ORDER BY r",
 ];
 
 const REFUSED: &[(&str, &str)] = &[
@@ -84,11 +85,17 @@ fn queries_return_what_they_do_on_one_machine() {
 
         let other = tempfile::tempdir().unwrap();
         let folder = other.path().display();
+        let sorted = tempfile::tempdir().unwrap();
+        let sorted = sorted.path().display();
         let files = format!(
             "COPY (SELECT unnest([4.0, 'NaN'::DOUBLE, 4.0]) AS x) TO '{folder}/a 1.parquet';
              COPY (SELECT 5.0 AS x) TO '{folder}/b.parquet';
              CREATE EXTERNAL TABLE volts STORED AS PARQUET LOCATION '{folder}/';
-             CREATE EXTERNAL TABLE matching STORED AS PARQUET LOCATION '{folder}/a*.parquet';"
+             CREATE EXTERNAL TABLE matching STORED AS PARQUET LOCATION '{folder}/a*.parquet';
+             COPY (SELECT unnest([1, 3]) AS a, unnest([10, 11]) AS b) TO '{sorted}/1.parquet';
+             COPY (SELECT unnest([2, 4]) AS a, unnest([1, 2]) AS b) TO '{sorted}/2.parquet';
+             CREATE EXTERNAL TABLE sorted (a BIGINT, b BIGINT) STORED AS PARQUET LOCATION '{sorted}/'
+             WITH ORDER (a) WITH ORDER (b);"
         );
         cluster.environment().run_script(&files).await.unwrap();
 

@@ -392,3 +392,26 @@ fn an_aggregate_that_is_read_twice_is_moved_through_its_joins_once() {
     let none = "SELECT n FROM a JOIN b ON a.k = b.k WHERE part <= -2.5 GROUP BY n";
     Fixture::new(&(a + &b)).check(&format!("SELECT count(*) FROM b WHERE n < 0 OR k NOT IN ({none})"), &["5000"]);
 }
+
+/// Each of these has 10^10 pairs of equal keys.
+#[test]
+fn a_semi_join_does_not_visit_the_pairs_that_estimates_miss() {
+    let setup =
+        "CREATE TABLE l AS SELECT value AS id, CASE WHEN value >= 100 THEN 0 ELSE value END AS k FROM range(100100);
+                 CREATE TABLE r AS SELECT value % 3 AS v, CASE WHEN value < 100000 THEN 0 ELSE value - 99950 END AS k
+                 FROM range(100200)";
+    let planner = Planner::new().without_rule("SemiJoinGroupRight").unwrap();
+    for partitions in [1, 3] {
+        let session = SessionConfig::new().with_target_partitions(partitions);
+        let db = Fixture::with_options(Options::default().with_session(session).with_planner(planner.clone()), setup);
+        for (condition, count) in [
+            ("k IN (SELECT k FROM r)", "100051"),
+            ("k NOT IN (SELECT k FROM r)", "49"),
+            ("NOT EXISTS (SELECT 1 FROM r WHERE r.k = l.k AND v + id % 3 = 2)", "82"),
+            ("id = 1 OR EXISTS (SELECT 1 FROM r WHERE r.k = l.k)", "100052"),
+        ] {
+            db.check(&format!("SELECT count(*) FROM l WHERE {condition}"), &[count]);
+        }
+        db.check("SELECT count(*) FROM r WHERE k IN (SELECT k FROM l)", &["100050"]);
+    }
+}

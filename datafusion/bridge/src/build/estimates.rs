@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnSet, HashJoin, JoinKind, NodeId, Side};
-use vaterite_metadata::{PopulationSize, Query, RowCount};
+use vaterite_metadata::{ColumnUniqueness, PopulationSize, Query, RowCount};
 
 use crate::Result;
 
@@ -14,6 +14,7 @@ pub struct Estimates(HashMap<NodeId, Estimated>);
 struct Estimated {
     rows: Option<f64>,
     matched_share: Option<f64>,
+    may_visit_needless_pairs: bool,
 }
 
 impl Estimates {
@@ -25,7 +26,9 @@ impl Estimates {
         while let Some(id) = pending.pop() {
             if !estimates.contains_key(&id) {
                 let rows = query.get(RowCount, id)?.value();
-                estimates.insert(id, Estimated { rows, matched_share: matched_share(query, id)? });
+                let matched_share = matched_share(query, id)?;
+                let may_visit_needless_pairs = may_visit_needless_pairs(query, id)?;
+                estimates.insert(id, Estimated { rows, matched_share, may_visit_needless_pairs });
                 pending.extend(plan.node(id).inputs().iter().copied().chain(plan.subqueries(id)));
             }
         }
@@ -40,6 +43,28 @@ impl Estimates {
     pub(super) fn matched_share(&self, join: NodeId) -> Option<f64> {
         self.0.get(&join)?.matched_share
     }
+
+    /// Whether a hash join needs only one of equal right rows, and both its inputs may repeat a key.
+    pub(super) fn may_visit_needless_pairs(&self, join: NodeId) -> bool {
+        self.0.get(&join).is_some_and(|it| it.may_visit_needless_pairs)
+    }
+}
+
+fn may_visit_needless_pairs(query: &Query<'_>, id: NodeId) -> Result<bool> {
+    let plan = query.plan();
+    let node = plan.node(id);
+    let (Some(HashJoin { join, .. }), &[left, right]) = (node.operator(), node.inputs()) else { return Ok(false) };
+    let condition = plan.expr(join.condition);
+    if join.kind.outputs_right() || condition.is_volatile() {
+        return Ok(false);
+    }
+    let read = condition.columns().intersection(plan.node(right).column_set());
+    let is_unique = |side| query.matches_at_most_one(join, [left, right], side);
+    Ok(!read.is_empty()
+        && !read.iter().any(|column| plan.column(column).data_type().has_distinct_equals())
+        && !is_unique(Side::Left)?
+        && !is_unique(Side::Right)?
+        && !query.ask(ColumnUniqueness, right, read)?)
 }
 
 fn matched_share(query: &Query<'_>, id: NodeId) -> Result<Option<f64>> {

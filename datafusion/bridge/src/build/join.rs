@@ -25,6 +25,7 @@ use crate::guards::join_filter_wait::starting_together;
 use crate::guards::runtime_filter_keys::can_filter_join;
 use crate::guards::{self, nested_loop_spill, null_aware_join};
 use crate::operators::array_table::ArrayTable;
+use crate::operators::drop_repeats::DropRepeats;
 use crate::operators::index_join::{self, IndexJoinExec};
 use crate::operators::relay::Relay;
 use crate::operators::spilling_join::SpillingJoin;
@@ -74,10 +75,15 @@ impl Builder<'_> {
         let probe = self.node(spec.inputs[PROBE], for_probe).await?;
         self.array_table = outer_table;
 
-        let sides = self.distributed(id, &spec, [build, probe])?;
+        let mut sides = self.distributed(id, &spec, [build, probe])?;
+        let left = usize::from(spec.inputs[BUILD] != plan.node(id).inputs()[0]);
+        if self.estimates.may_visit_needless_pairs(id) {
+            let right = &mut sides.inputs[1 - left].operator;
+            *right = DropRepeats.over(right.clone());
+        }
         let mut columns = match join.kind {
             _ if join.kind.outputs_right() => [&sides.inputs[BUILD].columns[..], &sides.inputs[PROBE].columns].concat(),
-            _ => sides.inputs[usize::from(spec.inputs[BUILD] != plan.node(id).inputs()[0])].columns.clone(),
+            _ => sides.inputs[left].columns.clone(),
         };
         if let JoinKind::Mark(mark) = join.kind {
             columns.push(mark);

@@ -1,6 +1,6 @@
 //! Why a query cannot be left to stock planning.
 //!
-//! The guards that are functions go into such a query as they are. This is about the faults that need our operators.
+//! Most guards go into such a query too. This is about the faults that need our own planning.
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, NullEquality, Result};

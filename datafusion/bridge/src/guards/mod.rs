@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `rewrite` | applies the guards that are functions to an expression or a logical plan |
 //! | `fallback` | why a query cannot be left to stock planning |
+//! | `stock_operators` | applies the other guards to a query that is left to it |
 //! | `keys` | picks the guard for a value that is compared |
 //! | `unary`, `aggregate` | the common parts of our scalar and aggregate functions |
 //! | `footers` | finds the Parquet files of a scan, and reads their footers |
@@ -38,6 +39,7 @@ pub(crate) mod range_types;
 mod rewrite;
 pub(crate) mod runtime_filter_keys;
 mod sliding_frames;
+mod stock_operators;
 mod sum_overflow;
 mod unary;
 pub(crate) mod view_keys;
@@ -53,6 +55,7 @@ pub(crate) use self::fallback::why_stock_is_wrong;
 pub use self::int96::read_int96_as_microseconds;
 pub use self::rewrite::guarded_expr;
 pub(crate) use self::rewrite::{guarded_plan, guarded_sources, with_checked_arithmetic};
+pub(crate) use self::stock_operators::guarded_state;
 use self::wrapping_arithmetic::Checked;
 
 /// The scalar functions that guards put into a logical plan.

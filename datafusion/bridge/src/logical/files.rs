@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::listing::{ListingTable, ListingTableConfig, ListingTableUrl};
@@ -31,10 +32,16 @@ pub async fn with_guarded_files(
     for scan in &mut scans {
         let provider = source_as_provider(&scan.source)?;
         check_footers(scan, &*provider, state, settings).await?;
-        if let Some(table) = provider.downcast_ref::<ListingTable>()
-            && table.table_paths().iter().any(|url| url.get_glob().is_some())
-        {
-            scan.source = provider_as_source(Arc::new(without_patterns(scan, table, state).await?));
+        let Some(table) = provider.downcast_ref::<ListingTable>() else { continue };
+        let has_pattern = table.table_paths().iter().any(|url| url.get_glob().is_some());
+        let mut options = table.options().clone();
+        if has_pattern || options.file_sort_order.len() > 1 {
+            // See `false_orders`.
+            options.file_sort_order.truncate(1);
+            let paths =
+                if has_pattern { matching_files(scan, table, state).await? } else { table.table_paths().clone() };
+            let config = ListingTableConfig::new_with_multi_paths(paths).with_listing_options(options);
+            scan.source = provider_as_source(Arc::new(ListingTable::try_new(config.with_schema(file_schema(table)))?));
         }
     }
     let mut scans = scans.into_iter();
@@ -66,7 +73,7 @@ async fn check_footers(
 }
 
 /// The encoding of a path leaves out its pattern, so the table gets the files that match.
-async fn without_patterns(scan: &TableScan, table: &ListingTable, state: &SessionState) -> Result<ListingTable> {
+async fn matching_files(scan: &TableScan, table: &ListingTable, state: &SessionState) -> Result<Vec<ListingTableUrl>> {
     let refuse = |why| Err(Error::unsupported(format!("reading `{}` on a cluster, as {why}", scan.table_name)));
     if !table.options().table_partition_cols.is_empty() {
         return refuse("it has both a pattern of names and columns in folder names");
@@ -86,6 +93,12 @@ async fn without_patterns(scan: &TableScan, table: &ListingTable, state: &Sessio
     if files.is_empty() {
         return refuse("no file matches its pattern");
     }
-    let config = ListingTableConfig::new_with_multi_paths(files).with_listing_options(table.options().clone());
-    Ok(ListingTable::try_new(config.with_schema(table.schema()))?)
+    Ok(files)
+}
+
+/// The columns in folder names come last.
+fn file_schema(table: &ListingTable) -> SchemaRef {
+    let schema = table.schema();
+    let in_files = schema.fields().len() - table.options().table_partition_cols.len();
+    Arc::new(Schema::new_with_metadata(schema.fields()[..in_files].to_vec(), schema.metadata().clone()))
 }

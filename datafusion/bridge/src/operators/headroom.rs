@@ -15,6 +15,7 @@ use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::aggregates::AggregateExec;
 
+use super::drop_repeats::DropRepeats;
 use super::relay::Relay;
 use super::spilling_join::SpillingJoin;
 use super::{Operator, copy_of, index_join};
@@ -75,6 +76,7 @@ impl PoolWithHeadroom {
         match consumer.name() {
             // It only holds batches that wait for their reader.
             name if name.starts_with("RepartitionExec") => Some(0.1),
+            DropRepeats::NAME => Some(0.1),
             // It merges as many runs at once as it is granted buffers for.
             name if name.starts_with("ExternalSorterMerge") => Some(1.0),
             name if name.starts_with("ExternalSorter") => Some(0.5),

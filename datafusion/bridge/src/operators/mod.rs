@@ -6,7 +6,8 @@
 //! | `recursion/` | recursive queries |
 //! | `index_join/` | joins by ranges, and by the parts of an `OR` |
 //! | `spilling_join` | runs a hash join in parts under a memory limit |
-//! | `spill` | the temporary files of those two |
+//! | `drop_repeats` | keeps a semi join from visiting all pairs of equal keys |
+//! | `spill` | the temporary files of joins that work in parts |
 //! | `headroom` | keeps operators that can spill from starving the others |
 //! | `relay` | the common part of operators that only pass batches on |
 //! | `array_table` | lets a join on one integer use a larger array |
@@ -14,6 +15,7 @@
 //! | `stand_in` | a finished plan as a leaf of a logical one |
 
 pub(crate) mod array_table;
+pub(crate) mod drop_repeats;
 pub(crate) mod grow_stack;
 pub(crate) mod headroom;
 pub(crate) mod index_join;

@@ -17,6 +17,8 @@ use super::Operator;
 /// How an input is run.
 pub(crate) trait Relay: Clone + Debug + Send + Sync + 'static {
     const NAME: &'static str;
+    /// Whether a sort or a limit above it may as well be applied below.
+    const IS_TRANSPARENT: bool = true;
 
     fn execute(&self, input: &Operator, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream>;
 
@@ -99,7 +101,7 @@ impl<R: Relay> ExecutionPlan for RelayExec<R> {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
+        vec![R::IS_TRANSPARENT]
     }
 
     fn benefits_from_input_partitioning(&self) -> Vec<bool> {
@@ -107,11 +109,11 @@ impl<R: Relay> ExecutionPlan for RelayExec<R> {
     }
 
     fn supports_limit_pushdown(&self) -> bool {
-        true
+        R::IS_TRANSPARENT
     }
 
     fn cardinality_effect(&self) -> CardinalityEffect {
-        CardinalityEffect::Equal
+        if R::IS_TRANSPARENT { CardinalityEffect::Equal } else { CardinalityEffect::LowerEqual }
     }
 
     fn children(&self) -> Vec<&Operator> {

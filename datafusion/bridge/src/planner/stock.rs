@@ -39,7 +39,7 @@ impl StatementPlanner {
                 Some(reason) => guarded(output.statement, reason, &self.state).await?,
                 None => output.statement,
             };
-            let planned = self.by_stock_rules(statement).await;
+            let planned = self.by_stock_rules(statement, reason.as_deref()).await;
             let planned = planned.map_err(|error| with_reason(error, reason.as_deref()))?;
             operators.push(match &reason {
                 Some(reason) if guards::may_spill(&self.state) => safe_to_spill(planned, reason)?,
@@ -49,14 +49,16 @@ impl StatementPlanner {
         self.planned_by_stock(operators, reason, goal)
     }
 
-    async fn by_stock_rules(&self, analyzed: LogicalPlan) -> EngineResult<Operator> {
+    async fn by_stock_rules(&self, analyzed: LogicalPlan, reason: Option<&str>) -> EngineResult<Operator> {
         let rules = self.host.stock_rules.as_ref().unwrap_or(self.state.optimizer());
         let mut statement = HintNode::remove_all(analyzed)?;
         let query = query_within(&mut statement);
         *query = rules.optimize(query.clone(), &self.state, |_, _| {})?;
+        let guarded = reason.map(|_| guards::guarded_state(&self.state, query)).transpose()?;
+        let state = guarded.as_ref().unwrap_or(&self.state);
         match &self.host.planner {
-            Some(planner) => planner.create_physical_plan(&statement, &self.state).await,
-            None => DefaultPhysicalPlanner::default().create_physical_plan(&statement, &self.state).await,
+            Some(planner) => planner.create_physical_plan(&statement, state).await,
+            None => DefaultPhysicalPlanner::default().create_physical_plan(&statement, state).await,
         }
     }
 

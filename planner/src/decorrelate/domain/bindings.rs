@@ -171,6 +171,9 @@ impl<'a> Domain<'a> {
                 return Ok(plan.add(Project::new(columns.as_slice().to_vec(), computed), &[input])?);
             }
         }
+        if self.is_settled_top(node, columns) {
+            return Ok(id);
+        }
         let only_drops_or_adds = node.operator::<Limit>().is_some()
             || node.operator::<Sort>().is_some()
             || node.operator::<Window>().is_some();
@@ -181,5 +184,16 @@ impl<'a> Domain<'a> {
             }
             _ => Ok(id),
         }
+    }
+
+    /// Whether `node` is a top-N by all of `columns`, and so has the same values in them however it breaks ties.
+    fn is_settled_top(&self, node: &Node, columns: &ColumnSet) -> bool {
+        let (Some(Limit { .. }), &[input]) = (node.operator(), node.inputs()) else { return false };
+        let Some(sort) = self.plan.node(input).operator::<Sort>() else { return false };
+        let is_settled = |column| {
+            sort.keys.iter().any(|key| key.column == column)
+                && !self.plan.column(column).data_type().has_distinct_equals()
+        };
+        columns.iter().all(is_settled) && !varies(self.context, input)
     }
 }

@@ -70,3 +70,42 @@ fn under_a_memory_limit_exchanges_are_guarded_and_nested_loops_refused() {
     let run = db.wait(db.environment.run(&Statement::split(sql)[0])).unwrap().unwrap();
     assert!(show(run.physical_plan()).contains("ExchangePerInputExec"));
 }
+
+#[test]
+fn false_beliefs_about_orders_are_not_acted_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = declined_table_under(Options::default().with_session(super::four_partitions()));
+    db.write_parquet(&folder.path().join("1.parquet"), "SELECT unnest([1, 3]) AS a, unnest([10, 11]) AS b");
+    db.write_parquet(&folder.path().join("2.parquet"), "SELECT unnest([2, 4]) AS a, unnest([1, 2]) AS b");
+    let place = format!("LOCATION '{}/' WITH ORDER (a) WITH ORDER (b)", folder.path().display());
+    db.execute(&format!("CREATE EXTERNAL TABLE sorted (a BIGINT, b BIGINT) STORED AS PARQUET {place}"));
+    db.execute("CREATE TABLE u (k INT, x INT) AS VALUES (1, 5), (2, 9), (3, 7)");
+
+    let padded = "SELECT a.k, c FROM u a LEFT JOIN (SELECT k, 7 AS c FROM u WHERE k <> 2) b ON a.k = b.k";
+    let groups = "SELECT count(*) AS c, max(x) AS m FROM u GROUP BY k";
+    let ranked = format!("SELECT c, m, rank() OVER (ORDER BY c) AS r FROM ({groups})");
+    let numbered = "SELECT b, row_number() OVER (ORDER BY a) AS r FROM sorted";
+    for (query, expected) in [
+        (format!("{padded} ORDER BY c NULLS FIRST, a.k LIMIT 1"), "2 NULL"),
+        (format!("SELECT m, r FROM ({ranked}) ORDER BY c, m DESC LIMIT 1"), "9 1"),
+        (format!("SELECT r, row_number() OVER (ORDER BY b) FROM ({numbered}) ORDER BY r LIMIT 1"), "1 3"),
+    ] {
+        let result = db.execute(&format!("SELECT * FROM ({query}) WHERE (SELECT count(level) FROM t) = 2")).remove(0);
+        assert!(result.fallback.is_some());
+        assert_eq!(rows(&result), [expected], "{query}");
+    }
+}
+
+#[test]
+fn runtime_filters_drop_no_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    let db = with_declined_table();
+    db.write_parquet(&folder.path().join("many.parquet"), "SELECT value AS v, NULL AS nothing FROM range(2000)");
+    db.write_parquet(&folder.path().join("few.parquet"), "SELECT value AS v, NULL AS nothing FROM range(2)");
+    db.environment.register_folder(folder.path()).unwrap();
+    db.execute("SET datafusion.execution.parquet.pushdown_filters = true");
+    let pairs = "few s JOIN many l ON l.nothing IS NOT DISTINCT FROM s.nothing";
+    let result = db.execute(&format!("SELECT count(*), (SELECT count(level) FROM t) FROM {pairs}")).remove(0);
+    assert!(result.fallback.is_some());
+    assert_eq!(rows(&result), ["4000 2"]);
+}

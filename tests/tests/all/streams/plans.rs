@@ -119,3 +119,12 @@ fn a_limit_that_no_input_can_reach_still_makes_a_sort_a_top_n() {
     let sql = "SELECT * FROM (SELECT user FROM orders ORDER BY amount LIMIT 9) ORDER BY user LIMIT 100";
     assert_eq!(operators(sql).iter().filter(|operator| operator.starts_with("TopN")).count(), 2);
 }
+
+#[test]
+fn a_subquery_is_computed_only_for_the_rows_of_a_top_n() {
+    let top = "SELECT user FROM orders ORDER BY user LIMIT 2";
+    let sql = format!("SELECT user, (SELECT max(amount) FROM orders o WHERE o.user > t.user) FROM ({top}) t");
+    let plan = live().explain(&sql).unwrap().plan;
+    let groups = plan.walk().filter(|(_, node)| node.op == "StreamGroupAggregate");
+    assert_eq!(groups.map(|(_, node)| node.rows.unwrap()).reduce(f64::max), Some(2.0));
+}
