@@ -3,6 +3,8 @@
 //! Estimating every pair anew after each join would take quadratically many nodes. So an edge keeps the selectivity that
 //! it last had, and is estimated again when that makes it the best.
 
+use std::collections::VecDeque;
+
 use vaterite_algebra::NodeId;
 
 use super::joiner::{Joiner, Link, Part};
@@ -13,6 +15,9 @@ use crate::cost::joins::Keys;
 
 /// The estimates that all joins may repeat between them. Each may repeat at least one.
 const REPEATED_ESTIMATES: usize = 2048;
+
+/// Once the time is up, only the first so many edges that are left compete.
+const HURRIED_EDGES: usize = 32;
 
 struct Candidate {
     edge: usize,
@@ -27,7 +32,7 @@ struct Greedy<'a> {
     sets: Partition,
     /// The part of each set, at the position that names it.
     parts: Vec<Part>,
-    candidates: Vec<Candidate>,
+    candidates: VecDeque<Candidate>,
 }
 
 pub(super) fn order(joiner: &Joiner<'_>) -> Result<NodeId> {
@@ -40,18 +45,18 @@ pub(super) fn finish(joiner: &Joiner<'_>, mut sets: Partition, parts: Vec<Part>)
     let candidates = (0..joiner.graph.edges.len()).map(|edge| Candidate { edge, selectivity: None, estimate: None });
     let mut greedy = Greedy { joiner, sets, parts, candidates: candidates.collect() };
     for _ in 1..count {
-        greedy.join_the_best(if joiner.context.must_hurry() { 0 } else { REPEATED_ESTIMATES / count })?;
+        match joiner.context.must_hurry() {
+            true => greedy.join_the_best(HURRIED_EDGES, 0)?,
+            false => greedy.join_the_best(usize::MAX, REPEATED_ESTIMATES / count)?,
+        }
     }
     Ok(greedy.parts[greedy.sets.find(0)].node)
 }
 
 impl Greedy<'_> {
-    fn join_the_best(&mut self, mut repeats_left: usize) -> Result<()> {
-        let edges = &self.joiner.graph.edges;
-        let sets = &mut self.sets;
-        self.candidates.retain(|candidate| sets.sets_of(&edges[candidate.edge].span).len() > 1);
+    fn join_the_best(&mut self, most_edges: usize, mut repeats_left: usize) -> Result<()> {
         loop {
-            let (candidate, pair) = self.best()?;
+            let (candidate, pair) = self.best(most_edges)?;
             let was_current = self.is_current(candidate, pair);
             if !was_current {
                 self.estimate(candidate, pair)?;
@@ -74,11 +79,18 @@ impl Greedy<'_> {
         self.parts[pair[0]].size.rows().max(1.0) * self.parts[pair[1]].size.rows().max(1.0)
     }
 
-    fn best(&mut self) -> Result<(usize, [usize; 2])> {
+    fn best(&mut self, most_edges: usize) -> Result<(usize, [usize; 2])> {
         let mut best: Option<(f64, usize, [usize; 2])> = None;
-        for candidate in 0..self.candidates.len() {
-            let span = &self.joiner.graph.edges[self.candidates[candidate].edge].span;
-            let Ok(pair) = self.sets.sets_of(span).into_inner() else { continue };
+        let mut next = 0;
+        while next < self.candidates.len() && (next < most_edges || best.is_none()) {
+            let candidate = next;
+            let sets = self.sets.sets_of(&self.joiner.graph.edges[self.candidates[candidate].edge].span);
+            if sets.len() <= 1 {
+                self.candidates.remove(candidate);
+                continue;
+            }
+            next += 1;
+            let Ok(pair) = sets.into_inner() else { continue };
             if pair.iter().any(|&set| self.parts[set].shape.pending_join.is_some()) && self.link(pair).is_none() {
                 continue;
             }

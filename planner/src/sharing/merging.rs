@@ -13,6 +13,9 @@ use crate::Result;
 use crate::effects::may_fail;
 use crate::rewrite::{extended, filtered, rewrite_top_down};
 
+/// An aggregate whose projections add up to a larger expression is left alone.
+const LARGEST_INLINED: u32 = 256;
+
 /// An aggregate, in terms of the columns of its scan.
 struct Member<'p> {
     node: NodeId,
@@ -52,7 +55,11 @@ impl<'p> Member<'p> {
             } else {
                 let project = node.exact_operator::<Project>()?;
                 for expr in expressions(&mut calls).chain([&mut predicate]) {
+                    let most_terms = plan.expr(*expr).size().max(LARGEST_INLINED);
                     *expr = plan.substitute(*expr, |column| project.definition(column))?;
+                    if plan.expr(*expr).size() > most_terms {
+                        return None;
+                    }
                 }
             }
         }

@@ -151,3 +151,20 @@ fn a_deep_expression_keeps_its_value_its_name_and_its_guards() {
     fixture.check(&format!("SELECT CASE WHEN a > 0 THEN {failing} END FROM n ORDER BY 1"), &["502", "NULL", "NULL"]);
     fixture.check(&format!("SELECT (SELECT max({sum} + m.a) FROM n) FROM n m WHERE a = 5"), &["505"]);
 }
+
+#[test]
+fn long_statements_keep_their_names_and_types() {
+    let db = Fixture::new(TABLE);
+    let sum = vec!["b"; 100].join(" + ");
+    let result = db.execute(&format!("SELECT {sum}, count(*) FROM t GROUP BY {sum} ORDER BY 1 DESC LIMIT 1")).remove(0);
+    assert_eq!(*result.schema.field(0).name(), sum.replace('b', "t.b"));
+    assert_eq!(rows(&result), ["600 2"]);
+
+    let halves = "(SELECT 1 AS a UNION ALL SELECT 2.5)";
+    let joins: String = (1..20).map(|i| format!(" LEFT JOIN t t{i} ON t{i}.a = CAST(t{}.a AS INT)", i - 1)).collect();
+    db.check(&format!("SELECT t0.a * 2, t19.a FROM {halves} t0{joins} AND t19.a = t0.a"), &["2.0 1", "5.0 NULL"]);
+
+    let ctes: String = (1..70).map(|i| format!(", c{i} (x) AS (SELECT x + 1 FROM c{})", i - 1)).collect();
+    let readers = "SELECT c69.x, c32.x FROM c69 JOIN c32 ON c69.x - 37 = c32.x WHERE c32.x IN (SELECT x - 32 FROM c64)";
+    db.check(&format!("WITH c0 (x) AS (SELECT 0){ctes} {readers}"), &["69 32"]);
+}

@@ -35,7 +35,7 @@ fn the_changes_of_random_queries_add_up_to_the_batch_answer_after_every_batch() 
 #[test]
 fn seeds_that_need_a_rare_guard_agree() {
     // The first two need `constant_call`, as their planners leave constants unfolded. The last needs `false_keys`.
-    for seed in [45_762, 84_509, 149_033] {
+    for seed in [45_762, 84_509, 149_033, 2_047_249] {
         let outcome = Fuzzer::of_tables().check(seed);
         assert!(matches!(outcome, Outcome::Agreed(_)), "{outcome:?}");
     }

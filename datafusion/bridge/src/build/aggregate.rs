@@ -22,6 +22,7 @@ use super::subplan::{PhysicalValue, Subplan};
 use super::{Builder, enforce};
 use crate::export::aggregate::Calls;
 use crate::guards::false_constants::opaque_physical;
+use crate::guards::false_keys::with_few_keys;
 use crate::guards::view_keys::group_key_type;
 use crate::{Error, Result, guarded_expr};
 
@@ -231,6 +232,7 @@ impl Builder<'_> {
         calls: Vec<Arc<AggregateFunctionExpr>>,
         mut rows: Subplan,
     ) -> Result<(Subplan, Vec<Arc<AggregateFunctionExpr>>)> {
+        rows.operator = with_few_keys(rows.operator);
         let grouping = Arc::new(grouping);
         let over = |input| {
             let filters = aggregation.filters.clone();

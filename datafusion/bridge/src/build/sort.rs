@@ -18,7 +18,7 @@ use super::runtime_filter::{Benefit, DynamicFilter};
 use super::subplan::Subplan;
 use crate::Result;
 use crate::guards::false_keys::without_keys;
-use crate::guards::false_orders::known_only_by;
+use crate::guards::false_orders::{known_only_by, recognized};
 
 impl Subplan {
     pub(super) fn sorted_within_partitions(mut self, order: LexOrdering) -> Result<Self> {
@@ -26,8 +26,8 @@ impl Subplan {
         if self.is_sorted_by(&order)? {
             return Ok(self);
         }
-        let sort = self.sort_operator(order);
-        Ok(Self { is_ordered: false, ..self.through(sort) })
+        let operator = recognized(&order, Arc::new(self.sort_operator(order.clone())));
+        Ok(Self { operator, is_ordered: false, ..self })
     }
 
     fn sort_operator(&self, order: LexOrdering) -> SortExec {

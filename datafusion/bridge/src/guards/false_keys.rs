@@ -16,6 +16,12 @@ pub(crate) fn without_keys(input: Operator) -> Operator {
     if may_mislead { ForgetKeys.over(input) } else { input }
 }
 
+/// `input`, fit for an aggregate. Each of those adds a key, even the same one, and a chain of them copies them all.
+pub(crate) fn with_few_keys(input: Operator) -> Operator {
+    const MOST_KEYS: usize = 16;
+    if input.equivalence_properties().constraints().len() > MOST_KEYS { ForgetKeys.over(input) } else { input }
+}
+
 #[derive(Clone, Debug)]
 struct ForgetKeys;
 

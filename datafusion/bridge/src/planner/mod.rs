@@ -20,6 +20,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::function_rewrite::ApplyFunctionRewrites;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use vaterite_algebra::{NodeId, Plan};
 use vaterite_planner::Convention;
 
@@ -89,7 +90,8 @@ impl StatementPlanner {
         }
         for rule in &analyzer.rules {
             self.options.planner.cancellation().check()?;
-            plan = rule.analyze(plan, config)?;
+            let is_coercion = rule.name() == TypeCoercion::new().name();
+            plan = if is_coercion { repair::coerce(plan, config)? } else { rule.analyze(plan, config)? };
         }
         if let LogicalPlan::Explain(explain) = &mut plan {
             explain.logical_optimization_succeeded = true;

@@ -5,18 +5,22 @@
 //! | `dates` | dates and timestamps that nanoseconds cannot hold |
 //! | `deep` | an expression of very many levels |
 //! | `exact` | the value of a constant, from its digits |
+//! | `join_chains` | coercion itself, for a long chain of joins |
 //! | `literals` | a literal beside a decimal or a 32-bit float |
 //! | `order_by` | what a subquery in `ORDER BY` reads from outside |
 //! | `outer_types` | the type of an outer reference to a union |
+//! | `sealed` | a leaf that hides a plan |
 //! | `similar` | `SIMILAR TO` |
 //! | `zones` | a date or a timestamp without a zone beside one with a zone |
 
 mod dates;
 mod deep;
 mod exact;
+mod join_chains;
 mod literals;
 mod order_by;
 mod outer_types;
+mod sealed;
 mod similar;
 mod zones;
 
@@ -26,8 +30,10 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 pub use self::exact::long_double;
+pub(crate) use self::join_chains::coerce;
 pub use self::order_by::outer_columns;
 pub use self::outer_types::coerced_schema;
+pub use self::sealed::Sealed;
 pub(crate) use self::similar::similar_to_regex;
 use crate::guards::range_types;
 use crate::rewrite::compared;

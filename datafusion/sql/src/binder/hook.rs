@@ -8,10 +8,11 @@ use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, Relati
 use datafusion::sql::sqlparser::ast::{Ident, TableFactor};
 use hashbrown::HashMap;
 use parking_lot::Mutex;
+use vaterite_bridge::repair::Sealed;
 
 use super::prepare::Feature;
 use super::scope::Scope;
-use super::{Repair, block, ctes, joins, tree};
+use super::{Repair, block, ctes, joins, large, tree};
 
 /// The table that stands for the rows which a statement stores, if those are bound beforehand.
 pub(crate) const ROWS: &str = "#rows";
@@ -102,6 +103,9 @@ impl RelationPlanner for Hook {
             }
             TableFactor::Derived { subquery, alias: Some(alias), .. } if is_mark(&alias.name, ctes::DEFINITION) => {
                 planned(ctes::for_readers(binder.plan(tree::derived(*subquery, None))?)?, None)
+            }
+            TableFactor::Derived { subquery, alias: Some(alias), .. } if is_mark(&alias.name, large::SEALED) => {
+                planned(Sealed::around(binder.plan(tree::derived(*subquery, None))?), None)
             }
             TableFactor::NestedJoin { table_with_joins: joins, alias }
                 if joins::merges_columns(&joins) && !is_table(&joins.relation, BOUND) =>

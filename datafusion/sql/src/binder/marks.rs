@@ -10,7 +10,7 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, LimitClause, Query, SetExpr};
-use vaterite_bridge::repair::long_double;
+use vaterite_bridge::repair::{Sealed, long_double};
 
 use super::{tree, unions};
 
@@ -107,6 +107,9 @@ pub(super) fn resolve(bound: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn unmarked(node: &LogicalPlan) -> Result<Option<LogicalPlan>> {
+    if let Some(definition) = Sealed::contents(node) {
+        return Ok(Some(definition.clone()));
+    }
     if let Some(union) = Mark::Regrouped.input(node) {
         return unions::as_written(union, resolve).map(Some);
     }

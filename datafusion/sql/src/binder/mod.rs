@@ -15,6 +15,7 @@
 //! | `ctes` | recursive and volatile common table expressions |
 //! | `rows/` | row values |
 //! | `unions` | the types of a regrouped `UNION ALL` |
+//! | `large` | long chains of common table expressions, and deep expressions |
 //! | `hook` | the binder's calls for marked relations |
 //! | `block`, `select_list` | a marked query block, and its output columns |
 //! | `joins`, `scope` | `USING` and `NATURAL`, and the names that they merge |
@@ -29,6 +30,7 @@ mod grouping;
 mod hook;
 mod joins;
 mod keys;
+mod large;
 mod marks;
 mod numbers;
 mod prepare;
@@ -72,7 +74,7 @@ pub(crate) async fn bind(
 ) -> Result<LogicalPlan> {
     let view = text_of_view(&parsed);
     let features = prepare::prepare(&mut parsed, state)?;
-    let state = &*state_for(state, &features);
+    let state = &*state_for(state, &features)?;
     let mut repairs = Vec::new();
     // Without a query block there is nothing to repair, and no need to copy what may be a long `VALUES`.
     if !features.contains(&Feature::Select) {
@@ -96,13 +98,16 @@ pub(crate) async fn bind(
     }
 }
 
-/// To drop the sorts of subqueries, the binder copies each relation whole, with all those within it.
-fn state_for<'a>(state: &'a SessionState, features: &[Feature]) -> Cow<'a, SessionState> {
+fn state_for<'a>(state: &'a SessionState, features: &[Feature]) -> Result<Cow<'a, SessionState>> {
     let mut state = Cow::Borrowed(state);
+    // To drop the sorts of subqueries, the binder copies each relation whole, with all those within it.
     if features.contains(&Feature::ManyUnsorted) {
         state.to_mut().config_mut().options_mut().sql_parser.enable_subquery_sort_elimination = false;
     }
-    state
+    if features.contains(&Feature::DeepExpression) {
+        state.to_mut().register_expr_planner(Arc::new(large::NameKeeper))?;
+    }
+    Ok(state)
 }
 
 async fn attempt(
@@ -114,7 +119,7 @@ async fn attempt(
 ) -> Result<LogicalPlan> {
     let marks_blocks = features.iter().any(|feature| feature.needs_columns())
         || repairs.iter().any(|repair| matches!(repair, Repair::Names | Repair::Keys));
-    let has_marks = features.iter().any(|feature| matches!(feature, Feature::Mark | Feature::Row));
+    let has_marks = features.iter().any(|feature| matches!(feature, Feature::Mark | Feature::Row | Feature::ManyCtes));
     if !marks_blocks && !has_marks && repairs.is_empty() && rows.is_none() {
         return state.statement_to_plan(parsed).await;
     }
@@ -124,7 +129,16 @@ async fn attempt(
     if repairs.contains(&Repair::VolatileCtes) {
         ctes::mark_all(&mut parsed)?;
     }
-    let is_query = matches!(&parsed, parser::Statement::Statement(it) if matches!(**it, ast::Statement::Query(_)));
+    let mut is_query = false;
+    if let parser::Statement::Statement(statement) = &mut parsed
+        && let ast::Statement::Query(query) = &mut **statement
+    {
+        is_query = true;
+        // The hook's own repairs have to see all of a plan.
+        if !marks_blocks && repairs.is_empty() {
+            large::seal_some_ctes(query);
+        }
+    }
 
     let hook = Arc::new(Hook::new(features, repairs, rows));
     let mut state = state.clone();

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use vaterite_bridge::session::SessionPlanner;
 
 use super::marks::Mark;
-use super::{aliases, clauses, ctes, grouping, joins, numbers, rows, tree, unions, windows};
+use super::{aliases, clauses, ctes, grouping, joins, large, numbers, rows, tree, unions, windows};
 use crate::syntax::visit;
 use crate::{Error, Result};
 
@@ -32,6 +32,8 @@ pub(super) enum Feature {
     Draws,
     /// Many queries, of which only the outermost may have an `ORDER BY`.
     ManyUnsorted,
+    ManyCtes,
+    DeepExpression,
 }
 
 /// With fewer queries, the binder's search for needless sorts takes less time than turning it off.
@@ -52,6 +54,7 @@ pub(super) fn prepare(parsed: &mut parser::Statement, state: &SessionState) -> R
         queries: 0,
         has_inner_sort: false,
         open_queries: 0,
+        open_exprs: 0,
         open_aggregates: 0,
         draws: 0,
         frame_bounds: Vec::new(),
@@ -69,6 +72,7 @@ struct Preparer<'a> {
     queries: usize,
     has_inner_sort: bool,
     open_queries: usize,
+    open_exprs: usize,
     /// Windows count too.
     open_aggregates: usize,
     /// The volatile calls within aggregates and windows.
@@ -94,6 +98,7 @@ impl Preparer<'_> {
 
     fn query(&mut self, query: &mut Query) -> Result<()> {
         self.note(Feature::Cte, query.with.is_some());
+        self.note(Feature::ManyCtes, query.with.as_ref().is_some_and(|with| with.cte_tables.len() > large::STRETCH));
         clauses::of_query(query)?;
         ctes::keep_clauses(query, &self.names)?;
         let keys = tree::sort_keys(query.order_by.as_mut().map(|order| &mut order.kind));
@@ -179,6 +184,8 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.open_exprs += 1;
+        self.note(Feature::DeepExpression, self.open_exprs > 2 * large::STRETCH);
         if self.open_queries > 0 {
             self.note(Feature::Row, rows::mark(expr));
         }
@@ -189,6 +196,7 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.open_exprs -= 1;
         match expr {
             Expr::Function(function) => self.open_aggregates -= usize::from(self.is_over_rows(function)),
             // The binder looks for the columns of a list in brackets in its own query block alone.

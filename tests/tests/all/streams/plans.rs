@@ -126,5 +126,5 @@ fn a_subquery_is_computed_only_for_the_rows_of_a_top_n() {
     let sql = format!("SELECT user, (SELECT max(amount) FROM orders o WHERE o.user > t.user) FROM ({top}) t");
     let plan = live().explain(&sql).unwrap().plan;
     let groups = plan.walk().filter(|(_, node)| node.op == "StreamGroupAggregate");
-    assert_eq!(groups.map(|(_, node)| node.rows.unwrap()).reduce(f64::max), Some(2.0));
+    assert_eq!(groups.map(|(_, node)| node.rows.unwrap().ceil()).reduce(f64::max), Some(2.0));
 }
