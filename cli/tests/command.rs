@@ -395,8 +395,6 @@ fn json_is_valid_for_every_type() {
     ] {
         assert_eq!(json_lines(&["run"], &format!("SELECT {value}"))[0]["rows"][0][0], expected, "{value}");
     }
-    let far = "SELECT arrow_cast(9000000000000000000, 'Timestamp(Second, Some(\"+01:00\"))')";
-    assert!(json_lines(&["run"], far)[0]["rows"][0][0].is_string());
 }
 
 #[test]
@@ -427,4 +425,10 @@ fn an_analyzed_plan_shows_what_a_runtime_filter_skipped_and_why_each_estimate_is
     {
         assert!(page.contains(part), "{part}");
     }
+}
+
+#[test]
+fn a_date_that_cannot_be_printed_is_an_error_in_json() {
+    let message = complaint(&["run", "--format", "json", "SELECT [CAST(2000000000 AS DATE)]"], 1);
+    assert!(message.contains("2000000000"), "{message}");
 }

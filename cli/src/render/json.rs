@@ -249,7 +249,8 @@ pub fn changes(changes: &ChangeBatch, out: &mut impl Write) -> Result<(), Failur
 
 /// Gives `visit` the position of each row, and the row as an array.
 fn rows(batch: &RecordBatch, mut visit: impl FnMut(usize, &[u8]) -> io::Result<()>) -> Result<(), Failure> {
-    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(OwnEncoders));
+    let own = Arc::new(OwnEncoders::default());
+    let options = EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(own.clone());
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let encoders = columns.map(|(field, array)| Ok((make_encoder(field, array, &options)?, array.logical_nulls())));
     let mut encoders = encoders.collect::<Result<Vec<_>, Failure>>()?;
@@ -266,6 +267,7 @@ fn rows(batch: &RecordBatch, mut visit: impl FnMut(usize, &[u8]) -> io::Result<(
             }
         }
         out.push(b']');
+        own.check()?;
         visit(row, out)?;
     }
     Ok(())

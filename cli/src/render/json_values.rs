@@ -1,5 +1,7 @@
 //! The types that Arrow's JSON writer refuses, or writes as something that is not JSON.
 
+use std::sync::{Arc, OnceLock};
+
 use datafusion::arrow::array::{Array, AsArray, MapArray, UnionArray};
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::arrow::error::ArrowError;
@@ -9,8 +11,18 @@ use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 const OPTIONS: FormatOptions<'static> = FormatOptions::new();
 
 /// Encodes those, also within lists and structs.
-#[derive(Debug)]
-pub(super) struct OwnEncoders;
+#[derive(Debug, Default)]
+pub(super) struct OwnEncoders {
+    /// An encoder cannot return an error.
+    failure: Arc<OnceLock<String>>,
+}
+
+impl OwnEncoders {
+    /// Fails if a value could not be encoded.
+    pub(super) fn check(&self) -> Result<(), ArrowError> {
+        self.failure.get().map_or(Ok(()), |cause| Err(ArrowError::JsonError(cause.clone())))
+    }
+}
 
 impl EncoderFactory for OwnEncoders {
     fn make_default_encoder<'a>(
@@ -34,7 +46,9 @@ impl EncoderFactory for OwnEncoders {
                 let member = |(id, field)| Ok((id, make_encoder(field, union.child(id), options)?));
                 Box::new(Members { union, members: fields.iter().map(member).collect::<Result<_, ArrowError>>()? })
             }
-            other if other.is_temporal() => Box::new(Strings(ArrayFormatter::try_new(array, &OPTIONS)?)),
+            other if other.is_temporal() => {
+                Box::new(Times { texts: ArrayFormatter::try_new(array, &OPTIONS)?, failure: self.failure.clone() })
+            }
             _ => return Ok(None),
         };
         Ok(Some(NullableEncoder::new(encoder, array.logical_nulls())))
@@ -60,12 +74,18 @@ impl Encoder for WholeNumbers<'_> {
     }
 }
 
-/// Arrow escapes nothing in what it prints for a time that is out of range.
-struct Strings<'a>(ArrayFormatter<'a>);
+/// For a time that is out of range, Arrow would print its error as the value.
+struct Times<'a> {
+    texts: ArrayFormatter<'a>,
+    failure: Arc<OnceLock<String>>,
+}
 
-impl Encoder for Strings<'_> {
+impl Encoder for Times<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        string(&self.0.value(row).to_string(), out);
+        match self.texts.value(row).try_to_string() {
+            Ok(text) => string(&text, out),
+            Err(cause) => drop(self.failure.set(cause.to_string())),
+        }
     }
 }
 

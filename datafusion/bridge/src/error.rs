@@ -133,7 +133,8 @@ impl Error {
         let (Self::Sql { .. } | Self::Engine(_)) = self else { return self };
         let message = self.to_string();
         let (first, rest) = message.split_at(message.find('\n').unwrap_or(message.len()));
-        let is_about_text = ["Utf8", "Cannot cast string", "Error parsing"].iter().any(|sign| first.contains(sign));
+        let is_about_text =
+            ["Utf8", "Cannot cast string", "Error parsing", "Unary operator"].iter().any(|sign| first.contains(sign));
         let Some(remark) = is_about_text.then(remark).flatten() else { return self };
         let message = format!("{}; {remark}{rest}", first.trim_end_matches('.'));
         match self {

@@ -34,6 +34,13 @@ pub fn any_expr(node: &LogicalPlan, test: impl Fn(&Expr) -> Result<bool>) -> Res
     Ok(node.apply_expressions(look)? == TreeNodeRecursion::Stop)
 }
 
+pub(crate) fn has_subquery(expr: &Expr) -> bool {
+    let is_subquery = |part: &Expr| {
+        matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_))
+    };
+    expr.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
+}
+
 /// The keys in grouping sets are columns too, and the arguments of `GROUPING` must stay equal to them.
 fn keeping_name(
     expr: Expr,

@@ -1,6 +1,6 @@
 //! Writes the rows of a `COPY` through DataFusion's sinks, in a form that reads back the same.
 //!
-//! Those take a NULL key for 0, and write NULL and the empty text alike. So they are handed whole lines of CSV, and
+//! Those take a NULL key for 0, and write NULL and the empty text alike. So they are handed whole lines of text, and
 //! keys as marked text, and the folders get their names afterwards.
 
 use std::fs;
@@ -10,6 +10,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, make_array};
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
+use datafusion::arrow::json::writer::{LineDelimited, WriterBuilder};
+use datafusion::common::config::CsvOptions;
 use datafusion::common::parsers::CsvQuoteStyle;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::file_format::csv::CsvFormat;
@@ -54,6 +56,13 @@ pub enum Shape {
     Folder,
 }
 
+/// The formats whose lines are our own.
+#[derive(Debug)]
+enum Lines {
+    Csv(Box<CsvLines>),
+    Json,
+}
+
 /// The writer of one `COPY`.
 #[derive(Debug)]
 pub struct FileWriter {
@@ -63,7 +72,8 @@ pub struct FileWriter {
     schema: SchemaRef,
     keys: Vec<usize>,
     stored: Vec<usize>,
-    lines: Option<CsvLines>,
+    lines: Option<Lines>,
+    extension: String,
     /// What DataFusion's sink is given: the stored columns or their line, and then the keys.
     prepared: SchemaRef,
     ordering: Option<LexOrdering>,
@@ -93,11 +103,22 @@ impl FileWriter {
         let stored_schema = schema.project(&stored)?;
         let mut fields = stored_schema.fields().to_vec();
         let mut format = file_type_to_format(&copy.file_type)?.create(state, &options)?;
+        let compression = format.compression_type().filter(|it| it.is_compressed());
+        let extension = compression.and_then(|it| format.get_ext_with_compression(&it).ok());
+        let extension = extension.unwrap_or_else(|| format.get_ext());
         let mut lines = None;
         if let Some(csv) = format.downcast_ref::<CsvFormat>().filter(|csv| has_usual_quotes(csv)) {
-            let header = lines.insert(CsvLines::new(&stored_schema, csv.options().clone())?).header();
-            fields = vec![Arc::new(Field::new(header, DataType::Utf8, false))];
+            let own = CsvLines::new(&stored_schema, csv.options().clone())?;
+            fields = vec![Arc::new(Field::new(own.header(), DataType::Utf8, false))];
+            lines = Some(Lines::Csv(own.into()));
             let mut as_they_stand = csv.options().clone();
+            as_they_stand.quote_style = CsvQuoteStyle::Never;
+            format = Arc::new(CsvFormat::default().with_options(as_they_stand));
+        } else if let Some(json) = format.downcast_ref::<JsonFormat>() {
+            fields = vec![Arc::new(Field::new("line", DataType::Utf8, false))];
+            lines = Some(Lines::Json);
+            let mut as_they_stand =
+                CsvOptions::default().with_has_header(false).with_compression(json.options().compression);
             as_they_stand.quote_style = CsvQuoteStyle::Never;
             format = Arc::new(CsvFormat::default().with_options(as_they_stand));
         } else if let Some(parquet) = format.downcast_ref::<ParquetFormat>() {
@@ -110,10 +131,9 @@ impl FileWriter {
         let prepared = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
         let is_as_given = keys.is_empty() && lines.is_none() && query.output_partitioning().partition_count() == 1;
         let ordering = query.output_ordering().filter(|_| is_as_given).cloned();
-        let is_text = format.is::<CsvFormat>() || format.is::<JsonFormat>();
-        let is_compressed = format.compression_type().is_some_and(|it| it.is_compressed());
-        let is_gzip = copy.output_url.to_ascii_lowercase().ends_with(".gz") && is_text && !is_compressed;
-        Ok(Self { format, state: state.clone(), schema, keys, stored, lines, prepared, ordering, is_gzip })
+        let is_gzip =
+            copy.output_url.to_ascii_lowercase().ends_with(".gz") && format.is::<CsvFormat>() && compression.is_none();
+        Ok(Self { format, state: state.clone(), schema, keys, stored, lines, extension, prepared, ordering, is_gzip })
     }
 
     /// Writes `batches` to the new file or folder at the absolute `path`, and gives the number of rows.
@@ -142,7 +162,7 @@ impl FileWriter {
         // Without a file, there would be no table to read.
         if shape == Shape::Folder && !path.exists() {
             let folders: PathBuf = (0..writer.keys.len()).map(|it| format!("{}={NULL_MARK}", stand_in(it))).collect();
-            let file = path.join(folders).join(format!("empty.{}", writer.extension()));
+            let file = path.join(folders).join(format!("empty.{}", writer.extension));
             writer.write_prepared(stream::empty(), 0, &file, Shape::File).await?;
         }
         let finished = match shape {
@@ -176,30 +196,22 @@ impl FileWriter {
             table_partition_cols: (0..keys).map(|depth| (stand_in(depth), DataType::Utf8)).collect(),
             insert_op: InsertOp::Append,
             keep_partition_by_columns: false,
-            file_extension: self.extension(),
+            file_extension: self.extension.clone(),
             file_output_mode,
         };
         let no_input = Arc::new(EmptyExec::new(schema.clone()));
         let ordering = self.ordering.clone().map(Into::into);
         let plan = self.format.create_writer_physical_plan(no_input, &self.state, config, ordering).await?;
         let sink = plan.downcast_ref::<DataSinkExec>();
-        let sink = sink.ok_or_else(|| Error::unsupported(format!("writing {}", self.extension())))?.sink();
+        let sink = sink.ok_or_else(|| Error::unsupported(format!("writing {}", self.extension)))?.sink();
         Ok(sink.write_all(Box::pin(RecordBatchStreamAdapter::new(schema, batches)), &self.state.task_ctx()).await?)
-    }
-
-    fn extension(&self) -> String {
-        let compressed = self.format.compression_type().and_then(|it| self.format.get_ext_with_compression(&it).ok());
-        compressed.unwrap_or_else(|| self.format.get_ext())
     }
 
     fn prepare(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let stored = batch.project(&self.stored)?;
-        if self.format.is::<JsonFormat>() {
-            let mut columns = stored.columns().iter().zip(stored.schema_ref().fields());
-            columns.try_for_each(|(values, field)| check_finite(values, field.name()))?;
-        }
         let mut columns = match &self.lines {
-            Some(lines) => vec![Arc::new(lines.of(&stored)?) as ArrayRef],
+            Some(Lines::Csv(lines)) => vec![Arc::new(lines.of(&stored)?) as ArrayRef],
+            Some(Lines::Json) => vec![Arc::new(json_lines(&stored)?) as ArrayRef],
             None => stored.columns().to_vec(),
         };
         for &key in &self.keys {
@@ -254,6 +266,15 @@ fn marked(keys: &ArrayRef, field: &Field) -> Result<ArrayRef> {
         Some(text) => Ok(Some(format!("{VALUE_MARK}{text}"))),
     };
     Ok(Arc::new(texts.as_string::<i32>().iter().map(mark).collect::<Result<StringArray>>()?))
+}
+
+/// DataFusion would leave out the key of a NULL, and with that a column that has no value.
+fn json_lines(rows: &RecordBatch) -> Result<StringArray> {
+    let mut columns = rows.columns().iter().zip(rows.schema_ref().fields());
+    columns.try_for_each(|(values, field)| check_finite(values, field.name()))?;
+    let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
+    writer.write(rows)?;
+    Ok(String::from_utf8_lossy(&writer.into_inner()).lines().map(Some).collect())
 }
 
 /// JSON would have `null` in the place of NaN and the infinities.

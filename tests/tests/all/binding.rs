@@ -93,3 +93,16 @@ async fn a_session_reads_hints_through_our_front_end() {
     assert!(context.vaterite_sql("SELECT 1; SELECT 2").await.is_err());
     assert!(SessionContext::new().vaterite_sql("SELECT 1").await.is_err());
 }
+
+#[test]
+fn distinct_rows_are_ordered_by_an_expression_of_the_select_list() {
+    let db = Fixture::new("CREATE TABLE t (s VARCHAR, n INT) AS VALUES ('b', 1), ('B', 1), ('a', 3), ('c', 2)");
+    for (sql, expected) in [
+        ("SELECT DISTINCT upper(s) FROM t ORDER BY UPPER(s) DESC", ["C", "B", "A"]),
+        ("SELECT DISTINCT 1, -n AS n FROM t ORDER BY (-n)", ["1 -3", "1 -2", "1 -1"]),
+    ] {
+        assert_eq!(db.rows(db.prepare(sql)), expected, "{sql}");
+    }
+    let message = db.error("SELECT DISTINCT s = 'b' FROM t ORDER BY s = 'B'").to_string();
+    assert!(message.contains("must appear in select list"), "{message}");
+}

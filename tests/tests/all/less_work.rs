@@ -413,5 +413,9 @@ fn a_semi_join_does_not_visit_the_pairs_that_estimates_miss() {
             db.check(&format!("SELECT count(*) FROM l WHERE {condition}"), &[count]);
         }
         db.check("SELECT count(*) FROM r WHERE k IN (SELECT k FROM l)", &["100050"]);
+        for data_type in ["Float64", "Utf8View", "Time64(Nanosecond)", "Dictionary(Int32, Int64)"] {
+            let keys = |table| format!("SELECT arrow_cast(k, '{data_type}') AS k FROM {table}");
+            db.check(&format!("SELECT count(*) FROM ({}) WHERE k IN ({})", keys("l"), keys("r")), &["100051"]);
+        }
     }
 }

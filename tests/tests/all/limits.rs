@@ -159,6 +159,11 @@ fn long_statements_keep_their_names_and_types() {
     let result = db.execute(&format!("SELECT {sum}, count(*) FROM t GROUP BY {sum} ORDER BY 1 DESC LIMIT 1")).remove(0);
     assert_eq!(*result.schema.field(0).name(), sum.replace('b', "t.b"));
     assert_eq!(rows(&result), ["600 2"]);
+    let result = db.execute(&format!("SELECT max(a) FILTER (WHERE {sum} > 0) FROM t")).remove(0);
+    assert_eq!(
+        *result.schema.field(0).name(),
+        format!("max(t.a) FILTER (WHERE {} > Int64(0))", sum.replace('b', "t.b"))
+    );
 
     let halves = "(SELECT 1 AS a UNION ALL SELECT 2.5)";
     let joins: String = (1..20).map(|i| format!(" LEFT JOIN t t{i} ON t{i}.a = CAST(t{}.a AS INT)", i - 1)).collect();

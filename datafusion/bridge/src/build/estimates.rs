@@ -61,7 +61,6 @@ fn may_visit_needless_pairs(query: &Query<'_>, id: NodeId) -> Result<bool> {
     let read = condition.columns().intersection(plan.node(right).column_set());
     let is_unique = |side| query.matches_at_most_one(join, [left, right], side);
     Ok(!read.is_empty()
-        && !read.iter().any(|column| plan.column(column).data_type().has_distinct_equals())
         && !is_unique(Side::Left)?
         && !is_unique(Side::Right)?
         && !query.ask(ColumnUniqueness, right, read)?)

@@ -21,6 +21,7 @@ use super::runtime_filter::{Benefit, DynamicFilter, Lookup, RuntimeFilters};
 use super::subplan::{PhysicalValue, Subplan};
 use crate::export::join::{Algorithm, JoinSpec};
 use crate::guards::false_constants::without_false_constants;
+use crate::guards::float_keys::holds_floats;
 use crate::guards::join_filter_wait::starting_together;
 use crate::guards::runtime_filter_keys::can_filter_join;
 use crate::guards::{self, nested_loop_spill, null_aware_join};
@@ -77,8 +78,8 @@ impl Builder<'_> {
 
         let mut sides = self.distributed(id, &spec, [build, probe])?;
         let left = usize::from(spec.inputs[BUILD] != plan.node(id).inputs()[0]);
-        if self.estimates.may_visit_needless_pairs(id) {
-            let right = &mut sides.inputs[1 - left].operator;
+        let right = &mut sides.inputs[1 - left].operator;
+        if self.estimates.may_visit_needless_pairs(id) && takes_equal_rows_alike(&spec, 1 - left, &right.schema()) {
             *right = DropRepeats.over(right.clone());
         }
         let mut columns = match join.kind {
@@ -280,6 +281,13 @@ impl Builder<'_> {
         let positions = JoinFilter::build_column_indices(build, probe);
         Ok(JoinFilter::new(self.lower(filter, &schema)?, positions, schema.inner().clone()))
     }
+}
+
+/// Whether rows of `side` that fall into one group have the same partners. 0 and -0 have, if they are only keys.
+fn takes_equal_rows_alike(spec: &JoinSpec, side: usize, rows: &Schema) -> bool {
+    let has_only_keys = spec.filter.is_none() && spec.keys.iter().all(|pair| pair[side].column.is_some());
+    let mut types = rows.fields().iter().map(|field| field.data_type());
+    types.all(|it| !it.is_nested() && (has_only_keys || !holds_floats(it)))
 }
 
 fn is_cross(spec: &JoinSpec) -> bool {

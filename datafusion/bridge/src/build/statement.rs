@@ -24,7 +24,6 @@ use crate::guards::may_spill;
 use crate::nullability::{as_nullable_as, conforming};
 use crate::operators::grow_stack::with_enough_stack;
 use crate::operators::headroom::Headroom;
-use crate::operators::relay::Relay;
 use crate::operators::stand_in::{RoundRobin, StandIn};
 use crate::statement::{is_query, query_of, query_within};
 use crate::{Error, Operator, Result};
@@ -126,7 +125,7 @@ impl Builder<'_> {
         if may_spill(self.state) {
             plan = with_exchange_per_input(plan)?;
             if self.state.runtime_env().disk_manager.tmp_files_enabled() {
-                plan = Headroom.over(plan);
+                plan = Headroom::around(plan)?;
             }
         }
         Ok(with_enough_stack(plan)?)

@@ -12,6 +12,7 @@ use hashbrown::HashSet;
 use super::footers::parquet_scans;
 use super::intervals::is_interval;
 use super::range_frames::ends_before_its_row;
+use super::stock_subqueries::fault_in_subqueries;
 use super::{int96, parquet_bounds};
 use crate::VolatileCte;
 
@@ -29,7 +30,7 @@ pub(crate) async fn why_stock_is_wrong(
     analyzed.apply_with_subqueries(|node| {
         match node {
             LogicalPlan::TableScan(table) if is_parquet(table) => tables.push(table.clone()),
-            _ => reason = reason.or(fault_of(node)?),
+            _ => reason = reason.or(fault_of(node)?).or(fault_in_subqueries(node)?),
         }
         node.apply_expressions(|expr| {
             expr.apply(|part| {

@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `rewrite` | applies the guards that are functions to an expression or a logical plan |
-//! | `fallback` | why a query cannot be left to stock planning |
+//! | `fallback`, `stock_subqueries` | why a query cannot be left to stock planning |
 //! | `stock_operators` | applies the other guards to a query that is left to it |
 //! | `keys` | picks the guard for a value that is compared |
 //! | `unary`, `aggregate` | the common parts of our scalar and aggregate functions |
@@ -30,6 +30,7 @@ pub(crate) mod int96;
 pub(crate) mod intervals;
 pub(crate) mod join_filter_wait;
 pub(crate) mod keys;
+mod merged_lists;
 pub(crate) mod nested_loop_spill;
 pub(crate) mod null_aware_join;
 mod null_structs;
@@ -40,6 +41,7 @@ mod rewrite;
 pub(crate) mod runtime_filter_keys;
 mod sliding_frames;
 mod stock_operators;
+mod stock_subqueries;
 mod sum_overflow;
 mod unary;
 pub(crate) mod view_keys;
@@ -54,7 +56,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 pub(crate) use self::fallback::why_stock_is_wrong;
 pub use self::int96::read_int96_as_microseconds;
 pub use self::rewrite::guarded_expr;
-pub(crate) use self::rewrite::{guarded_plan, guarded_sources, with_checked_arithmetic};
+pub(crate) use self::rewrite::{guarded_plan, guarded_sources, with_unplanned_guards};
 pub(crate) use self::stock_operators::guarded_state;
 use self::wrapping_arithmetic::Checked;
 

@@ -14,7 +14,7 @@ use super::keys::{guard_comparison, guard_key};
 use super::wrapping_arithmetic::checked;
 use super::{
     casts, constant_call, date_difference, double_digits, file_functions, float_extremes, float_keys, intervals,
-    null_structs, range_frames, sliding_frames, sum_overflow,
+    merged_lists, null_structs, range_frames, sliding_frames, sum_overflow,
 };
 use crate::rewrite::rewrite_exprs;
 
@@ -42,10 +42,12 @@ pub(crate) fn guarded_sources(query: &LogicalPlan) -> Result<Cow<'_, LogicalPlan
     query.clone().transform_up_with_subqueries(guard).data().map(Cow::Owned)
 }
 
-/// `plan`, whose expressions Vaterite has not planned, with all its arithmetic on integers checked.
-pub(crate) fn with_checked_arithmetic(plan: LogicalPlan) -> Result<LogicalPlan> {
+/// `plan`, whose expressions Vaterite has not planned, with all its arithmetic on integers checked, and its lists kept apart.
+pub(crate) fn with_unplanned_guards(plan: LogicalPlan) -> Result<LogicalPlan> {
     let is_binary = |part: &Expr| matches!(part, Expr::BinaryExpr(_));
-    let check = |expr: Expr, schema: &DFSchema| expr.transform_up(|part| Ok(checked(part, schema)));
+    let check = |expr: Expr, schema: &DFSchema| {
+        expr.transform_up(|part| checked(part, schema).transform_data(merged_lists::kept_apart))
+    };
     plan.transform_up_with_subqueries(|node| rewrite_exprs(node, is_binary, check)).data()
 }
 

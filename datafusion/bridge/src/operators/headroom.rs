@@ -32,7 +32,15 @@ const SHARES_FOR_BATCHES: usize = 64;
 const SHARE_FOR_LARGE_GROUPS: f64 = 4.0;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Headroom;
+pub(crate) struct Headroom {
+    has_growing_groups: bool,
+}
+
+impl Headroom {
+    pub(crate) fn around(plan: Operator) -> Result<Operator> {
+        Ok(Self { has_growing_groups: plan.exists(|operator| Ok(has_growing_groups(operator)))? }.over(plan))
+    }
+}
 
 impl Relay for Headroom {
     const NAME: &'static str = "HeadroomExec";
@@ -47,7 +55,7 @@ impl Relay for Headroom {
             config = config.with_batch_size(rows);
         }
         // The partitions of an aggregate merge their runs at once, and each then needs room for the groups in hand.
-        let aggregate_share = match input.exists(|operator| Ok(has_growing_groups(operator)))? {
+        let aggregate_share = match self.has_growing_groups {
             true => SHARE_FOR_LARGE_GROUPS,
             false => (2.0 / config.target_partitions() as f64).min(1.0),
         };

@@ -91,7 +91,7 @@ impl StatementPlanner {
         for rule in &analyzer.rules {
             self.options.planner.cancellation().check()?;
             let is_coercion = rule.name() == TypeCoercion::new().name();
-            plan = if is_coercion { repair::coerce(plan, config)? } else { rule.analyze(plan, config)? };
+            plan = if is_coercion { repair::coerce(plan, &**rule, config)? } else { rule.analyze(plan, config)? };
         }
         if let LogicalPlan::Explain(explain) = &mut plan {
             explain.logical_optimization_succeeded = true;

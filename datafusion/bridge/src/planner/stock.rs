@@ -100,7 +100,7 @@ async fn guarded(mut statement: LogicalPlan, reason: &str, state: &SessionState)
     if let Some(fault) = guards::why_stock_is_wrong(query, is_parquet, state).await? {
         return Err(refusal(reason, fault));
     }
-    *query = guards::guarded_plan(guards::with_checked_arithmetic(query.clone())?)?;
+    *query = guards::guarded_plan(guards::with_unplanned_guards(query.clone())?)?;
     Ok(statement)
 }
 

@@ -8,7 +8,7 @@ use datafusion::sql::planner::IdentNormalizer;
 use datafusion::sql::sqlparser::ast::{self, SelectItem, TableFactor, VisitorMut};
 
 use super::marks;
-use super::tree::{has_subquery, take};
+use super::tree::{expr_of, has_subquery, is_column, number, position, take, unnested};
 use crate::syntax::walk_statement;
 
 /// The binder gives all subqueries in a select list one name, and then refuses the duplicates.
@@ -34,6 +34,25 @@ impl VisitorMut for Namer {
             }
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// Above a `DISTINCT`, the binder does not find a computed item by its expression. This gives such `keys` its number.
+pub(super) fn number_distinct_keys(select: &ast::Select, keys: &mut [ast::OrderByExpr], names: &IdentNormalizer) {
+    if select.distinct != Some(ast::Distinct::Distinct) {
+        return;
+    }
+    let spelling = |expr: &ast::Expr| match unnested(expr).to_string() {
+        quoted if quoted.contains(['\'', '"', '`', '$']) => quoted,
+        plain => names.normalize(ast::Ident::new(plain)),
+    };
+    // Past a wildcard, the numbers are not known.
+    let items: Vec<String> = select.projection.iter().map_while(expr_of).map(spelling).collect();
+    for key in keys.iter_mut().filter(|key| !is_column(&key.expr) && position(&key.expr).is_none()) {
+        let written = spelling(&key.expr);
+        if let Some(item) = items.iter().position(|item| *item == written) {
+            key.expr = number(item + 1);
+        }
     }
 }
 

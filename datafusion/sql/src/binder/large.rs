@@ -3,7 +3,7 @@
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Query, SetExpr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Function, FunctionArguments, Query, SetExpr};
 
 use super::tree;
 
@@ -20,6 +20,12 @@ pub(super) fn seal_some_ctes(query: &mut Query) {
         let definition = tree::derived(tree::take_query(&mut cte.query), Some(tree::alias(SEALED)));
         *cte.query.body = SetExpr::Select(tree::select_all(definition));
     }
+}
+
+/// Whether `call` has a clause whose aliases, such as those of [`NameKeeper`], would be part of its name.
+pub(super) fn shows_aliases(call: &Function) -> bool {
+    let has_clauses = matches!(&call.args, FunctionArguments::List(list) if !list.clauses.is_empty());
+    has_clauses || call.filter.is_some() || call.over.is_some() || !call.within_group.is_empty()
 }
 
 /// The binder spells out the name of each level of `a + b + c` anew. This gives some levels theirs as an alias.

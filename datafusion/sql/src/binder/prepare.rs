@@ -55,6 +55,8 @@ pub(super) fn prepare(parsed: &mut parser::Statement, state: &SessionState) -> R
         has_inner_sort: false,
         open_queries: 0,
         open_exprs: 0,
+        has_deep_expr: false,
+        shows_aliases: false,
         open_aggregates: 0,
         draws: 0,
         frame_bounds: Vec::new(),
@@ -62,6 +64,7 @@ pub(super) fn prepare(parsed: &mut parser::Statement, state: &SessionState) -> R
     visit(parsed, &mut preparer)?;
     preparer.note(Feature::Draws, preparer.draws > 1);
     preparer.note(Feature::ManyUnsorted, preparer.queries >= MANY_QUERIES && !preparer.has_inner_sort);
+    preparer.note(Feature::DeepExpression, preparer.has_deep_expr && !preparer.shows_aliases);
     Ok(preparer.features)
 }
 
@@ -73,6 +76,8 @@ struct Preparer<'a> {
     has_inner_sort: bool,
     open_queries: usize,
     open_exprs: usize,
+    has_deep_expr: bool,
+    shows_aliases: bool,
     /// Windows count too.
     open_aggregates: usize,
     /// The volatile calls within aggregates and windows.
@@ -107,6 +112,7 @@ impl Preparer<'_> {
             SetExpr::Select(select) => {
                 let has_position = keys.iter().any(|key| tree::position(&key.expr).is_some());
                 self.note(Feature::Position, has_position && matches!(select.distinct, Some(Distinct::On(_))));
+                aliases::number_distinct_keys(select, keys, &self.names);
                 let has_marked = aliases::hide_reused_names(select, &self.names);
                 self.note(Feature::Mark, has_marked);
                 windows::inline(select, keys, &self.names)?;
@@ -145,6 +151,7 @@ impl Preparer<'_> {
             self.draws +=
                 usize::from(self.open_aggregates > 0 && scalar.signature().volatility == Volatility::Volatile);
         }
+        self.shows_aliases |= large::shows_aliases(function);
         windows::check_inlined(function)?;
         self.frame_bounds.extend(windows::frame_bounds(function));
         self.open_aggregates += usize::from(self.is_over_rows(function));
@@ -185,7 +192,7 @@ impl VisitorMut for Preparer<'_> {
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         self.open_exprs += 1;
-        self.note(Feature::DeepExpression, self.open_exprs > 2 * large::STRETCH);
+        self.has_deep_expr |= self.open_exprs > 2 * large::STRETCH;
         if self.open_queries > 0 {
             self.note(Feature::Row, rows::mark(expr));
         }

@@ -176,11 +176,12 @@ impl Interpreter<'_> {
     }
 
     async fn bind_names(&self, mut parsed: parser::Statement) -> Result<LogicalPlan> {
-        // DataFusion knows JSON lines by the extension `.json` alone.
+        // DataFusion knows a format only by its own name as the last extension.
+        const FORMATS: [(&str, &str); 3] = [(".jsonl", "JSON"), (".ndjson", "JSON"), (".csv.gz", "CSV")];
         if let parser::Statement::CopyTo(copy) = &mut parsed
-            && [".jsonl", ".ndjson"].iter().any(|extension| copy.target.ends_with(extension))
+            && let Some((_, format)) = FORMATS.into_iter().find(|(extension, _)| copy.target.ends_with(extension))
         {
-            copy.stored_as.get_or_insert_with(|| "JSON".to_owned());
+            copy.stored_as.get_or_insert_with(|| format.to_owned());
         }
         self.respell_shown_table(&mut parsed);
         let opening::Opened { missing, views } = self.open_tables(&parsed).await?;

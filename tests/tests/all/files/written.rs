@@ -149,8 +149,25 @@ fn appending_neither_breaks_a_folder_nor_changes_a_key() {
 fn a_file_that_is_named_as_gzip_is_gzip() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("t.csv.gz");
-    let fixture = Fixture::new(&format!("COPY (SELECT 7 AS n, 'a' AS s) TO '{}' STORED AS CSV", file.display()));
+    let fixture = Fixture::new(&format!("COPY (SELECT 7 AS n, 'a' AS s) TO '{}'", file.display()));
     assert_eq!(std::fs::read(&file).unwrap()[..2], [0x1f, 0x8b]);
     fixture.environment.register_folder(folder.path()).unwrap();
     fixture.check("SELECT * FROM t", &["7 a"]);
+}
+
+#[test]
+fn a_file_of_each_format_is_read_back_by_its_path() {
+    let folder = tempfile::tempdir().unwrap();
+    let fixture = Fixture::with_options(vaterite_datafusion::Options::default().with_paths_as_tables(), "");
+    for extension in ["parquet", "csv", "csv.gz", "json", "jsonl", "arrow"] {
+        let file = folder.path().join(format!("t.{extension}"));
+        fixture
+            .execute(&format!("COPY (SELECT 7 AS n, 'a' AS s, CAST(NULL AS INT) AS nothing) TO '{}'", file.display()));
+        fixture.check(&format!("SELECT n, s, nothing FROM '{}'", file.display()), &["7 a NULL"]);
+    }
+    for format in ["parquet", "csv", "json", "arrow"] {
+        let place = format!("{}/{format}/", folder.path().display());
+        fixture.execute(&format!("COPY (SELECT 7 AS n, 'a,\"' AS s) TO '{place}' STORED AS {format}"));
+        fixture.check(&format!("SELECT n, s FROM '{place}'"), &["7 a,\""]);
+    }
 }

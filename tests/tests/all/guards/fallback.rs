@@ -34,6 +34,16 @@ fn a_known_fault_is_an_error_with_both_reasons() {
         ("SELECT level FROM t WHERE floor(random() * 2) IN (0, 1)", "more than once"),
         ("SELECT regr_count(DISTINCT level, level) FROM t", "ignores `DISTINCT`"),
         ("SELECT DISTINCT level, INTERVAL '1 day' FROM t", "equal intervals"),
+        ("SELECT level FROM t WHERE level = 1 OR level NOT IN (SELECT nullif(level, 7) FROM t)", "is NULL for true"),
+        (
+            "SELECT level FROM t WHERE level NOT IN (SELECT nullif(u.level, 7) FROM t u WHERE u.level < t.level)",
+            "is NULL for true",
+        ),
+        (
+            "SELECT level FROM t WHERE EXISTS (SELECT count(*) FROM t u WHERE u.level = t.level + 1)",
+            "past an aggregate",
+        ),
+        ("SELECT level FROM t WHERE EXISTS (SELECT 1 FROM t u WHERE u.level = t.level OFFSET 2)", "or a limit"),
         ("SELECT level ^ level FROM t", "even if"),
         ("SELECT CAST(level AS VARCHAR) ~ '.*' FROM t", "regular expression"),
         (
@@ -44,7 +54,12 @@ fn a_known_fault_is_an_error_with_both_reasons() {
         let message = db.error(sql).to_string();
         assert!(message.contains("example.level") && message.contains(fault), "{message}");
     }
-    for sql in ["SELECT level FROM t EXCEPT SELECT 8", "SELECT DISTINCT level FROM t, volts WHERE id = 1"] {
+    for sql in [
+        "SELECT level FROM t EXCEPT SELECT 8",
+        "SELECT max(level) FROM t WHERE level NOT IN (SELECT id FROM volts)",
+        "SELECT max(level) FROM t WHERE EXISTS (SELECT 1 FROM volts WHERE id + 6 = level)",
+        "SELECT DISTINCT level FROM t, volts WHERE id = 1",
+    ] {
         assert_eq!(rows(&db.execute(sql)[0]), ["7"]);
     }
 }
@@ -54,6 +69,9 @@ fn guards_that_are_functions_go_along() {
     let db = with_declined_table();
     assert!(db.error("SELECT sum(level * 1000000000000000000) FROM t").to_string().contains("overflow"));
     assert!(db.error("SELECT level * 2000000000000000000 FROM t").to_string().contains("overflow"));
+    let lists = "SELECT level NOT IN (1, NULL) AND level IN (1, 7), n IN (1, 2) AND n IN (3, 4), (n = 1 OR n = 2) AND (n = 3 OR n = 4)";
+    let result = db.execute(&format!("{lists} FROM (SELECT level, nullif(level, 7) AS n FROM t) LIMIT 1")).remove(0);
+    assert_eq!((rows(&result), result.fallback.is_some()), (vec!["NULL NULL NULL".to_owned()], true));
     let result = db.execute("SELECT level * 0.5, sum(level) FROM t GROUP BY level * 0.5 ORDER BY 1").remove(0);
     assert!(result.fallback.is_some());
     assert_eq!(rows(&result), ["3.5 14"]);

@@ -169,3 +169,10 @@ fn date_difference() {
     db.parquet("t", ["SELECT DATE '2024-01-01' AS day UNION ALL SELECT DATE '2024-03-01'"]);
     db.check_fault("SELECT day FROM t WHERE DATE '2024-03-10' - day > 30", &["2024-01-01"]);
 }
+
+#[test]
+fn merged_lists() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (k INT) AS VALUES (3)");
+    db.check_fault("SELECT k NOT IN (1, NULL) AND k IN (1, 3) FROM t", &["NULL"]);
+}
