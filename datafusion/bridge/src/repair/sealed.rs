@@ -1,4 +1,4 @@
-//! Hides a plan from a step of DataFusion's that would take too long over it.
+//! Hides a plan from a step of DataFusion's that would refuse it, or take too long over it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ impl Sealed {
 
 impl UserDefinedLogicalNodeCore for Sealed {
     fn name(&self) -> &str {
-        "VateriteSealed"
+        "VateriteQuery"
     }
 
     fn inputs(&self) -> Vec<&LogicalPlan> {
@@ -41,7 +41,7 @@ impl UserDefinedLogicalNodeCore for Sealed {
     }
 
     fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        write!(f, "{}: {}", self.name(), self.0.display())
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {

@@ -1,17 +1,16 @@
 //! What our SQL entry point does around DataFusion's analyzer, as rules of that analyzer.
 
-use std::fmt;
 use std::sync::Arc;
 
+use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{DFSchemaRef, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, Extension, InvariantLevel, LogicalPlan, UserDefinedLogicalNodeCore};
+use datafusion::logical_expr::{InvariantLevel, LogicalPlan};
 use datafusion::optimizer::{AnalyzerRule, ApplyOrder};
 
 use crate::nullability::with_sound_nullability;
-use crate::repair;
+use crate::repair::{self, Sealed};
 use crate::statement::{is_query, query_within};
 
 #[derive(Debug)]
@@ -40,9 +39,10 @@ impl AnalyzerRule for AfterCoercion {
             query if is_query(query) => plan = with_sound_nullability(plan)?,
             _ => {}
         }
+        // The analyzer's final check refuses some valid correlated subqueries.
         if plan.check_invariants(InvariantLevel::Executable).is_err() {
             let query = query_within(&mut plan);
-            *query = LogicalPlan::Extension(Extension { node: Arc::new(Unchecked(query.clone())) });
+            *query = Sealed::around(query.clone());
         }
         Ok(plan)
     }
@@ -52,17 +52,11 @@ impl AnalyzerRule for AfterCoercion {
     }
 }
 
-/// Hides a query from the analyzer's final check, which refuses some valid correlated subqueries.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Hash)]
-struct Unchecked(LogicalPlan);
-
 /// `statement` without what hides its query, which goes through `rewrite`.
 fn unwrapped(statement: LogicalPlan, rewrite: impl Fn(LogicalPlan) -> Result<LogicalPlan>) -> Result<LogicalPlan> {
-    let unwrap = |node: LogicalPlan| match &node {
-        LogicalPlan::Extension(extension) if let Some(Unchecked(hidden)) = extension.node.as_any().downcast_ref() => {
-            rewrite(hidden.clone()).map(Transformed::yes)
-        }
-        _ => Ok(Transformed::no(node)),
+    let unwrap = |node: LogicalPlan| match Sealed::contents(&node) {
+        Some(hidden) => rewrite(hidden.clone()).map(Transformed::yes),
+        None => Ok(Transformed::no(node)),
     };
     statement.transform_up(unwrap).data()
 }
@@ -99,30 +93,4 @@ fn optimized(mut query: LogicalPlan, state: &SessionState) -> Result<LogicalPlan
         }
     }
     Ok(query)
-}
-
-impl UserDefinedLogicalNodeCore for Unchecked {
-    fn name(&self) -> &str {
-        "VateriteQuery"
-    }
-
-    fn inputs(&self) -> Vec<&LogicalPlan> {
-        Vec::new()
-    }
-
-    fn schema(&self) -> &DFSchemaRef {
-        self.0.schema()
-    }
-
-    fn expressions(&self) -> Vec<Expr> {
-        Vec::new()
-    }
-
-    fn fmt_for_explain(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "VateriteQuery: {}", self.0.display())
-    }
-
-    fn with_exprs_and_inputs(&self, _: Vec<Expr>, _: Vec<LogicalPlan>) -> Result<Self> {
-        Ok(self.clone())
-    }
 }
