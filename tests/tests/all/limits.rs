@@ -153,17 +153,9 @@ fn a_deep_expression_keeps_its_value_its_name_and_its_guards() {
 }
 
 #[test]
-fn long_statements_keep_their_names_and_types() {
+fn long_sums_and_chains_of_joins_and_definitions_have_the_right_rows() {
     let db = Fixture::new(TABLE);
-    let sum = vec!["b"; 100].join(" + ");
-    let result = db.execute(&format!("SELECT {sum}, count(*) FROM t GROUP BY {sum} ORDER BY 1 DESC LIMIT 1")).remove(0);
-    assert_eq!(*result.schema.field(0).name(), sum.replace('b', "t.b"));
-    assert_eq!(rows(&result), ["600 2"]);
-    let result = db.execute(&format!("SELECT max(a) FILTER (WHERE {sum} > 0) FROM t")).remove(0);
-    assert_eq!(
-        *result.schema.field(0).name(),
-        format!("max(t.a) FILTER (WHERE {} > Int64(0))", sum.replace('b', "t.b"))
-    );
+    db.check(&script("terms of a sum", 1_000), &["6000"]);
 
     let halves = "(SELECT 1 AS a UNION ALL SELECT 2.5)";
     let joins: String = (1..20).map(|i| format!(" LEFT JOIN t t{i} ON t{i}.a = CAST(t{}.a AS INT)", i - 1)).collect();

@@ -19,6 +19,10 @@ use crate::syntax::{Part, contains, visit};
 
 /// The alias of a marked definition.
 pub(super) const DEFINITION: &str = "#definition";
+/// The alias of a definition that the binder is not to look into once it is bound.
+pub(super) const SEALED: &str = "#sealed";
+/// A chain of so many definitions takes little time.
+pub(super) const SHORT_CHAIN: usize = 32;
 
 fn is_union(query: &Query) -> bool {
     matches!(*query.body, SetExpr::SetOperation { op: SetOperator::Union, .. })
@@ -78,6 +82,15 @@ pub(super) fn mark_all(parsed: &mut parser::Statement) -> crate::Result<()> {
         }
     };
     visit(parsed, &mut EachQuery(mark))
+}
+
+/// For each column that it meets, the binder searches the whole plan below for a `USING`. This cuts the search short.
+pub(super) fn seal_some(query: &mut Query) {
+    let ctes = query.with.iter_mut().filter(|with| !with.recursive).flat_map(|with| &mut with.cte_tables);
+    for cte in ctes.skip(SHORT_CHAIN).step_by(SHORT_CHAIN).filter(|cte| cte.query.order_by.is_none()) {
+        let definition = tree::derived(tree::take_query(&mut cte.query), Some(tree::alias(SEALED)));
+        *cte.query.body = SetExpr::Select(tree::select_all(definition));
+    }
 }
 
 /// The plan that the readers of `definition` are to copy.

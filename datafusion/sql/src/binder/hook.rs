@@ -12,7 +12,7 @@ use vaterite_bridge::repair::Sealed;
 
 use super::prepare::Feature;
 use super::scope::Scope;
-use super::{Repair, block, ctes, joins, large, tree};
+use super::{Repair, block, ctes, joins, tree};
 
 /// The table that stands for the rows which a statement stores, if those are bound beforehand.
 pub(crate) const ROWS: &str = "#rows";
@@ -104,7 +104,7 @@ impl RelationPlanner for Hook {
             TableFactor::Derived { subquery, alias: Some(alias), .. } if is_mark(&alias.name, ctes::DEFINITION) => {
                 planned(ctes::for_readers(binder.plan(tree::derived(*subquery, None))?)?, None)
             }
-            TableFactor::Derived { subquery, alias: Some(alias), .. } if is_mark(&alias.name, large::SEALED) => {
+            TableFactor::Derived { subquery, alias: Some(alias), .. } if is_mark(&alias.name, ctes::SEALED) => {
                 planned(Sealed::around(binder.plan(tree::derived(*subquery, None))?), None)
             }
             TableFactor::NestedJoin { table_with_joins: joins, alias }

@@ -12,10 +12,9 @@
 //! | `grouping` | lists in `GROUP BY` |
 //! | `numbers` | literals that a double cannot hold |
 //! | `windows` | named windows |
-//! | `ctes` | recursive and volatile common table expressions |
+//! | `ctes` | recursive and volatile common table expressions, and long chains of them |
 //! | `rows/` | row values |
 //! | `unions` | the types of a regrouped `UNION ALL` |
-//! | `large` | long chains of common table expressions, and deep expressions |
 //! | `hook` | the binder's calls for marked relations |
 //! | `block`, `select_list` | a marked query block, and its output columns |
 //! | `joins`, `scope` | `USING` and `NATURAL`, and the names that they merge |
@@ -30,7 +29,6 @@ mod grouping;
 mod hook;
 mod joins;
 mod keys;
-mod large;
 mod marks;
 mod numbers;
 mod prepare;
@@ -74,7 +72,7 @@ pub(crate) async fn bind(
 ) -> Result<LogicalPlan> {
     let view = text_of_view(&parsed);
     let features = prepare::prepare(&mut parsed, state)?;
-    let state = &*state_for(state, &features)?;
+    let state = &*state_for(state, &features);
     let mut repairs = Vec::new();
     // Without a query block there is nothing to repair, and no need to copy what may be a long `VALUES`.
     if !features.contains(&Feature::Select) {
@@ -98,16 +96,13 @@ pub(crate) async fn bind(
     }
 }
 
-fn state_for<'a>(state: &'a SessionState, features: &[Feature]) -> Result<Cow<'a, SessionState>> {
+/// To drop the sorts of subqueries, the binder copies each relation whole, with all those within it.
+fn state_for<'a>(state: &'a SessionState, features: &[Feature]) -> Cow<'a, SessionState> {
     let mut state = Cow::Borrowed(state);
-    // To drop the sorts of subqueries, the binder copies each relation whole, with all those within it.
     if features.contains(&Feature::ManyUnsorted) {
         state.to_mut().config_mut().options_mut().sql_parser.enable_subquery_sort_elimination = false;
     }
-    if features.contains(&Feature::DeepExpression) {
-        state.to_mut().register_expr_planner(Arc::new(large::NameKeeper))?;
-    }
-    Ok(state)
+    state
 }
 
 async fn attempt(
@@ -136,7 +131,7 @@ async fn attempt(
         is_query = true;
         // The hook's own repairs have to see all of a plan.
         if !marks_blocks && repairs.is_empty() {
-            large::seal_some_ctes(query);
+            ctes::seal_some(query);
         }
     }
 

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::tokenizer::Span;
 use vaterite_bridge::session::SessionPlanner;
 
 use super::marks::Mark;
-use super::{aliases, clauses, ctes, grouping, joins, large, numbers, rows, tree, unions, windows};
+use super::{aliases, clauses, ctes, grouping, joins, numbers, rows, tree, unions, windows};
 use crate::syntax::visit;
 use crate::{Error, Result};
 
@@ -33,7 +33,6 @@ pub(super) enum Feature {
     /// Many queries, of which only the outermost may have an `ORDER BY`.
     ManyUnsorted,
     ManyCtes,
-    DeepExpression,
 }
 
 /// With fewer queries, the binder's search for needless sorts takes less time than turning it off.
@@ -54,9 +53,6 @@ pub(super) fn prepare(parsed: &mut parser::Statement, state: &SessionState) -> R
         queries: 0,
         has_inner_sort: false,
         open_queries: 0,
-        open_exprs: 0,
-        has_deep_expr: false,
-        shows_aliases: false,
         open_aggregates: 0,
         draws: 0,
         frame_bounds: Vec::new(),
@@ -64,7 +60,6 @@ pub(super) fn prepare(parsed: &mut parser::Statement, state: &SessionState) -> R
     visit(parsed, &mut preparer)?;
     preparer.note(Feature::Draws, preparer.draws > 1);
     preparer.note(Feature::ManyUnsorted, preparer.queries >= MANY_QUERIES && !preparer.has_inner_sort);
-    preparer.note(Feature::DeepExpression, preparer.has_deep_expr && !preparer.shows_aliases);
     Ok(preparer.features)
 }
 
@@ -75,9 +70,6 @@ struct Preparer<'a> {
     queries: usize,
     has_inner_sort: bool,
     open_queries: usize,
-    open_exprs: usize,
-    has_deep_expr: bool,
-    shows_aliases: bool,
     /// Windows count too.
     open_aggregates: usize,
     /// The volatile calls within aggregates and windows.
@@ -103,7 +95,7 @@ impl Preparer<'_> {
 
     fn query(&mut self, query: &mut Query) -> Result<()> {
         self.note(Feature::Cte, query.with.is_some());
-        self.note(Feature::ManyCtes, query.with.as_ref().is_some_and(|with| with.cte_tables.len() > large::STRETCH));
+        self.note(Feature::ManyCtes, query.with.as_ref().is_some_and(|with| with.cte_tables.len() > ctes::SHORT_CHAIN));
         clauses::of_query(query)?;
         ctes::keep_clauses(query, &self.names)?;
         let keys = tree::sort_keys(query.order_by.as_mut().map(|order| &mut order.kind));
@@ -151,7 +143,6 @@ impl Preparer<'_> {
             self.draws +=
                 usize::from(self.open_aggregates > 0 && scalar.signature().volatility == Volatility::Volatile);
         }
-        self.shows_aliases |= large::shows_aliases(function);
         windows::check_inlined(function)?;
         self.frame_bounds.extend(windows::frame_bounds(function));
         self.open_aggregates += usize::from(self.is_over_rows(function));
@@ -191,8 +182,6 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        self.open_exprs += 1;
-        self.has_deep_expr |= self.open_exprs > 2 * large::STRETCH;
         if self.open_queries > 0 {
             self.note(Feature::Row, rows::mark(expr));
         }
@@ -203,7 +192,6 @@ impl VisitorMut for Preparer<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        self.open_exprs -= 1;
         match expr {
             Expr::Function(function) => self.open_aggregates -= usize::from(self.is_over_rows(function)),
             // The binder looks for the columns of a list in brackets in its own query block alone.
