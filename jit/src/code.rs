@@ -1,4 +1,4 @@
-//! Owns machine code, and compiles the dispatcher of a memo table.
+//! Owns machine code, and compiles dispatchers and calculations.
 
 use std::io::ErrorKind;
 use std::mem::ManuallyDrop;
@@ -14,7 +14,7 @@ use once_cell::sync::OnceCell;
 
 use crate::codegen::CallLists;
 use crate::machine::Entry;
-use crate::{Error, MemoTable, MemoTableId, Program, Runtime, codegen};
+use crate::{Calculation, Error, MemoTable, MemoTableId, Program, Runtime, codegen};
 
 /// The compiled dispatcher of one memo table. Dropping it frees its machine code.
 pub struct Code<R: Runtime> {
@@ -68,7 +68,7 @@ unsafe impl Sync for Memory {}
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: the module is not used again. No function of it is running or can be called, since
-        // a machine holds on to a `Code` for as long as either is the case, and a `Kernel` runs only while borrowed.
+        // a machine holds on to a `Code` for as long as either is the case, and other code runs only while borrowed.
         unsafe { ManuallyDrop::take(&mut self.0).free_memory() }
     }
 }
@@ -167,5 +167,36 @@ impl<R: Runtime> Code<R> {
     /// The Cranelift IR that it was compiled from. It is generated again, so that compiling need not print it.
     pub fn ir(&self) -> Result<String, Error> {
         Ok(Draft::new(self.table, &self.programs)?.context.func.display().to_string())
+    }
+}
+
+type CalculationEntry<const ARGUMENTS: usize, const RESULTS: usize> =
+    unsafe extern "C" fn(&[f64; ARGUMENTS], &mut [f64; RESULTS]);
+
+/// The machine code of a [`Calculation`]. Dropping it frees that.
+pub struct CompiledCalculation<const ARGUMENTS: usize, const RESULTS: usize> {
+    entry: CalculationEntry<ARGUMENTS, RESULTS>,
+    _memory: Memory,
+}
+
+impl<const ARGUMENTS: usize, const RESULTS: usize> CompiledCalculation<ARGUMENTS, RESULTS> {
+    /// Compiles `calculation`.
+    pub fn compile(calculation: &Calculation<ARGUMENTS, RESULTS>) -> Result<Self, Error> {
+        let (mut memory, function, mut context) = Memory::declare(codegen::calculation::signature)?;
+        codegen::calculation::emit(&mut context.func, memory.target_config(), calculation);
+        let address = memory.define(function, &mut context)?;
+        // SAFETY: the function was compiled with a signature of two pointers, in the host's C convention.
+        let entry = unsafe { std::mem::transmute::<*const u8, CalculationEntry<ARGUMENTS, RESULTS>>(address) };
+        Ok(Self { entry, _memory: memory })
+    }
+
+    /// As [`Calculation::evaluate`].
+    #[inline]
+    pub fn evaluate(&self, arguments: &[f64; ARGUMENTS]) -> [f64; RESULTS] {
+        let mut results = [0.0; RESULTS];
+        // SAFETY: the code is alive. It reads positions below `ARGUMENTS`, writes those below `RESULTS`, and calls only
+        // functions of numbers, which cannot panic.
+        unsafe { (self.entry)(arguments, &mut results) };
+        results
     }
 }

@@ -79,6 +79,12 @@ pub enum Unary {
     Negate,
     /// The natural logarithm.
     Ln,
+    /// The logarithm to the base 2.
+    Log2,
+    /// The next whole number upwards.
+    Ceil,
+    /// The next whole number downwards.
+    Floor,
 }
 
 /// A function of two numbers. A comparison gives 1 or 0.
@@ -113,16 +119,41 @@ pub(crate) extern "C" fn ln(x: f64) -> f64 {
     x.ln()
 }
 
+pub(crate) extern "C" fn log2(x: f64) -> f64 {
+    x.log2()
+}
+
+pub(crate) extern "C" fn ceil(x: f64) -> f64 {
+    x.ceil()
+}
+
+pub(crate) extern "C" fn floor(x: f64) -> f64 {
+    x.floor()
+}
+
+/// As [`Term::Choose`].
+#[inline]
+pub(crate) fn choose(condition: f64, then: f64, otherwise: f64) -> f64 {
+    match condition {
+        0.0 => otherwise,
+        _ if condition.is_nan() => condition,
+        _ => then,
+    }
+}
+
 pub(crate) extern "C" fn pow(a: f64, b: f64) -> f64 {
     if a.is_nan() || b.is_nan() { f64::NAN } else { a.powf(b) }
 }
 
 impl Unary {
     #[inline]
-    fn apply(self, x: f64) -> f64 {
+    pub(crate) fn apply(self, x: f64) -> f64 {
         match self {
             Self::Negate => -x,
             Self::Ln => ln(x),
+            Self::Log2 => log2(x),
+            Self::Ceil => ceil(x),
+            Self::Floor => floor(x),
         }
     }
 }
@@ -248,11 +279,7 @@ impl Formula {
                 },
                 Term::Choose => {
                     let (otherwise, then, condition) = (stack.pop()?, stack.pop()?, stack.pop()?);
-                    match condition {
-                        0.0 => otherwise,
-                        _ if condition.is_nan() => condition,
-                        _ => then,
-                    }
+                    choose(condition, then, otherwise)
                 }
             };
             stack.push(result);

@@ -8,6 +8,7 @@
 //! - A [`Program`] says how one class answers one kind of question: a list of [`Step`]s, tried in order.
 //! - [`Code::compile`] turns a memo table's programs into one recursive function.
 //! - A [`Runtime`] is the Rust side, to which that function escapes for anything rare.
+//! - A [`Calculation`] is several formulas over plain numbers, as one function.
 //! - A [`Kernel`] is something else: a filter and a projection over columns, as one loop, for `vaterite-stream`.
 //!
 //! The interface is safe: wrong ids, classes or memo tables give wrong answers or errors, never undefined behaviour.
@@ -18,6 +19,7 @@
 
 mod array;
 mod boundary;
+mod calculation;
 #[cfg_attr(not(feature = "cranelift"), path = "no_code.rs")]
 mod code;
 #[cfg(feature = "cranelift")]
@@ -31,7 +33,8 @@ mod program;
 mod word;
 
 pub use boundary::{Callback, Context, Escape, Lend, Runtime};
-pub use code::{Code, is_supported};
+pub use calculation::Calculation;
+pub use code::{Code, CompiledCalculation, is_supported};
 pub use error::Error;
 pub use formula::{Binary, Formula, Operand, Ranking, Term, Unary};
 #[cfg(feature = "cranelift")]

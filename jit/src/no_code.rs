@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::machine::Entry;
-use crate::{Error, MemoTable, MemoTableId, Program, Runtime};
+use crate::{Calculation, Error, MemoTable, MemoTableId, Program, Runtime};
 
 /// The compiled dispatcher of one memo table. This build cannot make one.
 pub struct Code<R: Runtime> {
@@ -36,5 +36,20 @@ impl<R: Runtime> Code<R> {
     /// Fails.
     pub fn ir(&self) -> Result<String, Error> {
         Err(left_out())
+    }
+}
+
+/// The machine code of a [`Calculation`]. This build cannot make any.
+pub enum CompiledCalculation<const ARGUMENTS: usize, const RESULTS: usize> {}
+
+impl<const ARGUMENTS: usize, const RESULTS: usize> CompiledCalculation<ARGUMENTS, RESULTS> {
+    /// Fails.
+    pub fn compile(_: &Calculation<ARGUMENTS, RESULTS>) -> Result<Self, Error> {
+        Err(left_out())
+    }
+
+    /// As [`Calculation::evaluate`].
+    pub fn evaluate(&self, _: &[f64; ARGUMENTS]) -> [f64; RESULTS] {
+        match *self {}
     }
 }

@@ -19,7 +19,7 @@ use crate::query::Hosted;
 use crate::{Host, Provider, Query, Range};
 
 /// Interpreting so many questions takes about as much longer than running their code as compiling that takes.
-const HOT_QUESTIONS: u64 = 40_000;
+pub(crate) const HOT_QUESTIONS: u64 = 40_000;
 
 /// A handler of this kind, from the provider at position `rank` among those that have any.
 struct Link<H: Host> {

@@ -32,6 +32,7 @@ pub struct Formula {
 enum Item {
     Plain(Term),
     Field(String),
+    Argument(u32),
     Estimate(ErasedKind, Place),
 }
 
@@ -97,6 +98,11 @@ impl Formula {
         Self::of(Item::Field(name.to_owned()))
     }
 
+    /// The argument of a [`Calculation`](crate::Calculation) at `position`. A handler has none.
+    pub fn argument(position: u32) -> Self {
+        Self::of(Item::Argument(position))
+    }
+
     /// The number of inputs.
     pub fn input_count() -> Self {
         Self::of(Item::Plain(Term::Operand(Operand::InputCount)))
@@ -157,6 +163,21 @@ impl Formula {
         self.then(Term::Unary(Unary::Ln))
     }
 
+    /// The logarithm to the base 2.
+    pub fn log2(self) -> Self {
+        self.then(Term::Unary(Unary::Log2))
+    }
+
+    /// This, rounded up to a whole number.
+    pub fn ceil(self) -> Self {
+        self.then(Term::Unary(Unary::Ceil))
+    }
+
+    /// This, rounded down to a whole number.
+    pub fn floor(self) -> Self {
+        self.then(Term::Unary(Unary::Floor))
+    }
+
     /// 1 if this is less than `other`, else 0.
     pub fn less(self, other: impl Into<Self>) -> Self {
         self.binary(Binary::Less, other)
@@ -203,6 +224,7 @@ impl Formula {
         for item in self.items {
             terms.push(match item {
                 Item::Plain(term) => term,
+                Item::Argument(_) => return Err(malformed("a handler reads an argument of a calculation")),
                 Item::Estimate(kind, place) => Term::Operand(match place {
                     Place::Own => Operand::Own(table(kind)),
                     Place::Input(position) => Operand::Input(table(kind), position),
@@ -222,6 +244,21 @@ impl Formula {
         let formula = jit::Formula::new(terms).map_err(crate::Error::limit)?;
         Ok(BoundFormula { formula, kinds, source: self.source })
     }
+
+    /// The same for a calculation, which has no node.
+    pub(crate) fn over_arguments(self) -> Result<jit::Formula> {
+        let term = |item| match item {
+            Item::Plain(term) => Ok(term),
+            Item::Argument(position) => Ok(Term::Operand(Operand::Field(position))),
+            Item::Field(_) | Item::Estimate(..) => Err(malformed("a calculation reads a node")),
+        };
+        let terms = self.items.into_iter().map(term).collect::<Result<_>>()?;
+        jit::Formula::new(terms).map_err(crate::Error::limit)
+    }
+}
+
+fn malformed(cause: &'static str) -> crate::Error {
+    crate::Error::limit(jit::Error::Malformed(cause))
 }
 
 /// Builds a formula that reads some values several times, and computes each once.

@@ -29,6 +29,7 @@
 
 #![forbid(unsafe_code)]
 
+mod calculation;
 mod chain;
 mod dispatcher;
 mod erased;
@@ -48,6 +49,7 @@ mod provider;
 mod query;
 pub mod tutorials;
 
+pub use calculation::Calculation;
 pub use chain::Providers;
 pub use error::{Error, ErrorKind, Result};
 pub use estimate::{Estimate, Source};

@@ -4,18 +4,9 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F64, I32};
 use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
+use super::operators::{binary, choose, comparison, unary};
 use super::{Answer, Emitter};
-use crate::formula::{ln, pow};
-use crate::{Binary, Formula, MemoTableId, Operand, Ranking, Runtime, Term, Unary};
-
-fn comparison(op: Binary) -> Option<FloatCC> {
-    match op {
-        Binary::Less => Some(FloatCC::LessThan),
-        Binary::LessOrEqual => Some(FloatCC::LessThanOrEqual),
-        Binary::Equal => Some(FloatCC::Equal),
-        _ => None,
-    }
-}
+use crate::{Binary, Formula, MemoTableId, Operand, Ranking, Runtime, Term};
 
 impl<R: Runtime> Emitter<'_, R> {
     /// The result, unless a [`Term::Require`] leaves for `unmet`.
@@ -34,8 +25,7 @@ impl<R: Runtime> Emitter<'_, R> {
                     stack.clear();
                     top
                 }
-                Term::Unary(Unary::Negate) => self.builder.ins().fneg(pop()),
-                Term::Unary(Unary::Ln) => self.call_rust(ln as *const (), &[F64], F64, &[pop()]),
+                Term::Unary(op) => unary(&mut self.builder, op, pop()),
                 Term::Binary(op) => {
                     let (b, a) = (pop(), pop());
                     // A comparison that is only required needs no number. It is false for what is unknown.
@@ -48,7 +38,7 @@ impl<R: Runtime> Emitter<'_, R> {
                         self.builder.switch_to_block(met);
                         continue;
                     }
-                    self.binary(op, a, b)
+                    binary(&mut self.builder, op, a, b)
                 }
                 Term::Require => {
                     let one = self.builder.ins().f64const(1.0);
@@ -58,10 +48,7 @@ impl<R: Runtime> Emitter<'_, R> {
                 }
                 Term::Choose => {
                     let (otherwise, then, condition) = (pop(), pop(), pop());
-                    let zero = self.builder.ins().f64const(0.0);
-                    let is_zero = self.builder.ins().fcmp(FloatCC::Equal, condition, zero);
-                    let chosen = self.builder.ins().select(is_zero, otherwise, then);
-                    self.unless_unknown(condition, condition, chosen)
+                    choose(&mut self.builder, [condition, then, otherwise])
                 }
             };
             stack.push(result);
@@ -119,40 +106,12 @@ impl<R: Runtime> Emitter<'_, R> {
         self.builder.switch_to_block(body);
         let input = self.checked_input(position);
         let answer = self.require(table, input);
-        let value = self.binary(op, so_far.value, answer.value);
+        let value = binary(&mut self.builder, op, so_far.value, answer.value);
         let tag = self.builder.ins().umax(so_far.tag, answer.tag);
         let next = self.builder.ins().iadd_imm_u(position, 1);
         self.builder.ins().jump(head, &[value.into(), tag.into(), next.into()]);
 
         self.builder.switch_to_block(end);
         so_far
-    }
-
-    fn binary(&mut self, op: Binary, a: Value, b: Value) -> Value {
-        let comparison = match op {
-            Binary::Add => return self.builder.ins().fadd(a, b),
-            Binary::Subtract => return self.builder.ins().fsub(a, b),
-            Binary::Multiply => return self.builder.ins().fmul(a, b),
-            Binary::Divide => return self.builder.ins().fdiv(a, b),
-            Binary::Min => return self.builder.ins().fmin(a, b),
-            Binary::Max => return self.builder.ins().fmax(a, b),
-            Binary::Pow => return self.call_rust(pow as *const (), &[F64, F64], F64, &[a, b]),
-            Binary::Or => {
-                let is_unknown = self.builder.ins().fcmp(FloatCC::Unordered, a, a);
-                return self.builder.ins().select(is_unknown, b, a);
-            }
-            Binary::Less | Binary::LessOrEqual | Binary::Equal => comparison(op).expect("those are the comparisons"),
-        };
-        let holds = self.builder.ins().fcmp(comparison, a, b);
-        let [one, zero] = [1.0, 0.0].map(|x| self.builder.ins().f64const(x));
-        let truth = self.builder.ins().select(holds, one, zero);
-        self.unless_unknown(a, b, truth)
-    }
-
-    /// `result`, or NaN if `a` or `b` is.
-    fn unless_unknown(&mut self, a: Value, b: Value, result: Value) -> Value {
-        let is_unknown = self.builder.ins().fcmp(FloatCC::Unordered, a, b);
-        let unknown = self.builder.ins().f64const(f64::NAN);
-        self.builder.ins().select(is_unknown, unknown, result)
     }
 }

@@ -17,8 +17,10 @@
 
 mod arithmetic;
 mod bounds;
+pub(crate) mod calculation;
 mod calls;
 mod memory;
+mod operators;
 mod skip;
 mod steps;
 

@@ -8,6 +8,7 @@ mod random;
 
 mod asked_from_other_threads;
 mod backends_agree;
+mod calculations;
 mod chain_resolution;
 mod class_registered_in_mid_query;
 mod compiled_when_hot;

@@ -109,7 +109,7 @@ pub fn plan(seed: u64, has_groups: bool) -> Plan {
 
 /// Arithmetic over `weight`, row counts and widths, with the numbers on which back ends could differ.
 pub fn formula(rng: &mut Rng, depth: u32) -> Formula {
-    if depth == 0 || rng.u8(..5) == 0 {
+    arithmetic(rng, depth, &|rng| {
         let leaf = match rng.u8(..12) {
             0 => Formula::field("weight"),
             1 => Formula::input_count(),
@@ -121,10 +121,16 @@ pub fn formula(rng: &mut Rng, depth: u32) -> Formula {
             8 => Formula::own(RowWidth),
             _ => number(rng).into(),
         };
-        return leaf.with_source(pick(rng, &[Source::Exact, Source::Hint, Source::Statistics]));
+        leaf.with_source(pick(rng, &[Source::Exact, Source::Hint, Source::Statistics]))
+    })
+}
+
+pub fn arithmetic(rng: &mut Rng, depth: u32, leaf: &dyn Fn(&mut Rng) -> Formula) -> Formula {
+    if depth == 0 || rng.u8(..5) == 0 {
+        return leaf(rng);
     }
-    let choice = rng.u8(..13);
-    let mut operand = || formula(rng, depth - 1);
+    let choice = rng.u8(..16);
+    let mut operand = || arithmetic(rng, depth - 1, leaf);
     match choice {
         0 => operand() + operand(),
         1 => operand() - operand(),
@@ -138,6 +144,9 @@ pub fn formula(rng: &mut Rng, depth: u32) -> Formula {
         9 => operand().equals(operand()),
         10 => operand().ln(),
         11 => -operand(),
+        12 => operand().log2(),
+        13 => operand().ceil(),
+        14 => operand().floor(),
         _ => Formula::choose(operand(), operand(), operand()),
     }
 }

@@ -2,8 +2,10 @@
 
 use std::fmt::Debug;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use vaterite_algebra::Shipping;
+use vaterite_metadata::Backend;
 
 use super::Costs;
 use crate::{Error, Result};
@@ -24,6 +26,13 @@ pub trait CostEstimator: Debug + Send + Sync {
 
     /// What runs the plan, which limits the strategies on offer.
     fn topology(&self) -> Topology;
+
+    /// The same estimator for a query on `backend`, if its prices are [formulas](vaterite_metadata::Calculation).
+    ///
+    /// The built-in ones interpret theirs until they are told so.
+    fn on_backend(&self, _backend: Backend) -> Option<Arc<dyn CostEstimator>> {
+        None
+    }
 }
 
 /// What runs a plan.

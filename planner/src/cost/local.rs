@@ -1,15 +1,19 @@
 //! A cost model for DataFusion's operators in one process.
 
-use vaterite_algebra::Shipping;
+use std::sync::Arc;
 
-use super::{CostEstimator, Costs, Driver, HashTable, LocalStrategy, Setting, ShipStrategy, Size, Topology, Unmatched};
+use vaterite_metadata::{Backend, Formula};
+
+use super::price_list::{Argument, PriceList, Step, Work, rate};
+use super::{CostEstimator, Costs, Driver, LocalStrategy, Setting, ShipStrategy, Size, Topology};
 
 /// Prices a plan in nanoseconds of all threads together, always from estimates.
 ///
 /// Network counts the bytes that are repartitioned, disk those that are read, and CPU the nanoseconds of all else.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Local {
     rates: Rates,
+    backend: Backend,
 }
 
 /// The nanoseconds that DataFusion's operators take. The benchmark `calibrate` measures each of them.
@@ -71,15 +75,90 @@ impl Rates {
     /// The rows of the largest hash table that is taken to fit the cache.
     pub const CACHED_ROWS: f64 = 32_768.0;
 
-    fn misses(&self, table_rows: f64) -> f64 {
-        if table_rows <= Self::CACHED_ROWS { 0.0 } else { self.cache_miss * (table_rows / Self::CACHED_ROWS).log2() }
+    /// In the order of [`Rate`].
+    fn for_prices(&self) -> [f64; 12] {
+        [
+            self.term,
+            self.copy_byte,
+            self.repartition_row,
+            self.build_row,
+            self.probe_row,
+            self.group_row,
+            self.new_group,
+            self.cache_miss,
+            self.sort_row,
+            self.merge_row,
+            self.loop_pair,
+            self.loop_batch,
+        ]
+    }
+}
+
+/// The rates that prices read. The other two are the weights of network and disk.
+#[derive(Clone, Copy)]
+enum Rate {
+    Term,
+    CopyByte,
+    RepartitionRow,
+    BuildRow,
+    ProbeRow,
+    GroupRow,
+    NewGroup,
+    CacheMiss,
+    SortRow,
+    MergeRow,
+    LoopPair,
+    LoopBatch,
+}
+
+impl Rate {
+    fn get(self) -> Formula {
+        rate(self as usize)
+    }
+}
+
+impl Default for Local {
+    fn default() -> Self {
+        Self::new(Rates::default())
     }
 }
 
 impl Local {
     /// A model with the rates of another machine.
     pub fn new(rates: Rates) -> Self {
-        Self { rates }
+        Self { rates, backend: Backend::Portable }
+    }
+
+    #[inline]
+    fn price(&self, work: Work) -> Costs {
+        static PRICES: PriceList<3> = PriceList::new(formulas);
+        Costs::new(PRICES.price(work, self.rates.for_prices(), self.backend).map(Some), [0.0; 3])
+    }
+}
+
+impl CostEstimator for Local {
+    fn ship(&self, strategy: ShipStrategy, input: Size) -> Costs {
+        Work::shipping(strategy, input).map_or(Costs::ZERO, |work| self.price(work))
+    }
+
+    fn local(&self, strategy: LocalStrategy, input: Size) -> Costs {
+        self.price(Work::preparing(strategy, input))
+    }
+
+    fn driver(&self, driver: Driver, setting: Setting) -> Costs {
+        Work::running(driver, setting).map_or(Costs::ZERO, |work| self.price(work))
+    }
+
+    fn weights(&self) -> Option<[f64; 3]> {
+        Some([self.rates.repartition_byte, self.rates.scan_byte, 1.0])
+    }
+
+    fn topology(&self) -> Topology {
+        Topology::OneProcess
+    }
+
+    fn on_backend(&self, backend: Backend) -> Option<Arc<dyn CostEstimator>> {
+        Some(Arc::new(Self { backend, ..*self }))
     }
 }
 
@@ -92,76 +171,59 @@ const MISSES_OF_AN_ARRAY: f64 = 0.25;
 /// The most slots of a join's array table, which take 32 MiB. A larger table is hashed, whatever its key.
 pub const MAX_ARRAY_SLOTS: usize = 8 << 20;
 
-fn costs(network: f64, disk: f64, cpu: f64) -> Costs {
-    Costs::new([Some(network), Some(disk), Some(cpu)], [0.0; 3])
-}
-
-fn cpu(nanoseconds: f64) -> Costs {
-    costs(0.0, 0.0, nanoseconds)
-}
-
-impl CostEstimator for Local {
-    fn ship(&self, strategy: ShipStrategy, input: Size) -> Costs {
-        match strategy {
-            ShipStrategy::Hash | ShipStrategy::Custom | ShipStrategy::Range => {
-                costs(input.bytes(), 0.0, input.rows() * self.rates.repartition_row)
-            }
-            ShipStrategy::Forward => Costs::ZERO,
-            // Whole batches are handed over, for about what one row's partition costs to find.
-            _ => cpu((input.rows() / BATCH_ROWS).ceil() * self.rates.repartition_row),
+/// Network, disk and CPU.
+fn formulas(step: Step) -> [Formula; 3] {
+    use Argument::{Bytes, Count, OtherBytes, OtherRows, Rows, Threads, Weight};
+    let cpu = |nanoseconds| [0.0.into(), 0.0.into(), nanoseconds];
+    let disk = |bytes| [0.0.into(), bytes, 0.0.into()];
+    let batches = || (Rows.get() / BATCH_ROWS).ceil();
+    let nanoseconds_of_a_round = match step {
+        Step::Repartition | Step::RangePartition => {
+            return [Bytes.get(), 0.0.into(), Rows.get() * Rate::RepartitionRow.get()];
         }
-    }
-
-    fn local(&self, strategy: LocalStrategy, input: Size) -> Costs {
+        // Whole batches are handed over, for about what one row's partition costs to find.
+        Step::Broadcast | Step::HandOver => return cpu(batches() * Rate::RepartitionRow.get()),
+        Step::Sort => return cpu(Rows.get() * Rows.get().max(2.0).log2() * Rate::SortRow.get() + copying(Bytes.get())),
         // Rows that wait hold memory and may spill, so they are priced as if they were read from a file again.
-        if strategy == LocalStrategy::Dam {
-            return costs(0.0, input.bytes(), 0.0);
+        Step::Dam => return disk(Bytes.get()),
+        Step::Scan => return disk(Bytes.get() * Weight.get()),
+        Step::Map => Rows.get() * Count.get() * Rate::Term.get(),
+        // Each row also has its position noted, which takes as long as a column of its own.
+        Step::Output => copying(Bytes.get() + 8.0 * Rows.get()),
+        Step::Aggregate => {
+            Rows.get() * (Rate::GroupRow.get() + misses(OtherRows.get() / Threads.get()))
+                + OtherRows.get() * Rate::NewGroup.get()
+                + copying(Bytes.get() + OtherBytes.get())
         }
-        cpu(input.rows() * input.rows().max(2.0).log2() * self.rates.sort_row + input.bytes() * self.rates.copy_byte)
-    }
+        Step::MergeJoin => (Rows.get() + OtherRows.get()) * Rate::MergeRow.get(),
+        Step::HashJoin => hash_join(),
+        Step::StreamedLoops | Step::BlockedLoops => {
+            OtherRows.get() * (Rows.get() * Rate::LoopPair.get() + batches() * Rate::LoopBatch.get())
+                + copying(OtherBytes.get())
+        }
+    };
+    cpu(nanoseconds_of_a_round * Weight.get())
+}
 
-    fn driver(&self, driver: Driver, setting: Setting) -> Costs {
-        let rates = &self.rates;
-        let threads = f64::from(setting.parallelism.get());
-        let nanoseconds = match driver {
-            Driver::Free => 0.0,
-            Driver::Scan { output } => return costs(0.0, output.bytes() * setting.weight, 0.0),
-            Driver::Map { input, terms } => input.rows() * f64::from(terms) * rates.term,
-            // Each row also has its position noted, which takes as long as a column of its own.
-            Driver::Output { output } => (output.bytes() + 8.0 * output.rows()) * rates.copy_byte,
-            Driver::Aggregate { input, groups } => {
-                input.rows() * (rates.group_row + rates.misses(groups.rows() / threads))
-                    + groups.rows() * rates.new_group
-                    + (input.bytes() + groups.bytes()) * rates.copy_byte
-            }
-            Driver::MergeJoin { inputs } => (inputs[0].rows() + inputs[1].rows()) * rates.merge_row,
-            Driver::HashJoin { build, probe, unmatched, shipping, table } => {
-                // One thread builds a whole table, while the others wait.
-                let (blocked_threads, tables) =
-                    if shipping == Shipping::Broadcast { (threads, 1.0) } else { (1.0, threads) };
-                let misses = rates.misses(build.rows() / tables);
-                let last_pass = if matches!(unmatched, Unmatched::Build | Unmatched::Both) { rates.term } else { 0.0 };
-                let building = build.rows() * (rates.build_row + misses + last_pass) + build.bytes() * rates.copy_byte;
-                // Few keys fall unevenly into partitions, and the fullest one sets the pace.
-                let imbalance = (1.0 + KEYS_TO_FILL_A_PARTITION * tables / build.rows().max(1.0)).min(tables);
-                let is_array = table == HashTable::Indexed && build.rows() <= MAX_ARRAY_SLOTS as f64;
-                let misses = if is_array { misses * MISSES_OF_AN_ARRAY } else { misses };
-                building * blocked_threads + probe.rows() * (rates.probe_row + misses) * imbalance
-            }
-            Driver::StreamedLoops { outer, inner } | Driver::BlockedLoops { outer, inner } => {
-                let batches = (outer.rows() / BATCH_ROWS).ceil();
-                inner.rows() * (outer.rows() * rates.loop_pair + batches * rates.loop_batch)
-                    + inner.bytes() * rates.copy_byte
-            }
-        };
-        cpu(nanoseconds * setting.weight)
-    }
+fn hash_join() -> Formula {
+    use Argument::{Bytes, HasUnmatchedBuildRows, IsIndexedTable, IsWholeTable, OtherRows, Rows, Threads};
+    // One thread builds a whole table, while the others wait.
+    let blocked_threads = Formula::choose(IsWholeTable.get(), Threads.get(), 1.0);
+    let tables = || Formula::choose(IsWholeTable.get(), 1.0, Threads.get());
+    let misses = || misses(Rows.get() / tables());
+    let last_pass = HasUnmatchedBuildRows.get() * Rate::Term.get();
+    let building = Rows.get() * (Rate::BuildRow.get() + misses() + last_pass) + copying(Bytes.get());
+    // Few keys fall unevenly into partitions, and the fullest one sets the pace.
+    let imbalance = (1.0 + KEYS_TO_FILL_A_PARTITION * tables() / Rows.get().max(1.0)).min(tables());
+    let is_array = IsIndexedTable.get() * Rows.get().less_or_equal(MAX_ARRAY_SLOTS as f64);
+    let probe_misses = Formula::choose(is_array, misses() * MISSES_OF_AN_ARRAY, misses());
+    building * blocked_threads + OtherRows.get() * (Rate::ProbeRow.get() + probe_misses) * imbalance
+}
 
-    fn weights(&self) -> Option<[f64; 3]> {
-        Some([self.rates.repartition_byte, self.rates.scan_byte, 1.0])
-    }
+fn copying(bytes: Formula) -> Formula {
+    bytes * Rate::CopyByte.get()
+}
 
-    fn topology(&self) -> Topology {
-        Topology::OneProcess
-    }
+fn misses(table_rows: Formula) -> Formula {
+    Rate::CacheMiss.get() * (table_rows / Rates::CACHED_ROWS).max(1.0).log2()
 }

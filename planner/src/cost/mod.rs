@@ -29,6 +29,7 @@ mod local;
 pub(crate) mod memory;
 mod model;
 mod operators;
+mod price_list;
 mod ranking;
 
 pub use self::costs::{Costs, Factor};

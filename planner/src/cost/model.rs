@@ -46,7 +46,7 @@ impl CostModel {
 
     /// The [`Distributed`] model.
     pub fn distributed() -> Self {
-        Self::new(Distributed)
+        Self::new(Distributed::default())
     }
 
     /// Plans for so many partitions. With one, plans have no exchanges.
@@ -79,16 +79,18 @@ impl CostModel {
 
     /// Prices for any plan that computes `root`. A search counts an input once for each reader.
     pub(crate) fn for_search(&self, query: &Query<'_>, root: NodeId) -> Result<Pricing> {
-        let ranking = match self.estimator.weights() {
+        let estimator = self.estimator.on_backend(query.backend()).unwrap_or_else(|| self.estimator.clone());
+        let model = Self { estimator, ..*self };
+        let ranking = match model.estimator.weights() {
             Some(weights) => Ranking::Weighted(weights),
             None => {
-                let trial = Pricing::new(self.clone(), Ranking::InOrder([Basis::Heuristic; 3]), HashMap::new());
+                let trial = Pricing::new(model.clone(), Ranking::InOrder([Basis::Heuristic; 3]), HashMap::new());
                 // A physical plan also has the exchanges that sorts and limits need.
-                let gathering = self.estimator.ship(ShipStrategy::Gather, trial.size(query, root)?);
+                let gathering = model.estimator.ship(ShipStrategy::Gather, trial.size(query, root)?);
                 Ranking::in_order_for([query.ask(CumulativeCost, root, trial)?, gathering])
             }
         };
-        Ok(Pricing::new(self.clone(), ranking, HashMap::new()))
+        Ok(Pricing::new(model, ranking, HashMap::new()))
     }
 }
 

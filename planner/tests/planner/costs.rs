@@ -1,15 +1,16 @@
 //! The worked examples of Flink's cost model, less its quirks, and costs as metadata.
 
 use std::cmp::Ordering;
+use std::num::NonZeroU32;
 
 use vaterite_algebra::{
     Distribution, Handle, HashJoin, Join, JoinKind, Opaque, Plan, Quantifier, Scan, SetKind, Shipping, Side, TableKind,
 };
-use vaterite_metadata::{Provider, Providers, Query};
+use vaterite_metadata::{Backend, Provider, Providers, Query};
 use vaterite_planner::Error;
 use vaterite_planner::cost::{
-    Basis, CostEstimator, CostModel, Costs, CumulativeCost, Distributed, Driver, Factor, HashTable, LocalStrategy,
-    LowerBoundCost, OwnCost, Ranking, Setting, ShipStrategy, Size, Unmatched, with_costs,
+    Basis, CostEstimator, CostModel, Costs, CumulativeCost, Distributed, Driver, Factor, HashTable, Local,
+    LocalStrategy, LowerBoundCost, OwnCost, Ranking, Setting, ShipStrategy, Size, Unmatched, with_costs,
 };
 
 use crate::fixtures::{equi_join, scan, table};
@@ -202,4 +203,65 @@ fn a_cost_in_a_file_is_called_what_the_file_calls_it() {
     assert_eq!(providers.idle_handlers()[0].kind, "cpu_cost");
     let refusal = loader.parse("slow.toml", &file("own_cost * 2")).unwrap_err().to_string();
     assert!(refusal.contains("`own_cost` can be set, but not read"), "{refusal}");
+}
+
+#[test]
+fn the_local_model_prices_a_hash_join_by_its_rates() {
+    let (build, probe) = (Size::new(131_072.0, 1e6), Size::new(1e6, 8e6));
+    let cpu = |table| Local::default().driver(hash_join(build, probe, table), Setting::default()).measured(Factor::Cpu);
+    // The table is two doublings past the cache.
+    let building = 131_072.0 * (10.0 + 14.0) + 1e6 * 0.07;
+    assert_eq!(cpu(HashTable::Rebuilt), Some(building + 1e6 * (5.7 + 14.0)));
+    assert_eq!(cpu(HashTable::Indexed), Some(building + 1e6 * (5.7 + 3.5)));
+}
+
+/// A price for each kind of step, from random sizes.
+fn prices(estimator: &dyn CostEstimator, seed: u64) -> Vec<Costs> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let [a, b] = [(); 2].map(|()| {
+        let rows = (10f64.powf(rng.f64() * 10.0) - 1.5).max(0.0);
+        [Size::new, Size::new, Size::guess][rng.usize(..3)](rows, rows * rng.f64() * 200.0)
+    });
+    let mut setting = Setting::default().with_weight([1.0, 20.0][rng.usize(..2)]);
+    setting.parallelism = NonZeroU32::new(rng.u32(1..9)).unwrap();
+    let drivers = [
+        Driver::Free,
+        Driver::Scan { output: a },
+        Driver::Map { input: a, terms: rng.u32(..50) },
+        Driver::Output { output: a },
+        Driver::Aggregate { input: a, groups: b },
+        Driver::MergeJoin { inputs: [a, b] },
+        Driver::HashJoin {
+            build: a,
+            probe: b,
+            unmatched: rng.choice([Unmatched::Neither, Unmatched::Build, Unmatched::Probe, Unmatched::Both]).unwrap(),
+            shipping: rng.choice([Shipping::Broadcast, Shipping::Repartition]).unwrap(),
+            table: rng.choice([HashTable::Rebuilt, HashTable::Cached, HashTable::Indexed]).unwrap(),
+        },
+        Driver::StreamedLoops { outer: a, inner: b },
+        Driver::BlockedLoops { outer: a, inner: b },
+    ];
+    let shipping = [
+        ShipStrategy::Forward,
+        ShipStrategy::Random,
+        ShipStrategy::Hash,
+        ShipStrategy::Custom,
+        ShipStrategy::Range,
+        ShipStrategy::Broadcast(setting.parallelism),
+        ShipStrategy::ForcedRebalance,
+        ShipStrategy::Gather,
+    ];
+    let preparing = [LocalStrategy::Sort, LocalStrategy::CombiningSort, LocalStrategy::Dam];
+    let mut prices = drivers.map(|driver| estimator.driver(driver, setting)).to_vec();
+    prices.extend(shipping.map(|strategy| estimator.ship(strategy, a)));
+    prices.extend(preparing.map(|strategy| estimator.local(strategy, a)));
+    prices
+}
+
+#[test]
+fn compiled_prices_are_the_interpreted_ones() {
+    for interpreted in [&Local::default() as &dyn CostEstimator, &Distributed::default()] {
+        let compiled = interpreted.on_backend(Backend::Jit).unwrap();
+        (0..2000).for_each(|seed| assert_eq!(prices(&*compiled, seed), prices(interpreted, seed), "seed {seed}"));
+    }
 }
