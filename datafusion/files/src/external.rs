@@ -10,7 +10,7 @@ use datafusion::logical_expr::CreateExternalTable;
 use vaterite_bridge::Storage;
 
 use crate::csv::{CsvOptions, CsvTable, InferredSchema};
-use crate::folder::{Contents, Format, format_of};
+use crate::folder::{Contents, Format, first_file, format_of, is_gzip};
 use crate::listing::storage_of;
 use crate::partitions::Partitions;
 use crate::{Error, Need, Result, parquet};
@@ -79,7 +79,9 @@ pub(crate) async fn storage(
     need: Need,
     state: &SessionState,
 ) -> Result<Storage> {
-    let Some((root, inferred)) = root_of(create).zip(csv) else { return by_datafusion(create, state).await };
+    let Some((root, inferred)) = root_of(create).zip(csv) else {
+        return by_datafusion(&with_compression_of_its_name(create.clone()), state).await;
+    };
     let options = inferred.options();
     let delimiter = options.delimiter.unwrap_or(b',');
     let partitions = Partitions::of(root, &files).without(&inferred.schema);
@@ -109,6 +111,16 @@ pub(crate) async fn storage(
         create.options.extend(byte.map(|byte| (format!("format.{key}"), byte.to_string())));
     }
     by_datafusion(&create, state).await
+}
+
+/// DataFusion would read JSON in gzip as if it were text.
+fn with_compression_of_its_name(mut create: CreateExternalTable) -> CreateExternalTable {
+    let is_open =
+        create.file_type.eq_ignore_ascii_case("json") && create.options.keys().all(|key| key_of(key) != "compression");
+    if is_open && root_of(&create).is_some_and(|root| is_gzip(&first_file(root))) {
+        create.options.insert("format.compression".to_owned(), "gzip".to_owned());
+    }
+    create
 }
 
 async fn by_datafusion(create: &CreateExternalTable, state: &SessionState) -> Result<Storage> {

@@ -43,6 +43,27 @@ pub(crate) fn format_of(path: &Path) -> Option<Format> {
     stem_and_rank(path).map(|(_, rank)| EXTENSIONS[rank].1)
 }
 
+pub(crate) fn is_gzip(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it.eq_ignore_ascii_case("gz"))
+}
+
+/// `path`, or a file below it if it is a folder.
+pub(crate) fn first_file(path: &Path) -> PathBuf {
+    let first_entry = |folder: &PathBuf| entries(folder).ok()?.0.into_iter().next();
+    std::iter::successors(Some(path.to_owned()), first_entry).take(DEEPEST_FOLDER).last().unwrap_or_default()
+}
+
+/// DataFusion's name for the format of a file, a folder or a pattern, as its extension tells.
+pub fn file_type_of(path: &Path) -> Option<&'static str> {
+    let sample = first_file(path);
+    let unpacked = if is_gzip(&sample) { sample.with_extension("") } else { sample.clone() };
+    match &*unpacked.extension()?.to_str()?.to_ascii_lowercase() {
+        "json" | "jsonl" | "ndjson" => Some("json"),
+        _ if is_gzip(&sample) => None,
+        other => ["parquet", "csv", "arrow"].into_iter().find(|known| *known == other),
+    }
+}
+
 pub(crate) fn may_be_a_copy(path: &Path) -> bool {
     stem_and_rank(path).is_some_and(|(_, rank)| rank >= FIRST_OF_COPIES)
 }

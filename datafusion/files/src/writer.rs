@@ -15,6 +15,7 @@ use datafusion::common::config::CsvOptions;
 use datafusion::common::parsers::CsvQuoteStyle;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::datasource::file_format::csv::CsvFormat;
+use datafusion::datasource::file_format::file_compression_type::FileCompressionType;
 use datafusion::datasource::file_format::json::JsonFormat;
 use datafusion::datasource::file_format::parquet::ParquetFormat;
 use datafusion::datasource::file_format::{FileFormat, file_type_to_format};
@@ -28,17 +29,17 @@ use datafusion::physical_expr::LexOrdering;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use futures::{Stream, StreamExt, future, stream};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use url::Url;
 
 use crate::csv::CsvLines;
+use crate::folder::is_gzip;
 use crate::parquet::KEY_TYPE_PREFIX;
 use crate::{Error, Result, partitions};
 
+const COMPRESSION: &str = "format.compression";
 const KEEP_KEYS: &str = "execution.keep_partition_by_columns";
 /// What a key starts with while it is written.
 const VALUE_MARK: &str = "v";
@@ -77,8 +78,6 @@ pub struct FileWriter {
     /// What DataFusion's sink is given: the stored columns or their line, and then the keys.
     prepared: SchemaRef,
     ordering: Option<LexOrdering>,
-    /// Whether a single file has yet to be compressed, as its name says.
-    is_gzip: bool,
 }
 
 impl FileWriter {
@@ -102,8 +101,15 @@ impl FileWriter {
         }
         let stored_schema = schema.project(&stored)?;
         let mut fields = stored_schema.fields().to_vec();
-        let mut format = file_type_to_format(&copy.file_type)?.create(state, &options)?;
+        let factory = file_type_to_format(&copy.file_type)?;
+        if is_gzip(Path::new(&copy.output_url)) && ["csv", "json"].contains(&&*factory.get_ext()) {
+            options.entry(COMPRESSION.to_owned()).or_insert_with(|| "gzip".to_owned());
+        }
+        let mut format = factory.create(state, &options)?;
         let compression = format.compression_type().filter(|it| it.is_compressed());
+        if compression.is_some_and(|it| it != FileCompressionType::GZIP) {
+            return Err(Error::sql("CSV and JSON can be compressed only with gzip"));
+        }
         let extension = compression.and_then(|it| format.get_ext_with_compression(&it).ok());
         let extension = extension.unwrap_or_else(|| format.get_ext());
         let mut lines = None;
@@ -131,9 +137,7 @@ impl FileWriter {
         let prepared = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
         let is_as_given = keys.is_empty() && lines.is_none() && query.output_partitioning().partition_count() == 1;
         let ordering = query.output_ordering().filter(|_| is_as_given).cloned();
-        let is_gzip =
-            copy.output_url.to_ascii_lowercase().ends_with(".gz") && format.is::<CsvFormat>() && compression.is_none();
-        Ok(Self { format, state: state.clone(), schema, keys, stored, lines, extension, prepared, ordering, is_gzip })
+        Ok(Self { format, state: state.clone(), schema, keys, stored, lines, extension, prepared, ordering })
     }
 
     /// Writes `batches` to the new file or folder at the absolute `path`, and gives the number of rows.
@@ -165,11 +169,7 @@ impl FileWriter {
             let file = path.join(folders).join(format!("empty.{}", writer.extension));
             writer.write_prepared(stream::empty(), 0, &file, Shape::File).await?;
         }
-        let finished = match shape {
-            Shape::File if writer.is_gzip => compress(&path),
-            _ => writer.name_folders(&path, 0),
-        };
-        finished.map_err(|cause| DataFusionError::Execution(cause.to_string()))?;
+        writer.name_folders(&path, 0).map_err(|cause| DataFusionError::Execution(cause.to_string()))?;
         Ok((rows, fault.lock().take()))
     }
 
@@ -234,14 +234,6 @@ impl FileWriter {
         }
         Ok(())
     }
-}
-
-fn compress(path: &Path) -> std::io::Result<()> {
-    let packed = path.with_added_extension("packed");
-    let mut encoder = GzEncoder::new(fs::File::create(&packed)?, Compression::default());
-    std::io::copy(&mut fs::File::open(path)?, &mut encoder)?;
-    encoder.finish()?;
-    fs::rename(packed, path)
 }
 
 /// The name of a key while it is written.

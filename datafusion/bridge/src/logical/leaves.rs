@@ -6,7 +6,6 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::catalog::MemTable;
 use datafusion::common::{DFSchemaRef, ScalarValue, TableReference};
-use datafusion::datasource::file_format::csv::CsvFormat;
 use datafusion::datasource::listing::ListingTable;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{self as logical, Expr, LogicalPlan, TableScan, TableScanBuilder, ident, lit};
@@ -64,9 +63,8 @@ fn readable_elsewhere(scan: TableScan) -> Result<Arc<LogicalPlan>> {
     let name = scan.table_name.table();
     if let Some(listing) = provider.downcast_ref::<ListingTable>() {
         // The encoding of a scan leaves out the compression.
-        let csv = listing.options().format.downcast_ref::<CsvFormat>();
-        if csv.is_some_and(|csv| csv.options().compression.is_compressed()) {
-            return Err(Error::unsupported(format!("reading `{name}` on a cluster, as it is compressed CSV")));
+        if listing.options().format.compression_type().is_some_and(|it| it.is_compressed()) {
+            return Err(Error::unsupported(format!("reading `{name}` on a cluster, as it is compressed")));
         }
         return Ok(Arc::new(LogicalPlan::TableScan(scan)));
     }

@@ -9,7 +9,7 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlan};
 use vaterite_bridge::CatalogTable;
-use vaterite_files::{Declaration, FileTable, Need, Origin, forget_files, is_hidden};
+use vaterite_files::{Declaration, FileTable, Need, Origin, file_type_of, forget_files};
 
 use super::{Catalog, Entry};
 use crate::{Error, Result};
@@ -65,14 +65,8 @@ impl Catalog {
     /// Makes a table of the file, folder or pattern that `name` spells, if it can be one.
     pub(crate) async fn open_path(&self, name: &str, need: Need, state: &SessionState) -> Result<Option<Entry>> {
         let path = Path::new(name);
-        let sample = first_file(path);
-        let extension = sample.extension().and_then(|it| it.to_str()).map(str::to_ascii_lowercase);
-        let file_type = match extension.as_deref() {
-            Some("json" | "jsonl" | "ndjson") => Some("json"),
-            other => other.filter(|it| ["parquet", "csv", "arrow"].contains(it)),
-        };
         let found = if name.contains(['.', '/']) && path.exists() { FileTable::at(path)? } else { None };
-        let declaration = match (found, file_type) {
+        let declaration = match (found, file_type_of(path)) {
             (Some(files), _) => Declaration::Files(files, None),
             (None, Some(file_type)) if path.exists() || name.contains(['*', '?']) => {
                 let no_columns = Arc::new(DFSchema::empty());
@@ -152,12 +146,4 @@ impl Catalog {
             self.entries.write().entry(name).or_insert(Entry::Unopened(Arc::new(files)));
         }
     }
-}
-
-/// `path`, or a file below it if it is a folder.
-fn first_file(path: &Path) -> PathBuf {
-    let entries = path.read_dir().into_iter().flatten().flatten();
-    let first =
-        entries.filter(|entry| !is_hidden(&entry.file_name().to_string_lossy())).map(|entry| entry.path()).min();
-    first.map_or_else(|| path.to_owned(), |first| first_file(&first))
 }

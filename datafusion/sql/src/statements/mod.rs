@@ -177,9 +177,11 @@ impl Interpreter<'_> {
 
     async fn bind_names(&self, mut parsed: parser::Statement) -> Result<LogicalPlan> {
         // DataFusion knows a format only by its own name as the last extension.
-        const FORMATS: [(&str, &str); 3] = [(".jsonl", "JSON"), (".ndjson", "JSON"), (".csv.gz", "CSV")];
+        const FORMATS: [(&str, &str); 4] =
+            [(".json", "JSON"), (".jsonl", "JSON"), (".ndjson", "JSON"), (".csv", "CSV")];
         if let parser::Statement::CopyTo(copy) = &mut parsed
-            && let Some((_, format)) = FORMATS.into_iter().find(|(extension, _)| copy.target.ends_with(extension))
+            && let unpacked = copy.target.trim_end_matches(".gz")
+            && let Some((_, format)) = FORMATS.into_iter().find(|(extension, _)| unpacked.ends_with(extension))
         {
             copy.stored_as.get_or_insert_with(|| format.to_owned());
         }

@@ -71,7 +71,8 @@ fn check(seed: u64) {
     let path = folder.path("t").display().to_string();
     let mut script = format!("CREATE TABLE s ({columns});");
     rows.iter().for_each(|row| script += &format!("INSERT INTO s VALUES ({row});"));
-    script += &format!("COPY s TO '{path}' STORED AS {format} {partitions};");
+    let options = if format != "PARQUET" && random.u8(..3) == 0 { "OPTIONS (compression 'gzip')" } else { "" };
+    script += &format!("COPY s TO '{path}' STORED AS {format} {partitions} {options};");
     script += &format!("CREATE EXTERNAL TABLE e ({columns}) STORED AS {format} {partitions} LOCATION '{path}/'");
     let db = Fixture::new(&script);
     let expected = contents(&db, "s", types.len());
@@ -105,6 +106,7 @@ fn what_would_read_back_as_null_is_refused() {
     let folder = Folder::of(&[]);
     for (query, rest, cause) in [
         ("SELECT ['inf'::DOUBLE] AS x", "STORED AS JSON", "JSON has no inf"),
+        ("SELECT '' AS x", "STORED AS CSV OPTIONS (compression 'zstd')", "only with gzip"),
         ("SELECT 'NaN'::DOUBLE AS x", "STORED AS JSON", "JSON has no NaN"),
         ("SELECT 1, '__HIVE_DEFAULT_PARTITION__' AS k", "STORED AS CSV PARTITIONED BY (k)", "would read as NULL"),
     ] {
@@ -159,7 +161,7 @@ fn a_file_that_is_named_as_gzip_is_gzip() {
 fn a_file_of_each_format_is_read_back_by_its_path() {
     let folder = tempfile::tempdir().unwrap();
     let fixture = Fixture::with_options(vaterite_datafusion::Options::default().with_paths_as_tables(), "");
-    for extension in ["parquet", "csv", "csv.gz", "json", "jsonl", "arrow"] {
+    for extension in ["parquet", "csv", "csv.gz", "json", "json.gz", "jsonl", "jsonl.gz", "arrow"] {
         let file = folder.path().join(format!("t.{extension}"));
         fixture
             .execute(&format!("COPY (SELECT 7 AS n, 'a' AS s, CAST(NULL AS INT) AS nothing) TO '{}'", file.display()));
