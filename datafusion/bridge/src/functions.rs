@@ -7,7 +7,9 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::functions_aggregate::all_default_aggregate_functions;
 use datafusion::logical_expr::expr::Placeholder;
-use datafusion::logical_expr::{self as logical, AggregateUDF, Expr, Operator, ScalarUDF, WindowFunctionDefinition};
+use datafusion::logical_expr::{
+    self as logical, AggregateUDF, Expr, Operator, ScalarUDF, WindowFunctionDefinition, WindowUDF,
+};
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Arithmetic, Comparison, DataType, ExprId, ExprKind, Failure, Function, Handle, NullBehavior, Plan, Value,
@@ -15,6 +17,7 @@ use vaterite_algebra::{
 };
 
 use crate::Result;
+use crate::field_metadata::ArgumentMetadata;
 
 pub(crate) const COMPARISONS: [(Operator, Comparison); 8] = [
     (Operator::Eq, Comparison::Eq),
@@ -34,6 +37,10 @@ pub(crate) const ARITHMETIC: [(Operator, Arithmetic); 5] = [
     (Operator::Divide, Arithmetic::Divide),
     (Operator::Modulo, Arithmetic::Modulo),
 ];
+
+pub(crate) fn is_regex(op: Operator) -> bool {
+    matches!(op, Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch)
+}
 
 /// Built-in scalar functions that return NULL whenever an argument is NULL.
 #[rustfmt::skip]
@@ -59,9 +66,9 @@ const TOTAL: &[&str] = &[
 /// How to call a [`Function`] in DataFusion.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Implementation {
-    Scalar(Arc<ScalarUDF>),
+    Scalar(Arc<ScalarUDF>, ArgumentMetadata),
     /// An aggregate or a window function.
-    OverRows(WindowFunctionDefinition),
+    OverRows(WindowFunctionDefinition, ArgumentMetadata),
     Template(Template),
 }
 
@@ -105,7 +112,11 @@ fn built_in_type(name: &str) -> Option<TypeId> {
 }
 
 /// `function`, as it is called with `args`.
-pub(crate) fn scalar(function: &Arc<ScalarUDF>, args: &[&vaterite_algebra::Expr]) -> Function {
+pub(crate) fn scalar(
+    function: &Arc<ScalarUDF>,
+    args: &[&vaterite_algebra::Expr],
+    metadata: ArgumentMetadata,
+) -> Function {
     let is_redefined = built_in_type(function.name()).is_some() && !is_built_in(function);
     let nulls = match function.name() {
         _ if is_redefined => NullBehavior::Unknown,
@@ -115,8 +126,8 @@ pub(crate) fn scalar(function: &Arc<ScalarUDF>, args: &[&vaterite_algebra::Expr]
         _ => NullBehavior::Unknown,
     };
     let failure = if !is_redefined && never_fails(function.name(), args) { Failure::Never } else { Failure::Possible };
-    declare(function.name(), function.signature().volatility, nulls, Implementation::Scalar(function.clone()))
-        .with_failure(failure)
+    let implementation = Implementation::Scalar(function.clone(), metadata);
+    declare(function.name(), function.signature().volatility, nulls, implementation).with_failure(failure)
 }
 
 /// An error that is the same for all rows does not count, as no other row could have raised it.
@@ -141,7 +152,7 @@ fn never_fails(name: &str, args: &[&vaterite_algebra::Expr]) -> bool {
 pub(crate) fn has_async_call(plan: &Plan, expr: ExprId) -> bool {
     let is_async = |function: &Function| {
         let implementation = function.implementation().and_then(Handle::get);
-        matches!(implementation, Some(Implementation::Scalar(udf)) if udf.as_async().is_some())
+        matches!(implementation, Some(Implementation::Scalar(udf, _)) if udf.as_async().is_some())
     };
     let mut pending = vec![expr];
     while let Some(part) = pending.pop() {
@@ -153,20 +164,33 @@ pub(crate) fn has_async_call(plan: &Plan, expr: ExprId) -> bool {
     false
 }
 
-pub(crate) fn over_rows(function: WindowFunctionDefinition) -> Function {
+pub(crate) fn over_rows(function: WindowFunctionDefinition, metadata: ArgumentMetadata) -> Function {
     // Rules know the built-in aggregates by name, so one that a user has put in the place of such goes by another.
     let name = if is_redefined(&function) { format!("user_{}", function.name()) } else { function.name().to_owned() };
     let nulls = match name.as_str() {
         "count" | "row_number" | "rank" | "dense_rank" | "percent_rank" | "cume_dist" => NullBehavior::Never,
         _ => NullBehavior::Unknown,
     };
-    declare(&name, function.signature().volatility, nulls, Implementation::OverRows(function))
+    declare(&name, function.signature().volatility, nulls, Implementation::OverRows(function, metadata))
 }
 
 fn is_redefined(function: &WindowFunctionDefinition) -> bool {
-    static BUILT_IN: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
     let WindowFunctionDefinition::AggregateUDF(own) = function else { return false };
-    BUILT_IN.iter().any(|built_in| built_in.name() == own.name() && built_in != own)
+    built_in_aggregate(own.name()).is_some_and(|built_in| built_in != own)
+}
+
+/// As [`is_built_in`], for an aggregate or a window function.
+pub(crate) fn is_built_in_over_rows(function: &WindowFunctionDefinition) -> bool {
+    static WINDOWS: LazyLock<Vec<Arc<WindowUDF>>> = LazyLock::new(SessionStateDefaults::default_window_functions);
+    match function {
+        WindowFunctionDefinition::AggregateUDF(own) => built_in_aggregate(own.name()) == Some(own),
+        WindowFunctionDefinition::WindowUDF(own) => WINDOWS.contains(own),
+    }
+}
+
+fn built_in_aggregate(name: &str) -> Option<&'static Arc<AggregateUDF>> {
+    static ALL: LazyLock<Vec<Arc<AggregateUDF>>> = LazyLock::new(all_default_aggregate_functions);
+    ALL.iter().find(|function| function.name() == name)
 }
 
 pub(crate) fn template(name: &str, nulls: NullBehavior, template: Template) -> Function {

@@ -20,6 +20,7 @@ mod build;
 mod explain;
 mod export;
 mod extent;
+mod field_metadata;
 mod guards;
 mod import;
 mod nullability;

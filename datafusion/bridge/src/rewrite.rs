@@ -4,7 +4,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{Expr, LogicalPlan, Subquery};
 
 use crate::functions::COMPARISONS;
 
@@ -35,10 +35,18 @@ pub fn any_expr(node: &LogicalPlan, test: impl Fn(&Expr) -> Result<bool>) -> Res
 }
 
 pub(crate) fn has_subquery(expr: &Expr) -> bool {
-    let is_subquery = |part: &Expr| {
-        matches!(part, Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_))
-    };
-    expr.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
+    expr.exists(|part| Ok(subquery_of(part).is_some())).unwrap_or(true)
+}
+
+/// The subquery that `expr` itself reads.
+pub(crate) fn subquery_of(expr: &Expr) -> Option<&Subquery> {
+    match expr {
+        Expr::ScalarSubquery(subquery) => Some(subquery),
+        Expr::Exists(it) => Some(&it.subquery),
+        Expr::InSubquery(it) => Some(&it.subquery),
+        Expr::SetComparison(it) => Some(&it.subquery),
+        _ => None,
+    }
 }
 
 /// The keys in grouping sets are columns too, and the arguments of `GROUPING` must stay equal to them.

@@ -1,9 +1,5 @@
 //! Explanations, and what `explain` does with statements that are not queries.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{Int32Array, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use tempfile::TempDir;
 use vaterite_datafusion::{Explanation, Optimizer, Options, Role, TableEnvironment};
 use vaterite_metadata::Backend;
@@ -60,16 +56,12 @@ fn stock_shows_the_plan_of_datafusion() {
 }
 
 #[test]
-fn what_the_algebra_cannot_hold_is_left_to_stock_planning() {
-    let db = Fixture::new("");
-    let tags = [("ARROW:extension:name".to_owned(), "example.level".to_owned())];
-    let schema = Arc::new(Schema::new(vec![Field::new("level", DataType::Int32, false).with_metadata(tags.into())]));
-    let batch = RecordBatch::try_new(schema.clone(), vec![Arc::new(Int32Array::from(vec![7]))]).unwrap();
-    db.environment.register_batches("t", schema, vec![batch]).unwrap();
-    let reason = Some("not supported: the extension type example.level");
+fn what_vaterite_cannot_run_is_left_to_stock_planning() {
+    let db = crate::guards::fallback::with_declined_table();
+    let reason = Some("not supported: running Teleport, which is not DataFusion's");
     assert_eq!(db.explain("SELECT * FROM t").fallback.as_deref(), reason);
     let result = db.execute("SELECT * FROM t").remove(0);
-    assert_eq!((result.fallback.as_deref(), rows(&result)), (reason, vec!["7".to_owned()]));
+    assert_eq!((result.fallback.as_deref(), rows(&result)), (reason, vec!["7".to_owned(); 2]));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod csv_size;
 mod errors;
 mod explain;
 mod export;
+mod extension_types;
 mod facts;
 mod files;
 mod guards;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, Int64Type, Schema};
+use datafusion::arrow::array::{ArrayRef, AsArray};
+use datafusion::arrow::datatypes::{DataType, Int64Type};
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::common::{JoinType, Result, ScalarValue};
 use datafusion::execution::SessionStateBuilder;
@@ -85,12 +85,9 @@ async fn a_data_frame_over_files_gets_its_joins_ordered() -> Result<()> {
 #[tokio::test]
 async fn what_the_algebra_cannot_hold_is_left_to_the_stock_rules() -> Result<()> {
     let context = session(Options::default()).await?;
-    let tagged =
-        Field::new("n", DataType::Int32, false).with_metadata([("ARROW:extension:name".into(), "mine".into())].into());
-    let batch =
-        RecordBatch::try_new(Arc::new(Schema::new(vec![tagged])), vec![Arc::new(Int32Array::from(vec![1, 1, 7]))])?;
-    context.register_batch("tagged", batch)?;
-    let frame = context.sql("SELECT DISTINCT n FROM tagged WHERE n IN (SELECT id FROM owners)").await?;
+    let too_wide = (0..13).map(|it| format!("id / {}", it + 1)).collect::<Vec<_>>().join(", ");
+    let frame =
+        context.sql(&format!("SELECT DISTINCT count(*) FROM owners WHERE id = 1 GROUP BY CUBE ({too_wide})")).await?;
     assert!(!show(&frame.clone().create_physical_plan().await?).contains('#'));
     assert_eq!(cells(frame).await?, "1");
     Ok(())

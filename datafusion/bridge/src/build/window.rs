@@ -98,7 +98,7 @@ impl Builder<'_> {
     fn is_aggregate(&self, call: &WindowCall) -> bool {
         let function = &call.call.function;
         match function.implementation().and_then(|handle| handle.get()) {
-            Some(Implementation::OverRows(definition)) => {
+            Some(Implementation::OverRows(definition, _)) => {
                 matches!(definition, WindowFunctionDefinition::AggregateUDF(_))
             }
             _ => !self.state.window_functions().contains_key(function.name()),

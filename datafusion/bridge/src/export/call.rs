@@ -38,8 +38,10 @@ impl Exporter<'_> {
                     other => hooks::with_plain_pattern(other),
                 });
             }
-            Some(Implementation::Scalar(udf)) => Expr::ScalarFunction(ScalarFunction::new_udf(udf.clone(), args)),
-            Some(Implementation::OverRows(_)) => return Err(misplaced(function)),
+            Some(Implementation::Scalar(udf, metadata)) => {
+                Expr::ScalarFunction(ScalarFunction::new_udf(udf.clone(), metadata.restore(args)))
+            }
+            Some(Implementation::OverRows(..)) => return Err(misplaced(function)),
             None if function.name() == vaterite_planner::SINGLE_VALUE => {
                 datafusion::logical_expr::ScalarUDF::from(super::single_value::SingleValue::new()).call(args)
             }
@@ -59,7 +61,7 @@ impl Exporter<'_> {
     /// The call, over an input with this schema.
     pub fn aggregate_call(&mut self, call: &AggregateCall, input: &DFSchemaRef) -> Result<Expr> {
         let udf = match implementation(&call.function)? {
-            Some(Implementation::OverRows(WindowFunctionDefinition::AggregateUDF(udf))) => udf.clone(),
+            Some(Implementation::OverRows(WindowFunctionDefinition::AggregateUDF(udf), _)) => udf.clone(),
             Some(_) => return Err(misplaced(&call.function)),
             None => self.state.udaf(call.function.name())?,
         };
@@ -94,7 +96,7 @@ impl Exporter<'_> {
         }
         let name = call.function.name();
         let definition = match implementation(&call.function)? {
-            Some(Implementation::OverRows(definition)) => definition.clone(),
+            Some(Implementation::OverRows(definition, _)) => definition.clone(),
             Some(_) => return Err(misplaced(&call.function)),
             None => match self.state.udwf(name) {
                 Ok(udf) => WindowFunctionDefinition::WindowUDF(udf),
@@ -145,7 +147,10 @@ impl Exporter<'_> {
             let guard = call.filter.filter(|_| plan.expr(arg).may_fail() && !is_constant);
             args.push(self.expr(guard.map_or(arg, |filter| plan.only_if(filter, arg)))?);
         }
-        Ok(args)
+        Ok(match implementation(&call.function)? {
+            Some(Implementation::OverRows(_, metadata)) => metadata.restore(args),
+            _ => args,
+        })
     }
 
     /// The `parts` of `call`, in a form in which DataFusion honours its `DISTINCT`.

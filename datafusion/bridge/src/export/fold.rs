@@ -46,7 +46,7 @@ impl Fold for Folder<'_> {
 
     fn preimage(&self, plan: &Plan, call: ExprId, value: ExprId) -> Option<[ExprId; 3]> {
         let (ExprKind::Call { function, .. }, args) = plan.expr(call).parts() else { return None };
-        let Implementation::Scalar(udf) = function.implementation()?.get()? else { return None };
+        let Implementation::Scalar(udf, metadata) = function.implementation()?.get()? else { return None };
         let &operand = args.iter().find(|&&arg| plan.expr(arg).as_column().is_some())?;
         let data_type = plan.expr(operand).data_type();
         // The bounds that `floor` gives are rounded, and a year starts at another instant in each zone.
@@ -56,7 +56,8 @@ impl Fold for Folder<'_> {
         }
         let mut exporter = Exporter::new(plan, self.0);
         let context = hooks::context(&exporter.schema(plan.expr(call).columns().as_slice()).ok()?, self.0);
-        let range = udf.preimage(&exporter.exprs(args).ok()?, &exporter.expr(value).ok()?, &context).ok()?;
+        let range =
+            udf.preimage(&metadata.restore(exporter.exprs(args).ok()?), &exporter.expr(value).ok()?, &context).ok()?;
         let PreimageResult::Range { expr, interval } = range else { return None };
         let bound = |bound: &ScalarValue| {
             let fits = !bound.is_null() && types::from_arrow(&bound.data_type()) == *data_type;

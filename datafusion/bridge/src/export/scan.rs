@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
-use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use hashbrown::HashMap;
 use vaterite_algebra::{ColumnId, ColumnSet, DataType, ExprId, ExprKind, Plan, Scan, Table};
 
 use super::conditional::runs;
 use super::{Exporter, Target, convert};
+use crate::field_metadata::needlessly_described;
 use crate::functions::has_async_call;
 use crate::table::Source;
 use crate::{Error, Result};
@@ -62,7 +64,7 @@ impl Exporter<'_> {
         for (position, &conjunct) in conjuncts.iter().enumerate().filter(|(_, conjunct)| can_offer(conjunct)) {
             let copy = || plan.make_expr(ExprKind::Prefilter, &[conjunct], DataType::Boolean);
             if !is_guarded(position) {
-                offers.push((position, self.in_stored_names(conjunct, &values)?));
+                offers.push((position, with_bare_columns(self.in_stored_names(conjunct, &values)?, &stored)?));
             } else if self.target == Target::Local {
                 offers.push((position, self.in_stored_names(copy(), &values)?));
             }
@@ -105,6 +107,18 @@ impl Exporter<'_> {
         };
         Ok(self.predicate(conjunct)?.transform_up(rename).data()?)
     }
+}
+
+fn with_bare_columns(filter: Expr, stored: &SchemaRef) -> Result<Expr> {
+    if stored.fields().iter().all(|field| field.metadata().is_empty()) {
+        return Ok(filter);
+    }
+    let schema = DFSchema::try_from(stored.clone())?;
+    let bare = |part: Expr| match needlessly_described(&part, &schema) {
+        Some(column) => Ok(Transformed::yes(column.clone())),
+        None => Ok(Transformed::no(part)),
+    };
+    Ok(filter.transform_down(bare).data()?)
 }
 
 /// Conditions that say the same as `conjuncts`, and can be evaluated in any order.

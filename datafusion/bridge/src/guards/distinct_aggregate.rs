@@ -19,7 +19,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
-use datafusion::physical_expr::expressions::{Column, lit};
+use datafusion::physical_expr::expressions::{Column, Literal};
 use vaterite_algebra::NullTreatment;
 
 use super::intervals::{carried, is_interval};
@@ -46,9 +46,10 @@ pub(crate) fn call(
     let mut values = Vec::<Arc<dyn PhysicalExpr>>::with_capacity(args.len());
     for (position, arg) in args.iter().enumerate() {
         let field = Field::new(position.to_string(), arg.get_type(input)?, true);
+        let field = arg.metadata(input)?.add_to_field(field);
         // An aggregate may need a constant to be one.
         values.push(match arg {
-            Expr::Literal(value, _) => lit(value.clone()),
+            Expr::Literal(value, metadata) => Arc::new(Literal::new_with_metadata(value.clone(), metadata.clone())),
             _ => Arc::new(Column::new(field.name(), position)),
         });
         fields.push(field);

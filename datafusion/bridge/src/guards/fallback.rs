@@ -12,12 +12,11 @@ use hashbrown::HashSet;
 use super::footers::parquet_scans;
 use super::intervals::is_interval;
 use super::range_frames::ends_before_its_row;
+use super::stock_errors::loses_a_guard;
 use super::stock_subqueries::fault_in_subqueries;
 use super::{int96, parquet_bounds};
 use crate::VolatileCte;
-
-const REGEX_MATCHES: [Operator; 4] =
-    [Operator::RegexMatch, Operator::RegexIMatch, Operator::RegexNotMatch, Operator::RegexNotIMatch];
+use crate::functions::is_regex;
 
 /// What stock planning is known to get wrong in an analyzed statement, if anything.
 pub(crate) async fn why_stock_is_wrong(
@@ -40,6 +39,9 @@ pub(crate) async fn why_stock_is_wrong(
         })?;
         Ok(if reason.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
+    if reason.is_none() && loses_a_guard(analyzed)? {
+        reason = Some("it evaluates an expression that may fail on rows which the query keeps from it");
+    }
     for table in &tables {
         if reason.is_none() {
             reason = fault_in_files(table, analyzed, state).await?;
@@ -95,7 +97,7 @@ fn fault_in_expression(expr: &Expr) -> Option<&'static str> {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::BitwiseXor, right }) if left == right => {
             "it takes `x ^ x` for 0, even if `x` is NULL"
         }
-        Expr::BinaryExpr(BinaryExpr { op, right, .. }) if REGEX_MATCHES.contains(op) && is_misread(right) => {
+        Expr::BinaryExpr(BinaryExpr { op, right, .. }) if is_regex(*op) && is_misread(right) => {
             "it rewrites this regular expression wrongly"
         }
         _ => return None,

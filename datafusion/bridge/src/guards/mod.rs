@@ -3,7 +3,7 @@
 //! | File | Job |
 //! |---|---|
 //! | `rewrite` | applies the guards that are functions to an expression or a logical plan |
-//! | `fallback`, `stock_subqueries` | why a query cannot be left to stock planning |
+//! | `fallback`, `stock_errors`, `stock_subqueries` | why a query cannot be left to stock planning |
 //! | `stock_operators` | applies the other guards to a query that is left to it |
 //! | `keys` | picks the guard for a value that is compared |
 //! | `unary`, `aggregate` | the common parts of our scalar and aggregate functions |
@@ -40,6 +40,7 @@ pub(crate) mod range_types;
 mod rewrite;
 pub(crate) mod runtime_filter_keys;
 mod sliding_frames;
+mod stock_errors;
 mod stock_operators;
 mod stock_subqueries;
 mod sum_overflow;

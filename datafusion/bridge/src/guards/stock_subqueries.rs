@@ -6,16 +6,15 @@ use datafusion::logical_expr::expr::InSubquery;
 use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Subquery};
 
+use crate::rewrite::subquery_of;
+
 /// What stock planning would get wrong about a subquery in the expressions of `node`.
 pub(super) fn fault_in_subqueries(node: &LogicalPlan) -> Result<Option<&'static str>> {
     let conjuncts = if let LogicalPlan::Filter(it) = node { split_conjunction(&it.predicate) } else { Vec::new() };
     let mut fault = None;
     let mut look = |part: &Expr| {
-        let subquery = match part {
-            Expr::Exists(it) => &it.subquery,
-            Expr::InSubquery(it) => &it.subquery,
-            Expr::SetComparison(it) => &it.subquery,
-            _ => return Ok(TreeNodeRecursion::Continue),
+        let Some(subquery) = subquery_of(part).filter(|_| !matches!(part, Expr::ScalarSubquery(_))) else {
+            return Ok(TreeNodeRecursion::Continue);
         };
         let is_conjunct = conjuncts.iter().any(|&conjunct| std::ptr::eq(conjunct, part));
         if counts_correlated_rows(subquery)? {

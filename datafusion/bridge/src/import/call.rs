@@ -6,6 +6,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, ScalarFunctio
 use vaterite_algebra::{DataType, ExprId, ExprKind, OnFailure, Test};
 
 use super::{Importer, Scope};
+use crate::field_metadata::ArgumentMetadata;
 use crate::functions::{self, is_built_in};
 use crate::{Result, types};
 
@@ -37,9 +38,11 @@ impl Importer<'_> {
                 self.literal(&self.description(whole, call, scope)?)
             }
             (_, args) => {
+                // DataFusion's own functions do not compute by metadata.
+                let metadata = if name.is_empty() { ArgumentMetadata::of(args, scope)? } else { Default::default() };
                 let args = self.exprs(args, scope)?;
                 let operands: Vec<_> = args.iter().map(|&arg| plan.expr(arg)).collect();
-                plan.call(&functions::scalar(&call.func, &operands), &args, data_type)
+                plan.call(&functions::scalar(&call.func, &operands, metadata), &args, data_type)
             }
         })
     }

@@ -13,7 +13,8 @@ use vaterite_algebra::{
 };
 
 use super::{Importer, Scope};
-use crate::functions::{self, ARITHMETIC, COMPARISONS, Template};
+use crate::field_metadata::described;
+use crate::functions::{self, ARITHMETIC, COMPARISONS, Template, is_regex};
 use crate::guards::volatile_between;
 use crate::{Error, Result, types};
 
@@ -147,7 +148,7 @@ impl Importer<'_> {
         let low = self.expr(&between.low, scope)?;
         let high = self.expr(&between.high, scope)?;
         if plan.expr(operand).is_volatile() {
-            let function = functions::scalar(&Arc::new(volatile_between::function()), &[]);
+            let function = functions::scalar(&Arc::new(volatile_between::function()), &[], Default::default());
             return Ok(plan.call(&function, &[operand, low, high], DataType::Boolean));
         }
         Ok(plan.and([plan.compare(Comparison::GtEq, operand, low), plan.compare(Comparison::LtEq, operand, high)]))
@@ -193,8 +194,13 @@ impl Importer<'_> {
     fn template(&mut self, expr: &Expr, scope: &Scope) -> Result<ExprId> {
         let mut operands = Vec::new();
         let mut cut = |operand: Expr| {
+            let mut hole = Template::hole(operands.len());
+            // The body of a lambda may call a user's function.
+            if let Expr::HigherOrderFunction(_) = expr {
+                hole = described(hole, &operand.metadata(scope)?);
+            }
             operands.push(operand);
-            Transformed::new(Template::hole(operands.len() - 1), true, TreeNodeRecursion::Jump)
+            Ok(Transformed::new(hole, true, TreeNodeRecursion::Jump))
         };
         let shape = match expr {
             // The body of a lambda means nothing outside it, so only what it reads from outside is an argument.
@@ -204,10 +210,10 @@ impl Importer<'_> {
                 | Expr::ScalarSubquery(_)
                 | Expr::Exists(_)
                 | Expr::InSubquery(_)
-                | Expr::SetComparison(_) => Ok(cut(part)),
+                | Expr::SetComparison(_) => cut(part),
                 _ => Ok(Transformed::no(part)),
             }),
-            _ => expr.clone().map_children(|operand| Ok(cut(operand))),
+            _ => expr.clone().map_children(cut),
         };
         let shape = Template(shape?.data);
         let data_type = types::from_arrow(&expr.get_type(scope)?);
@@ -238,10 +244,6 @@ fn is_strict(op: Operator, result: &DataType) -> bool {
         O::BitwiseAnd | O::BitwiseOr | O::BitwiseXor | O::BitwiseShiftLeft | O::BitwiseShiftRight => true,
         _ => is_regex(op),
     }
-}
-
-fn is_regex(op: Operator) -> bool {
-    matches!(op, Operator::RegexMatch | Operator::RegexIMatch | Operator::RegexNotMatch | Operator::RegexNotIMatch)
 }
 
 fn comparison(op: Operator) -> Option<Comparison> {

@@ -14,6 +14,7 @@ use vaterite_algebra::{
 };
 
 use super::{Importer, Prelude, Scope, sort_key, without_repeats};
+use crate::field_metadata::ArgumentMetadata;
 use crate::{Error, Result, functions, types};
 
 /// A cube has a set for each subset of its keys.
@@ -61,8 +62,8 @@ impl Importer<'_> {
             return Err(Error::unsupported(format!("`{expr}` as an aggregate")));
         };
         let params = &aggregate.params;
-        let function = functions::over_rows(WindowFunctionDefinition::AggregateUDF(aggregate.func.clone()));
-        let mut call = AggregateCall::new(function, self.exprs(&params.args, scope)?);
+        let function = WindowFunctionDefinition::AggregateUDF(aggregate.func.clone());
+        let mut call = self.call_over_rows(function, &params.args, scope)?;
         call.filter = self.call_filter(params.filter.as_deref(), scope, prelude)?;
         for key in &params.order_by {
             let mut value = self.expr(&key.expr, scope)?;
@@ -86,6 +87,19 @@ impl Importer<'_> {
             return Err(Error::unsupported(format!("`{expr}`, which aggregates the rows of an enclosing query")));
         }
         Ok(call)
+    }
+
+    fn call_over_rows(
+        &mut self,
+        function: WindowFunctionDefinition,
+        args: &[Expr],
+        scope: &Scope,
+    ) -> Result<AggregateCall> {
+        let metadata = match functions::is_built_in_over_rows(&function) {
+            true => ArgumentMetadata::default(),
+            false => ArgumentMetadata::of(args, scope)?,
+        };
+        Ok(AggregateCall::new(functions::over_rows(function, metadata), self.exprs(args, scope)?))
     }
 
     /// A volatile filter is drawn below, since it is evaluated again where it guards an argument.
@@ -139,7 +153,8 @@ impl Importer<'_> {
             };
             order.extend(own.into_iter().map(as_key));
         }
-        let first_value = functions::over_rows(WindowFunctionDefinition::AggregateUDF(first_value_udaf()));
+        let first_value =
+            functions::over_rows(WindowFunctionDefinition::AggregateUDF(first_value_udaf()), Default::default());
         let mut columns = Vec::new();
         let mut calls = Vec::new();
         for selected in &distinct.select_expr {
@@ -194,7 +209,7 @@ impl Importer<'_> {
         prelude: &mut Prelude<'_>,
     ) -> Result<WindowCall> {
         let params = &function.params;
-        let mut call = AggregateCall::new(functions::over_rows(function.fun.clone()), self.exprs(&params.args, scope)?);
+        let mut call = self.call_over_rows(function.fun.clone(), &params.args, scope)?;
         call.filter = self.call_filter(params.filter.as_deref(), scope, prelude)?;
         call.quantifier = quantifier(params.distinct);
         call.null_treatment = null_treatment(params.null_treatment);

@@ -52,14 +52,9 @@ impl Importer<'_> {
             return Ok((node, columns.collect::<Result<_>>()?));
         }
         let table = self.tables.description(&scan.table_name, &source_as_provider(&scan.source)?);
-        let schema = scan.source.schema();
         let mut columns = Vec::with_capacity(positions.len());
         for &position in positions {
             let column = table.columns.get(position).ok_or_else(beyond)?;
-            // An extension type lives in the metadata of a field, which the algebra does not carry.
-            if let Some(extension) = schema.field(position).extension_type_name() {
-                return Err(Error::unsupported(format!("the extension type {extension}")));
-            }
             columns.push(self.plan.new_column(column.name.clone(), column.data_type.clone()));
         }
         let scan = Scan::new(table, columns.iter().copied().zip(positions.iter().copied()).collect());

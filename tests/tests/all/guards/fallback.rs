@@ -1,24 +1,25 @@
 //! What is left to stock planning is guarded, or else refused.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{Int32Array, RecordBatch};
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use vaterite_algebra::{Handle, Opaque, Scan};
 use vaterite_datafusion::{Options, Statement};
+use vaterite_planner::{Order, Phase, Planner, Rule, RuleSet};
 use vaterite_tests::{Fixture, rows, show};
 
-/// The table `t` has an extension type, which the algebra cannot hold.
-pub(super) fn with_declined_table() -> Fixture {
+/// The planner puts an operator that nothing can run in the place of the table `t`.
+pub(crate) fn with_declined_table() -> Fixture {
     declined_table_under(Options::default())
 }
 
 fn declined_table_under(options: Options) -> Fixture {
-    let db = Fixture::with_options(options, "");
-    let tags = [("ARROW:extension:name".to_owned(), "example.level".to_owned())];
-    let schema = Arc::new(Schema::new(vec![Field::new("level", DataType::Int32, false).with_metadata(tags.into())]));
-    let batch = RecordBatch::try_new(schema.clone(), vec![Arc::new(Int32Array::from(vec![7, 7]))]).unwrap();
-    db.environment.register_batches("t", schema, vec![batch]).unwrap();
-    db
+    let replace = Rule::of("Teleport", |found, scan: &Scan| {
+        let columns = found.plan().node(found.node(0)).columns().to_vec();
+        let foreign = Opaque::new("Teleport", Handle::new(()), columns, Vec::new());
+        Ok((&*scan.table.name == "t").then(|| found.plan().add(foreign, &[])).transpose()?)
+    });
+    let teleporting = Phase::new("teleporting").rules(RuleSet::new(Order::TopDown, [replace]));
+    let planner = Planner::new().with_phase_before("decorrelate", teleporting).unwrap();
+    let setup = "CREATE TABLE t (level INT NOT NULL); INSERT INTO t VALUES (7), (7)";
+    Fixture::with_options(options.with_planner(planner), setup)
 }
 
 #[test]
@@ -52,15 +53,49 @@ fn a_known_fault_is_an_error_with_both_reasons() {
         ),
     ] {
         let message = db.error(sql).to_string();
-        assert!(message.contains("example.level") && message.contains(fault), "{message}");
+        assert!(message.contains("Teleport") && message.contains(fault), "{message}");
     }
     for sql in [
         "SELECT level FROM t EXCEPT SELECT 8",
         "SELECT max(level) FROM t WHERE level NOT IN (SELECT id FROM volts)",
-        "SELECT max(level) FROM t WHERE EXISTS (SELECT 1 FROM volts WHERE id + 6 = level)",
+        "SELECT max(level) FROM t WHERE EXISTS (SELECT 1 FROM volts WHERE id < level)",
         "SELECT DISTINCT level FROM t, volts WHERE id = 1",
     ] {
         assert_eq!(rows(&db.execute(sql)[0]), ["7"]);
+    }
+}
+
+#[test]
+fn an_expression_that_may_fail_is_refused_where_it_would_lose_its_guard() {
+    let db = with_declined_table();
+    db.execute("CREATE TABLE d (k INT, word TEXT) AS VALUES (0, 'none'), (5, '5'), (20, '20')");
+    let fallen_back = |query: &str| format!("SELECT *, (SELECT count(level) FROM t) FROM ({query})");
+    for query in [
+        "SELECT k FROM d WHERE k <> 0 AND 10 / k > 1",
+        "SELECT k = 0 OR 10 % k > 1 FROM d",
+        "SELECT CASE WHEN k <> 0 THEN 10 / k > 1 ELSE false END FROM d",
+        "SELECT k FROM (SELECT * FROM d WHERE k > 0) WHERE CAST(word AS INT) = 5",
+        "SELECT q FROM (SELECT 10 / k AS q FROM d WHERE k <> 0) WHERE q > 1",
+        "SELECT a.k FROM d a JOIN (SELECT k FROM d WHERE k <> 0) b ON a.k = b.k WHERE 10 / a.k > 1",
+        "SELECT k FROM d GROUP BY k HAVING max(k) > 0 AND 10 / k > 1",
+        "SELECT sum(10 / k) FILTER (WHERE k <> 0) FROM d",
+        "SELECT (SELECT max(10 / b.k) FROM d b WHERE b.k = a.k) FROM d a WHERE k = 5",
+        "SELECT CASE WHEN k > 99 THEN (SELECT k FROM d) END FROM d",
+    ] {
+        let message = db.error(&fallen_back(query)).to_string();
+        assert!(
+            message.contains("Teleport") && message.contains("rows which the query keeps from it"),
+            "{query}: {message}"
+        );
+    }
+    for (query, expected) in [
+        ("SELECT sum(10 / k) FROM d WHERE k <> 0", "2 2"),
+        ("SELECT 10 / k FROM d WHERE k = 5", "2 2"),
+        ("SELECT max(CASE WHEN k <> 0 THEN 10 / k END) FROM d", "2 2"),
+        ("SELECT k FROM d WHERE k > 0 AND k + 1 = 6 AND upper(word) = '5'", "5 2"),
+    ] {
+        let result = db.execute(&fallen_back(query)).remove(0);
+        assert_eq!((rows(&result), result.fallback.is_some()), (vec![expected.to_owned()], true), "{query}");
     }
 }
 
@@ -82,7 +117,7 @@ fn guards_that_are_functions_go_along() {
 fn under_a_memory_limit_exchanges_are_guarded_and_nested_loops_refused() {
     let db = declined_table_under(Options::default().with_runtime(super::limited_to(64 << 20)));
     let message = db.error("SELECT a.level FROM t a JOIN t b ON a.level <= b.level").to_string();
-    assert!(message.contains("example.level") && message.contains("nested-loop join"), "{message}");
+    assert!(message.contains("Teleport") && message.contains("nested-loop join"), "{message}");
     let sql = "SELECT level + value % 2, count(*) FROM t, range(100000) GROUP BY 1 ORDER BY 1";
     assert_eq!(rows(&db.execute(sql)[0]), ["7 100000", "8 100000"]);
     let run = db.wait(db.environment.run(&Statement::split(sql)[0])).unwrap().unwrap();

@@ -3,7 +3,7 @@
 //! A test is named after its file in `datafusion/bridge/src/guards/`. When an upgrade makes it fail with "stock is
 //! right", that guard can go.
 
-mod fallback;
+pub(crate) mod fallback;
 mod functions;
 mod operators;
 mod parquet;
