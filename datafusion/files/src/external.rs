@@ -10,7 +10,8 @@ use datafusion::logical_expr::CreateExternalTable;
 use vaterite_bridge::Storage;
 
 use crate::csv::{CsvOptions, CsvTable, InferredSchema};
-use crate::folder::{Contents, Format, first_file, format_of, is_gzip};
+use crate::folder::{Contents, Format, format_of, is_gzip};
+use crate::json::JsonFiles;
 use crate::listing::storage_of;
 use crate::partitions::Partitions;
 use crate::{Error, Need, Result, parquet};
@@ -80,7 +81,7 @@ pub(crate) async fn storage(
     state: &SessionState,
 ) -> Result<Storage> {
     let Some((root, inferred)) = root_of(create).zip(csv) else {
-        return by_datafusion(&with_compression_of_its_name(create.clone()), state).await;
+        return by_datafusion(&as_its_files_are(create.clone())?, state).await;
     };
     let options = inferred.options();
     let delimiter = options.delimiter.unwrap_or(b',');
@@ -113,14 +114,25 @@ pub(crate) async fn storage(
     by_datafusion(&create, state).await
 }
 
-/// DataFusion would read JSON in gzip as if it were text.
-fn with_compression_of_its_name(mut create: CreateExternalTable) -> CreateExternalTable {
-    let is_open =
-        create.file_type.eq_ignore_ascii_case("json") && create.options.keys().all(|key| key_of(key) != "compression");
-    if is_open && root_of(&create).is_some_and(|root| is_gzip(&first_file(root))) {
+/// DataFusion would read gzip as text, and leave out JSON files for their names.
+fn as_its_files_are(mut create: CreateExternalTable) -> Result<CreateExternalTable> {
+    let is_stored_as = |format| create.file_type.eq_ignore_ascii_case(format);
+    let is_compressed = match root_of(&create).filter(|_| !create.unbounded) {
+        Some(root) if is_stored_as("json") && (root.is_file() || root.is_dir()) => {
+            let files = JsonFiles::at(root)?;
+            if let Some(pattern) = files.pattern(root)? {
+                create.locations = vec![pattern];
+            }
+            files.is_gzip
+        }
+        // A pattern or a URL has only its name to go by.
+        Some(root) => (is_stored_as("json") || is_stored_as("csv")) && is_gzip(root),
+        None => false,
+    };
+    if is_compressed && create.options.keys().all(|key| key_of(key) != "compression") {
         create.options.insert("format.compression".to_owned(), "gzip".to_owned());
     }
-    create
+    Ok(create)
 }
 
 async fn by_datafusion(create: &CreateExternalTable, state: &SessionState) -> Result<Storage> {

@@ -8,6 +8,9 @@ use crate::{Error, Result};
 /// Folders nest no deeper than this, unless a link leads back up.
 const DEEPEST_FOLDER: usize = 32;
 
+/// The first bytes of a file in gzip.
+pub(crate) const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
+
 /// In the order of precedence, among files that would be the same table.
 const EXTENSIONS: [(&str, Format); 5] = [
     (".parquet", Format::Parquet),
@@ -48,7 +51,7 @@ pub(crate) fn is_gzip(path: &Path) -> bool {
 }
 
 /// `path`, or a file below it if it is a folder.
-pub(crate) fn first_file(path: &Path) -> PathBuf {
+fn first_file(path: &Path) -> PathBuf {
     let first_entry = |folder: &PathBuf| entries(folder).ok()?.0.into_iter().next();
     std::iter::successors(Some(path.to_owned()), first_entry).take(DEEPEST_FOLDER).last().unwrap_or_default()
 }
@@ -59,8 +62,9 @@ pub fn file_type_of(path: &Path) -> Option<&'static str> {
     let unpacked = if is_gzip(&sample) { sample.with_extension("") } else { sample.clone() };
     match &*unpacked.extension()?.to_str()?.to_ascii_lowercase() {
         "json" | "jsonl" | "ndjson" => Some("json"),
+        "csv" => Some("csv"),
         _ if is_gzip(&sample) => None,
-        other => ["parquet", "csv", "arrow"].into_iter().find(|known| *known == other),
+        other => ["parquet", "arrow"].into_iter().find(|known| *known == other),
     }
 }
 

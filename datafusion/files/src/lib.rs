@@ -9,7 +9,7 @@
 //! | `file_table` | a file or a folder as a table |
 //! | `writer` | the files of a `COPY` |
 //! | `pipe` | an unbounded table of CSV or JSON lines |
-//! | `csv` | reading and writing CSV |
+//! | `csv`, `json` | reading and writing CSV; the files of a JSON table, and what they cannot hold |
 //! | `parquet`, `int96` | the columns of Parquet files; the unit of INT96 timestamps |
 //! | `listing` | DataFusion's own table of files |
 //! | `folder`, `partitions` | the files of a table; columns in the names of folders |
@@ -19,6 +19,7 @@ mod external;
 mod file_table;
 mod folder;
 mod int96;
+mod json;
 mod listing;
 mod origin;
 mod parquet;

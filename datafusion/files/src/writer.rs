@@ -7,9 +7,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray, make_array};
-use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Schema, SchemaRef};
+use datafusion::arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use datafusion::arrow::compute::{CastOptions, cast_with_options};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::json::writer::{LineDelimited, WriterBuilder};
 use datafusion::common::config::CsvOptions;
 use datafusion::common::parsers::CsvQuoteStyle;
@@ -36,6 +36,7 @@ use url::Url;
 
 use crate::csv::CsvLines;
 use crate::folder::is_gzip;
+use crate::json::check_writable;
 use crate::parquet::KEY_TYPE_PREFIX;
 use crate::{Error, Result, partitions};
 
@@ -262,25 +263,8 @@ fn marked(keys: &ArrayRef, field: &Field) -> Result<ArrayRef> {
 
 /// DataFusion would leave out the key of a NULL, and with that a column that has no value.
 fn json_lines(rows: &RecordBatch) -> Result<StringArray> {
-    let mut columns = rows.columns().iter().zip(rows.schema_ref().fields());
-    columns.try_for_each(|(values, field)| check_finite(values, field.name()))?;
+    check_writable(rows)?;
     let mut writer = WriterBuilder::new().with_explicit_nulls(true).build::<_, LineDelimited>(Vec::new());
     writer.write(rows)?;
     Ok(String::from_utf8_lossy(&writer.into_inner()).lines().map(Some).collect())
-}
-
-/// JSON would have `null` in the place of NaN and the infinities.
-fn check_finite(values: &ArrayRef, name: &str) -> Result<()> {
-    if !values.data_type().is_floating() {
-        let nested = values.data_type().is_nested().then(|| values.to_data());
-        return nested
-            .iter()
-            .flat_map(|it| it.child_data())
-            .try_for_each(|it| check_finite(&make_array(it.clone()), name));
-    }
-    let numbers = cast(values, &DataType::Float64)?;
-    match numbers.as_primitive::<Float64Type>().iter().flatten().find(|it| !it.is_finite()) {
-        Some(odd) => Err(Error::sql(format!("JSON has no {odd}, which column `{name}` holds"))),
-        None => Ok(()),
-    }
 }

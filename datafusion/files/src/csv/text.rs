@@ -7,7 +7,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 const BYTES_PER_READ: usize = 64 << 10;
-const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
+use crate::folder::GZIP_MARK;
 
 pub(super) struct Text {
     source: Box<dyn Read + Send>,

@@ -19,6 +19,7 @@ use futures::TryStreamExt;
 use super::{Encoding, Pipe};
 use crate::Error;
 use crate::csv::CsvLines;
+use crate::json::check_writable;
 use vaterite_bridge::types::nullable;
 
 #[derive(Debug)]
@@ -75,6 +76,7 @@ impl Appender {
         }
         let mut text = Vec::new();
         let Encoding::Csv(dialect) = &self.pipe.encoding else {
+            check_writable(batch).map_err(|cause| self.failure(cause))?;
             json::LineDelimitedWriter::new(&mut text).write(batch)?;
             return Ok(text);
         };

@@ -180,7 +180,8 @@ impl Interpreter<'_> {
         const FORMATS: [(&str, &str); 4] =
             [(".json", "JSON"), (".jsonl", "JSON"), (".ndjson", "JSON"), (".csv", "CSV")];
         if let parser::Statement::CopyTo(copy) = &mut parsed
-            && let unpacked = copy.target.trim_end_matches(".gz")
+            && let name = copy.target.to_ascii_lowercase()
+            && let unpacked = name.strip_suffix(".gz").unwrap_or(&name)
             && let Some((_, format)) = FORMATS.into_iter().find(|(extension, _)| unpacked.ends_with(extension))
         {
             copy.stored_as.get_or_insert_with(|| format.to_owned());

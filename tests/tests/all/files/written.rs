@@ -107,6 +107,8 @@ fn what_would_read_back_as_null_is_refused() {
     for (query, rest, cause) in [
         ("SELECT ['inf'::DOUBLE] AS x", "STORED AS JSON", "JSON has no inf"),
         ("SELECT '' AS x", "STORED AS CSV OPTIONS (compression 'zstd')", "only with gzip"),
+        ("SELECT [arrow_cast(2000000000, 'Date32')] AS x", "STORED AS JSON", "JSON has no time so far out"),
+        ("SELECT arrow_cast('NaN'::DOUBLE, 'Dictionary(Int8, Float64)') AS x", "STORED AS JSON", "JSON has no NaN"),
         ("SELECT 'NaN'::DOUBLE AS x", "STORED AS JSON", "JSON has no NaN"),
         ("SELECT 1, '__HIVE_DEFAULT_PARTITION__' AS k", "STORED AS CSV PARTITIONED BY (k)", "would read as NULL"),
     ] {
@@ -172,4 +174,33 @@ fn a_file_of_each_format_is_read_back_by_its_path() {
         fixture.execute(&format!("COPY (SELECT 7 AS n, 'a,\"' AS s) TO '{place}' STORED AS {format}"));
         fixture.check(&format!("SELECT n, s FROM '{place}'"), &["7 a,\""]);
     }
+}
+
+#[test]
+fn no_json_file_of_a_folder_is_left_out() {
+    let folder = Folder::of(&[]);
+    let db = Fixture::with_options(vaterite_datafusion::Options::default().with_paths_as_tables(), "");
+    let path = |name: &str| folder.path(name).display().to_string();
+    let write = |name: &str, rest: &str| drop(db.execute(&format!("COPY (SELECT 1 AS k) TO '{}' {rest}", path(name))));
+    let count = |name: &str| format!("SELECT count(*) FROM '{}'", path(name));
+
+    write("packed/", "STORED AS JSON OPTIONS (compression 'gzip')");
+    db.execute(&format!("CREATE EXTERNAL TABLE t STORED AS JSON LOCATION '{}'", path("packed/")));
+    db.execute("INSERT INTO t VALUES (2)");
+    db.check("SELECT k FROM t", &["1", "2"]);
+    write("packed/more.JSONL.GZ", "");
+    write("packed/misnamed.json", "OPTIONS (compression 'gzip')");
+    db.check("SELECT count(*) FROM t", &["4"]);
+    db.check(&count("packed/misnamed.json"), &["1"]);
+
+    ["plain/a.json", "plain/b.jsonl", "plain/c.ndjson"].into_iter().for_each(|name| write(name, ""));
+    db.check(&count("plain/"), &["3"]);
+    write("plain/a.json.old", "STORED AS JSON");
+    assert!(db.error(&count("plain/")).to_string().contains("a.json.old: it may be a copy"));
+    write("plain/d.json.gz", "");
+    let message = db.error(&count("plain/")).to_string();
+    assert!(message.contains("d.json.gz: it is compressed, and") && message.contains("a.json is not"), "{message}");
+
+    write("csv/a.csv.gz", "");
+    db.check(&count("csv/*.csv.gz"), &["1"]);
 }

@@ -96,3 +96,15 @@ fn the_sinks_of_a_stream_share_their_blocks() {
     assert_eq!(fs::read_to_string(pipe).unwrap(), "{\"pet\":\"eel\"}\n");
     assert_eq!(fs::read_to_string(copy).unwrap().lines().count(), 4);
 }
+
+#[test]
+fn a_sink_of_json_lines_refuses_what_it_would_write_as_null() {
+    let folder = tempfile::tempdir().unwrap();
+    let place = folder.path().join("out.json");
+    let fixture = replaying(&format!(
+        "CREATE UNBOUNDED EXTERNAL TABLE out (x DOUBLE) STORED AS JSON LOCATION '{}'",
+        place.display()
+    ));
+    let message = fixture.error("INSERT INTO out VALUES ('NaN'::DOUBLE)").to_string();
+    assert!(message.contains("JSON has no NaN"), "{message}");
+}

@@ -117,7 +117,12 @@ impl Interpreter<'_> {
         let keys = listed_keys.map_or_else(|| create.table_partition_cols.clone(), Iterator::collect);
         let no_query = Arc::new(LogicalPlanBuilder::empty(false).build()?);
         let file_type = format_as_file_type(factory);
-        let copy = CopyTo::new(no_query, create.locations.concat(), keys, file_type, create.options.clone());
+        let mut options = create.options.clone();
+        // The table may have learnt that from its files.
+        if table.listing().and_then(|it| it.options().format.compression_type()).is_some_and(|it| it.is_compressed()) {
+            options.entry("format.compression".to_owned()).or_insert_with(|| "gzip".to_owned());
+        }
+        let copy = CopyTo::new(no_query, create.locations.concat(), keys, file_type, options);
         let destination = Destination::of(&copy, Some(WriteMode::Append))?;
         let staged = [Staged::new(&destination)?];
         let plan = MemorySourceConfig::try_new_exec(&[rows], table.arrow_schema(), None)?;
