@@ -9,7 +9,7 @@ use vaterite_jit::{self as jit, CompiledCalculation};
 use crate::dispatcher::HOT_QUESTIONS;
 use crate::{Backend, Error, Formula, Result};
 
-/// `RESULTS` formulas as one function of `ARGUMENTS` numbers, at most 32, for a value that is more than one number.
+/// `RESULTS` formulas as one function of `ARGUMENTS` numbers, for a value that is more than one number.
 ///
 /// What the formulas have in common is computed once. NaN stands for unknown, and results are not held to any range.
 ///
@@ -29,7 +29,7 @@ pub struct Calculation<const ARGUMENTS: usize, const RESULTS: usize> {
 }
 
 impl<const ARGUMENTS: usize, const RESULTS: usize> Calculation<ARGUMENTS, RESULTS> {
-    /// It fails if a formula reads anything but the [arguments](Formula::argument).
+    /// It fails if a formula reads anything but the [arguments](Formula::argument), or one past the first 32.
     pub fn new(formulas: [Formula; RESULTS]) -> Result<Self> {
         let formulas = formulas.into_iter().map(Formula::over_arguments).collect::<Result<Vec<_>>>()?;
         let formulas = formulas.as_array().expect("none was left out");

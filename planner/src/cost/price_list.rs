@@ -24,6 +24,7 @@ pub(super) enum Step {
     MergeJoin,
     HashJoin,
     StreamedLoops,
+    /// It stays the last, as it tells their number.
     BlockedLoops,
 }
 
@@ -48,6 +49,7 @@ pub(super) enum Argument {
     IsWholeTable,
     IsIndexedTable,
     IsCachedTable,
+    /// It stays the last, as it tells their number.
     HasUnmatchedBuildRows,
 }
 
