@@ -15,8 +15,8 @@ use datafusion::logical_expr::{
 };
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use vaterite_datafusion::WithVaterite;
-use vaterite_tests::show;
+use vaterite_datafusion::{Mode, Options, WithVaterite};
+use vaterite_tests::{Fixture, show};
 
 /// The name of the extension type of its argument, as a scalar function and as an aggregate.
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -175,4 +175,15 @@ async fn functions_and_results_have_the_metadata_that_they_were_bound_with() -> 
     let sql = "SELECT f FROM (SELECT m FROM t) JOIN (SELECT f FROM p) ON m = f WHERE unit(m) = 'metres'";
     assert_eq!([ours.sql(sql).await?.count().await?, stock.sql(sql).await?.count().await?], [3, 0]);
     Ok(())
+}
+
+#[test]
+fn a_merged_key_and_the_result_of_a_stream_keep_their_type() {
+    for (mode, sql) in [(Mode::Batch, "SELECT m FROM t a FULL JOIN t b USING (m)"), (Mode::Stream, "SELECT m FROM t")] {
+        let db = Fixture::with_options(Options::default().with_mode(mode), "");
+        let rows = measures().unwrap();
+        db.environment.register_batches("t", rows.schema(), vec![rows]).unwrap();
+        let result = db.execute(sql).remove(0);
+        assert_eq!(result.schema.field_with_name("m").unwrap().extension_type_name(), Some("metres"), "{sql}");
+    }
 }

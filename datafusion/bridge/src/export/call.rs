@@ -141,11 +141,16 @@ impl Exporter<'_> {
             return self.exprs(&[plan.literal(1)]);
         }
         let mut args = Vec::with_capacity(call.args.len());
-        for &arg in &call.args {
-            let is_constant = plan.expr(arg).columns().is_empty() && !plan.expr(arg).is_volatile();
+        for (position, &arg) in call.args.iter().enumerate() {
+            let expr = plan.expr(arg);
+            // A function may need a later argument, such as a separator, to stay a constant.
+            let is_setting = position > 0 && expr.columns().is_empty() && !expr.is_volatile() && !expr.has_subquery();
             // DataFusion evaluates the arguments on the rows that the filter leaves out too.
-            let guard = call.filter.filter(|_| plan.expr(arg).may_fail() && !is_constant);
-            args.push(self.expr(guard.map_or(arg, |filter| plan.only_if(filter, arg)))?);
+            let guard = call.filter.filter(|_| (expr.may_fail() || expr.has_subquery()) && !is_setting);
+            args.push(match guard {
+                Some(filter) => self.only_if(filter, arg)?,
+                None => self.expr(arg)?,
+            });
         }
         Ok(match implementation(&call.function)? {
             Some(Implementation::OverRows(_, metadata)) => metadata.restore(args),

@@ -43,8 +43,15 @@ fn note_evaluated(plan: &Plan, id: ExprId, evaluated: &mut HashSet<ExprId>) {
     }
 }
 
+/// A constant that can be evaluated has been folded.
+fn has_failing_constant(plan: &Plan, id: ExprId) -> bool {
+    let expr = plan.expr(id);
+    let is_in_operand = || expr.args().iter().any(|&operand| with_stack(|| has_failing_constant(plan, operand)));
+    expr.may_fail() && (expr.columns().is_empty() || is_in_operand())
+}
+
 /// Whether only the first operand is evaluated on every row.
-pub(super) fn is_conditional(kind: &ExprKind) -> bool {
+fn is_conditional(kind: &ExprKind) -> bool {
     use ExprKind::{And, Case, Coalesce, InList, Or, SimpleCase};
     matches!(kind, And | Or | Case | SimpleCase | Coalesce | InList)
 }
@@ -109,6 +116,17 @@ impl Exporter<'_> {
         let mut values: Vec<Expr> = self.repeating(leading, export)?;
         let last = values.pop().unwrap_or_default();
         Ok(first_of(values.into_iter().map(|value| (value.clone().is_not_null(), value)), last))
+    }
+
+    /// `value` where `filter` holds, and else NULL.
+    pub(super) fn only_if(&mut self, filter: ExprId, value: ExprId) -> Result<Expr> {
+        let id = self.plan.only_if(filter, value);
+        let guarded = self.expr(id)?;
+        // DataFusion may be left with a batch without rows, and would evaluate constants even for that.
+        match self.target == Target::Local && has_failing_constant(self.plan, value) && !has_async_call(self.plan, id) {
+            true => self.lazily(id, Evaluation::Let, vec![guarded]),
+            false => Ok(guarded),
+        }
     }
 
     pub(super) fn tried(&mut self, id: ExprId, operand: ExprId) -> Result<Expr> {

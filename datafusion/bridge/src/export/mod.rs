@@ -63,7 +63,7 @@ pub struct Exporter<'a> {
     rewritten: HashMap<ExprId, ExprId>,
     /// What stands for the root of each scalar subquery so far.
     placeholders: HashMap<NodeId, Subquery>,
-    /// The errors of those that may fail without any row needing their value.
+    /// The errors of those that may fail.
     held_errors: HashMap<NodeId, HeldError>,
     target: Target,
     /// How many expressions around the current one have it in them twice.

@@ -9,7 +9,6 @@ use hashbrown::HashSet;
 use indexmap::IndexSet;
 use vaterite_algebra::{Aggregate, Exchange, ExprId, ExprKind, Grouping, Limit, NodeId, Plan, Project, SubqueryKind};
 
-use super::conditional::is_conditional;
 use super::{Exporter, convert, rewrite, schema_of};
 use crate::guards::eager_subquery::HeldError;
 use crate::{Error, Result};
@@ -40,23 +39,19 @@ impl Exporter<'_> {
     /// Adds the root of each scalar subquery that the exported `expr` reads.
     pub(crate) fn collect_subqueries(&mut self, expr: ExprId, roots: &mut IndexSet<NodeId>) -> Result<()> {
         let plan = self.plan;
-        let mut pending = vec![(expr, false)];
-        while let Some((id, is_guarded)) = pending.pop() {
+        let mut pending = vec![expr];
+        while let Some(id) = pending.pop() {
             match plan.expr(id).parts() {
                 _ if !plan.expr(id).has_subquery() => {}
                 (ExprKind::Subquery { .. }, _) => match self.form(id)? {
                     Form::Scalar(root) => {
-                        roots.insert(root);
-                        if is_guarded && can_fail(plan, root) {
+                        if roots.insert(root) && can_fail(plan, root) {
                             self.held_errors.entry(root).or_default();
                         }
                     }
-                    Form::Rewritten(rewritten) => pending.push((rewritten, is_guarded)),
+                    Form::Rewritten(rewritten) => pending.push(rewritten),
                 },
-                (kind, args) => {
-                    let guarded = |(position, &arg)| (arg, is_guarded || position > 0 && is_conditional(kind));
-                    pending.extend(args.iter().enumerate().rev().map(guarded));
-                }
+                (_, args) => pending.extend(args.iter().rev()),
             }
         }
         Ok(())

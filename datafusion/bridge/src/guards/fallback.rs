@@ -12,7 +12,7 @@ use hashbrown::HashSet;
 use super::footers::parquet_scans;
 use super::intervals::is_interval;
 use super::range_frames::ends_before_its_row;
-use super::stock_errors::loses_a_guard;
+use super::stock_errors::exposed_part;
 use super::stock_subqueries::fault_in_subqueries;
 use super::{int96, parquet_bounds};
 use crate::VolatileCte;
@@ -23,7 +23,7 @@ pub(crate) async fn why_stock_is_wrong(
     analyzed: &LogicalPlan,
     is_parquet: fn(&TableScan) -> bool,
     state: &SessionState,
-) -> Result<Option<&'static str>> {
+) -> Result<Option<String>> {
     let mut reason = None;
     let mut tables = Vec::new();
     analyzed.apply_with_subqueries(|node| {
@@ -39,15 +39,16 @@ pub(crate) async fn why_stock_is_wrong(
         })?;
         Ok(if reason.is_some() { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
     })?;
-    if reason.is_none() && loses_a_guard(analyzed)? {
-        reason = Some("it evaluates an expression that may fail on rows which the query keeps from it");
-    }
     for table in &tables {
         if reason.is_none() {
             reason = fault_in_files(table, analyzed, state).await?;
         }
     }
-    Ok(reason)
+    Ok(match reason {
+        Some(reason) => Some(reason.to_owned()),
+        None => exposed_part(analyzed)?
+            .map(|part| format!("`{}` may fail there on rows which the query keeps from it", part.human_display())),
+    })
 }
 
 fn fault_of(node: &LogicalPlan) -> Result<Option<&'static str>> {

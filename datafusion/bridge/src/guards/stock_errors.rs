@@ -4,74 +4,116 @@
 //! below filters and joins, and runs a subquery whether or not a row needs it.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, LogicalPlan, Operator, Subquery};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Subquery};
 use vaterite_algebra::{ExprId, ExprKind, OnFailure, Plan, with_stack};
 
 use crate::functions::{self, ARITHMETIC};
-use crate::rewrite::{any_expr, has_subquery, subquery_of};
+use crate::rewrite::subquery_of;
 use crate::types;
 
-/// Whether `query` has an expression that may fail, behind a guard that stock planning does not respect.
-pub(super) fn loses_a_guard(query: &LogicalPlan) -> Result<bool> {
-    loses_a_guard_within(query, Above::Nothing)
+/// A part of `query` that may fail, behind a guard that stock planning does not respect.
+pub(super) fn exposed_part(query: &LogicalPlan) -> Result<Option<Expr>> {
+    let mut search = Search::default();
+    search.node(query, Place::Top)?;
+    Ok(search.found)
 }
 
-/// What is above a node.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Above {
-    Nothing,
-    /// A condition that may be pushed down, and take copies of the node's expressions along.
-    Condition,
+/// Where a node is.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Place {
+    Top,
+    /// Below a condition that may be pushed down, and take copies of the node's expressions along.
+    BelowCondition,
+    /// In a subquery that may run for rows which do not need it.
+    NeedlessSubquery,
 }
 
-fn loses_a_guard_within(node: &LogicalPlan, above: Above) -> Result<bool> {
-    let is_top_n = matches!(node, LogicalPlan::Limit(limit) if matches!(*limit.input, LogicalPlan::Sort(_)));
-    let above = if is_top_n || drops_rows(node) { Above::Condition } else { above };
-    let is_guarded =
-        matches!(node, LogicalPlan::Join(_)) || any(node.inputs(), |input| input.exists(|it| Ok(drops_rows(it))))?;
-    let risks = Risks::in_expressions_of(node);
-    let is_exposed = |part: &Expr| {
-        if let Some(subquery) = subquery_of(part) {
-            let is_correlated = !subquery.outer_ref_columns.is_empty();
-            return Ok((is_guarded || is_correlated) && risks.fails_itself(part)? || loses_a_guard(&subquery.subquery)?);
+/// Which parts of an expression stock planning may evaluate despite a guard.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Exposure {
+    None,
+    /// Subqueries and casts of constants, which it evaluates ahead of all rows.
+    Ahead,
+    All,
+}
+
+#[derive(Default)]
+struct Search {
+    found: Option<Expr>,
+}
+
+impl Search {
+    /// Searches `node` and all below it, and tells whether one of those drops rows.
+    fn node(&mut self, node: &LogicalPlan, mut place: Place) -> Result<bool> {
+        let has_condition = matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
+        let is_top_n = matches!(node, LogicalPlan::Limit(limit) if matches!(*limit.input, LogicalPlan::Sort(_)));
+        if has_condition || is_top_n {
+            place = place.max(Place::BelowCondition);
         }
-        any(guarded_operands(part, &risks.schema)?, |operand| risks.may_fail(operand))
-    };
-    let is_moved = |expr: &Expr| -> Result<bool> {
-        let is_over_rows = expr.exists(|it| Ok(matches!(it, Expr::AggregateFunction(_) | Expr::WindowFunction(_))))?;
-        Ok(is_guarded && above == Above::Condition && !is_over_rows && risks.may_fail(expr)?)
-    };
-    Ok(any_expr(node, |expr| Ok(is_moved(expr)? || expr.exists(is_exposed)?))?
-        || any(node.inputs(), |input| with_stack(|| loses_a_guard_within(input, above)))?)
+        let mut is_guarded = matches!(node, LogicalPlan::Join(_));
+        for input in node.inputs() {
+            is_guarded |= with_stack(|| self.node(input, place))?;
+        }
+        if let LogicalPlan::Subquery(lateral) = node {
+            self.node(&lateral.subquery, Place::NeedlessSubquery)?;
+        }
+        let risks = Risks::in_expressions_of(node);
+        node.apply_expressions(|expr| {
+            let exposure = match place {
+                Place::NeedlessSubquery => Exposure::All,
+                _ if !is_guarded => Exposure::None,
+                Place::BelowCondition if !expr.exists(|part| Ok(is_over_rows(part)))? => Exposure::All,
+                _ => Exposure::Ahead,
+            };
+            self.expr(expr, exposure, &risks)
+        })?;
+        Ok(is_guarded || has_condition || matches!(node, LogicalPlan::Unnest(_)))
+    }
+
+    fn expr(&mut self, expr: &Expr, exposure: Exposure, risks: &Risks) -> Result<TreeNodeRecursion> {
+        let subquery = subquery_of(expr);
+        let is_ahead = subquery.is_some() || matches!(expr, Expr::Cast(cast) if !cast.expr.any_column_refs());
+        let is_exposed = exposure >= if is_ahead { Exposure::Ahead } else { Exposure::All };
+        if is_exposed && self.found.is_none() && risks.fails_itself(expr)? {
+            self.found = Some(expr.clone());
+        }
+        if let Some(Subquery { subquery, outer_ref_columns, .. }) = subquery {
+            let is_needless = is_exposed || !outer_ref_columns.is_empty();
+            self.node(subquery, if is_needless { Place::NeedlessSubquery } else { Place::Top })?;
+        }
+        expr.apply_children(|operand| {
+            let exposure = exposure.max(exposure_of(operand, expr, &risks.schema)?);
+            with_stack(|| self.expr(operand, exposure, risks))
+        })
+    }
 }
 
-fn drops_rows(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_))
+fn is_over_rows(expr: &Expr) -> bool {
+    matches!(expr, Expr::AggregateFunction(_) | Expr::WindowFunction(_))
 }
 
-/// The operands that `expr` evaluates on only some rows, and stock planning perhaps on all.
-fn guarded_operands<'e>(expr: &'e Expr, schema: &DFSchema) -> Result<Vec<&'e Expr>> {
-    let is_boolean = || expr.get_type(schema).map(|it| it == DataType::Boolean);
+/// How far stock planning disregards the guard that `expr` is for its `operand`.
+fn exposure_of(operand: &Expr, expr: &Expr, schema: &DFSchema) -> Result<Exposure> {
+    let is = |other: &Expr| std::ptr::eq(operand, other);
+    let behind = |filter: &Option<Box<Expr>>| filter.as_deref().is_some_and(|filter| !is(filter));
+    let of_a_result =
+        || expr.get_type(schema).map(|it| if it == DataType::Boolean { Exposure::All } else { Exposure::Ahead });
     Ok(match expr {
-        Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, right, .. }) => vec![right],
-        Expr::ScalarFunction(call) if call.func.short_circuits() && is_boolean()? => call.args.iter().skip(1).collect(),
-        Expr::Case(Case { when_then_expr: branches, else_expr, .. }) => {
-            let is_boolean = is_boolean()?;
-            let results = branches.iter().map(|(_, then)| then).chain(else_expr);
-            let results = results.filter(|result| is_boolean || has_subquery(result));
-            branches.iter().skip(1).map(|(when, _)| when).chain(results).map(|it| &**it).collect()
-        }
-        Expr::AggregateFunction(call) if call.params.filter.is_some() => call.params.args.iter().collect(),
-        Expr::WindowFunction(call) if call.params.filter.is_some() => call.params.args.iter().collect(),
-        _ => Vec::new(),
+        Expr::BinaryExpr(BinaryExpr { op: Operator::And | Operator::Or, right, .. }) if is(right) => Exposure::All,
+        Expr::AggregateFunction(call) if behind(&call.params.filter) => Exposure::All,
+        Expr::WindowFunction(call) if behind(&call.params.filter) => Exposure::All,
+        Expr::ScalarFunction(call) if call.func.short_circuits() && !is(&call.args[0]) => of_a_result()?,
+        Expr::Case(case) => match case.when_then_expr.iter().position(|(when, _)| is(when)) {
+            Some(0) => Exposure::None,
+            Some(_) => Exposure::All,
+            None if case.expr.as_deref().is_some_and(is) => Exposure::None,
+            None => of_a_result()?,
+        },
+        _ => Exposure::None,
     })
-}
-
-fn any<T>(items: impl IntoIterator<Item = T>, test: impl Fn(T) -> Result<bool>) -> Result<bool> {
-    items.into_iter().map(test).find(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))
 }
 
 /// Asks the algebra which operations may fail, one at a time.
@@ -87,10 +129,6 @@ impl Risks {
             _ => merge_schema(&node.inputs()),
         };
         Self { plan: Plan::new(), schema }
-    }
-
-    fn may_fail(&self, expr: &Expr) -> Result<bool> {
-        expr.exists(|part| self.fails_itself(part))
     }
 
     fn fails_itself(&self, expr: &Expr) -> Result<bool> {
@@ -114,13 +152,7 @@ impl Risks {
                 plan.call(&functions::scalar(&call.func, &operands, Default::default()), &args, self.type_of(expr)?)
             }
             Expr::HigherOrderFunction(_) => return Ok(true),
-            Expr::ScalarSubquery(it) if it.subquery.max_rows().is_none_or(|rows| rows > 1) => return Ok(true),
-            _ if let Some(Subquery { subquery, .. }) = subquery_of(expr) => {
-                return subquery.exists(|node| {
-                    let risks = Self::in_expressions_of(node);
-                    any_expr(node, |inner| risks.may_fail(inner))
-                });
-            }
+            Expr::ScalarSubquery(it) => return Ok(it.subquery.max_rows().is_none_or(|rows| rows > 1)),
             _ => return Ok(false),
         };
         Ok(plan.expr(operation).may_fail_itself())

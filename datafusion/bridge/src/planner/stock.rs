@@ -98,7 +98,7 @@ impl StatementPlanner {
 async fn guarded(mut statement: LogicalPlan, reason: &str, state: &SessionState) -> Result<LogicalPlan> {
     let query = query_within(&mut statement);
     if let Some(fault) = guards::why_stock_is_wrong(query, is_parquet, state).await? {
-        return Err(refusal(reason, fault));
+        return Err(refusal(reason, &fault));
     }
     *query = guards::guarded_plan(guards::with_unplanned_guards(query.clone())?)?;
     Ok(statement)

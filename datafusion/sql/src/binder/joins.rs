@@ -9,7 +9,7 @@ use datafusion::common::{Column, ExprSchema, JoinType, Result, internal_err, not
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::logical_expr::expr_rewriter::normalize_col_with_schemas_and_ambiguity_check;
 use datafusion::logical_expr::utils::conjunction;
-use datafusion::logical_expr::{self as logical, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{self as logical, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::sqlparser::ast::{Expr, Join, JoinConstraint, JoinOperator, TableFactor, TableWithJoins, Value};
 
 use super::hook::{Binder, Hook};
@@ -182,7 +182,10 @@ impl Hook {
             if join.join_type == JoinType::Full || needs_common_type(&join, &own.column, other)? {
                 column = Column::new(Some(self.new_qualifier("using")), name);
                 let value = coalesce(sides.map(|side| side.clone().into()).to_vec());
-                computed.push(value.alias_qualified(column.relation.clone(), name));
+                // The merged column has an extension type if both sides have the same.
+                let [first, second] = sides.map(|side| logical::Expr::from(side.clone()).metadata(&join.schema).ok());
+                let metadata = first.filter(|first| !first.is_empty() && second.as_ref() == Some(first));
+                computed.push(value.alias_qualified_with_metadata(column.relation.clone(), name, metadata));
             }
             merged.push(Visible { column, merged_from: Some(own.merged_from.as_ref().unwrap_or(&own.column).clone()) });
         }

@@ -8,7 +8,7 @@ mod join;
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::SessionState;
@@ -82,9 +82,10 @@ impl<'a> StreamBuilder<'a> {
         let (input, columns) = sink.map_or((output, node.columns()), |sink| (node.inputs()[0], &sink.columns));
         let rows = self.picked(input, columns, columns)?;
         let fields = self.exporter.fields(columns)?;
-        let named = names.fields();
-        let fields: Vec<_> =
-            fields.iter().zip(named).map(|(field, it)| Field::clone(field).with_name(it.name())).collect();
+        let as_bound = |(field, bound): (&FieldRef, &FieldRef)| {
+            Field::clone(field).with_name(bound.name()).with_metadata(bound.metadata().clone())
+        };
+        let fields: Vec<_> = fields.iter().zip(names.fields()).map(as_bound).collect();
         // A key that state has forgotten is inserted a second time.
         let kinds = self.kinds(output);
         let forgets = self.clock.control().time_to_live.is_some();

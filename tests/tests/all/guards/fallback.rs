@@ -81,6 +81,12 @@ fn an_expression_that_may_fail_is_refused_where_it_would_lose_its_guard() {
         "SELECT sum(10 / k) FILTER (WHERE k <> 0) FROM d",
         "SELECT (SELECT max(10 / b.k) FROM d b WHERE b.k = a.k) FROM d a WHERE k = 5",
         "SELECT CASE WHEN k > 99 THEN (SELECT k FROM d) END FROM d",
+        "SELECT coalesce(k, (SELECT max(10 / k) FROM d)) FROM d",
+        "SELECT q FROM (SELECT 5 AS k) a, LATERAL (SELECT max(10 / d.k) AS q FROM d WHERE d.k = a.k)",
+        "SELECT array_agg(k ORDER BY 10 / k) FILTER (WHERE k <> 0) FROM d",
+        "SELECT x FROM (SELECT k, unnest(range(k)) AS x FROM d) WHERE 10 / k > 1",
+        "SELECT CASE WHEN k > 99 THEN CAST('x' AS INT) ELSE 1 END FROM d",
+        "SELECT CAST('x' AS INT) FROM d WHERE k > 99",
     ] {
         let message = db.error(&fallen_back(query)).to_string();
         assert!(

@@ -7,7 +7,7 @@ use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Volatility, create_udaf};
 
-use super::{Engines, answer, context_of};
+use super::{Engines, Failure, answer, context_of};
 
 #[test]
 fn float_keys() {
@@ -120,6 +120,24 @@ fn eager_subquery() {
     let db = Engines::new();
     db.execute("CREATE TABLE t (n INT) AS VALUES (1), (2)");
     db.check_fault("SELECT CASE WHEN n > 2 THEN (SELECT n FROM t) ELSE n END FROM t", &["1", "2"]);
+    db.check("SELECT (SELECT max(10 / (n - 1)) FROM t) FROM t WHERE n > 2", &[]);
+    db.check("SELECT n FROM t GROUP BY n HAVING n > 2 AND count(*) = (SELECT n FROM t)", &[]);
+    for call in ["sum((SELECT n FROM t))", "array_agg(n ORDER BY (SELECT n FROM t))", "sum(1 / 0)", "max(n + 1 / 0)"] {
+        db.check(&format!("SELECT {call} FILTER (WHERE n > 2) FROM t"), &["NULL"]);
+    }
+    db.check("SELECT sum(n + (SELECT n FROM t)) FILTER (WHERE n > 2) OVER () FROM t", &["NULL", "NULL"]);
+    for sql in [
+        "SELECT (SELECT n FROM t) FROM t",
+        "SELECT n FROM t WHERE n = (SELECT n FROM t)",
+        "SELECT sum((SELECT n FROM t)) FILTER (WHERE n > 1) FROM t",
+    ] {
+        for outcome in db.ours().map(|engine| answer(engine, sql)) {
+            assert!(
+                matches!(&outcome, Err(Failure::Error(it)) if it.contains("more than one row")),
+                "{sql} gave {outcome:?}"
+            );
+        }
+    }
 }
 
 #[test]
