@@ -15,6 +15,7 @@ use super::exchange::Work;
 use super::request::Request;
 use super::subplan::{PhysicalValue, Subplan};
 use crate::Result;
+use crate::guards::filter_bounds;
 
 /// Where a projection computes its values.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -159,6 +160,7 @@ impl Builder<'_> {
         let kept = input.columns.iter().enumerate().filter(|(_, column)| kept.contains(**column));
         let (positions, columns): (Vec<usize>, Vec<ColumnId>) = kept.unzip();
         let is_narrower = positions.len() < input.operator.schema().fields().len();
+        let predicate = filter_bounds::guarded(predicate, &input.operator.schema())?;
         let filter = FilterExecBuilder::new(predicate, Arc::clone(&input.operator))
             .apply_projection(is_narrower.then_some(positions))?
             .with_batch_size(self.state.config().batch_size())

@@ -11,8 +11,8 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::datasource::physical_plan::FileScanConfig;
 use datafusion::logical_expr::{Expr, ExprSchemable};
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{BinaryExpr, CastExpr, Literal};
-use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_expr_adapter::{
     DefaultPhysicalExprAdapterFactory, PhysicalExprAdapter, PhysicalExprAdapterFactory,
 };
@@ -133,9 +133,7 @@ impl Adapter {
         while let Some(cast) = part.downcast_ref::<CastExpr>() {
             part = cast.expr();
             if !is_safe_to_compare(&part.data_type(&self.file)?, cast.cast_type(), literal) {
-                let function = Arc::new(OPAQUE.function());
-                let call = ScalarFunctionExpr::try_new(function, vec![operand.clone()], &self.file, Arc::default())?;
-                return Ok(Arc::new(call));
+                return OPAQUE.around(operand.clone(), &self.file);
             }
         }
         Ok(operand.clone())

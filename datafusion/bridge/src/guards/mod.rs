@@ -23,6 +23,7 @@ pub(crate) mod false_constants;
 pub(crate) mod false_keys;
 pub(crate) mod false_orders;
 pub(crate) mod file_functions;
+pub(crate) mod filter_bounds;
 mod float_extremes;
 pub(crate) mod float_keys;
 pub(crate) mod footers;

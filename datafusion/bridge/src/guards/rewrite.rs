@@ -13,8 +13,8 @@ use super::float_keys::guard_floats;
 use super::keys::{guard_comparison, guard_key};
 use super::wrapping_arithmetic::checked;
 use super::{
-    casts, constant_call, date_difference, double_digits, file_functions, float_extremes, float_keys, intervals,
-    merged_lists, null_structs, range_frames, sliding_frames, sum_overflow,
+    casts, constant_call, date_difference, double_digits, file_functions, filter_bounds, float_extremes, float_keys,
+    intervals, merged_lists, null_structs, range_frames, sliding_frames, sum_overflow,
 };
 use crate::rewrite::rewrite_exprs;
 
@@ -70,6 +70,9 @@ fn guarded_node(node: LogicalPlan) -> Result<LogicalPlan> {
     };
     let mut node = node.map_expressions(guarded)?.data;
     match &mut node {
+        LogicalPlan::Filter(filter) => {
+            filter.predicate = filter_bounds::guarded_logical(std::mem::take(&mut filter.predicate), &schema)?;
+        }
         LogicalPlan::Sort(sort) => sort.expr.iter_mut().try_for_each(|key| guard_key(&mut key.expr, &schema))?,
         LogicalPlan::Join(join) => {
             for (left, right) in &mut join.on {

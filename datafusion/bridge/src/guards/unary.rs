@@ -4,12 +4,13 @@ use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::{DataType, FieldRef};
+use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::utils::take_function_args;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Unary {
@@ -32,6 +33,11 @@ impl Unary {
             _ => *operand = self.function().call(vec![std::mem::take(operand)]),
         }
         Ok(())
+    }
+
+    /// A call of it on a physical `operand` over rows of `schema`.
+    pub(super) fn around(self, operand: Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(Arc::new(ScalarFunctionExpr::try_new(Arc::new(self.function()), vec![operand], schema, Arc::default())?))
     }
 
     fn of_scalar(self, value: &ScalarValue) -> Result<ScalarValue> {

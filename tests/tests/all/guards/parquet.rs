@@ -128,6 +128,27 @@ fn int96() {
 }
 
 #[test]
+fn filter_bounds() {
+    let db = Engines::new();
+    db.parquet("t", ["SELECT unnest([4, 16, 5000000000]) AS big, unnest([4, 13, 16]) AS q, unnest([-1, 0, 0]) AS n"]);
+    let smallest = "(SELECT * FROM t ORDER BY big LIMIT 2)";
+    for (rows, test) in [
+        ("t", "CAST(q AS TEXT) = CAST(big AS TEXT)"),
+        ("t", "CAST(n AS BOOLEAN)"),
+        (smallest, "CAST(big AS INT) = q"),
+        (smallest, "CAST(big AS INT) / 2 = 2"),
+    ] {
+        db.check_fault(&format!("SELECT q FROM {rows} WHERE {test}"), &["4"]);
+    }
+
+    let declined = with_declined_table();
+    declined.environment.register_file("u", db.folder_of("t")).unwrap();
+    let result =
+        declined.execute("SELECT q, (SELECT max(level) FROM t) FROM u WHERE CAST(q AS TEXT) = CAST(big AS TEXT)");
+    assert_eq!((vaterite_tests::rows(&result[0]), result[0].fallback.is_some()), (vec!["4 7".to_owned()], true));
+}
+
+#[test]
 fn casts() {
     let db = Engines::new();
     let columns = "CAST(value / 10.0 AS DECIMAL(5, 1)) AS d, value - 52 AS n, \
