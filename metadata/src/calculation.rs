@@ -29,7 +29,8 @@ pub struct Calculation<const ARGUMENTS: usize, const RESULTS: usize> {
 }
 
 impl<const ARGUMENTS: usize, const RESULTS: usize> Calculation<ARGUMENTS, RESULTS> {
-    /// It fails if a formula reads anything but the [arguments](Formula::argument), or one past the first 32.
+    /// It fails if a formula reads anything but the [arguments](Formula::argument), or if those, the constants and
+    /// the distinct operations are more than 128. More than 32 arguments do not compile.
     pub fn new(formulas: [Formula; RESULTS]) -> Result<Self> {
         let formulas = formulas.into_iter().map(Formula::over_arguments).collect::<Result<Vec<_>>>()?;
         let formulas = formulas.as_array().expect("none was left out");

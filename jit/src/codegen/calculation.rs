@@ -33,11 +33,10 @@ pub(crate) fn emit<const ARGUMENTS: usize, const RESULTS: usize>(
         Some(position) => computed[position],
         None => builder.ins().load(F64, MemFlagsData::trusted(), arguments, offset(register.index())),
     };
-    let mut computed = Vec::with_capacity(calculation.instructions.len());
+    let mut computed: Vec<_> = calculation.constants.iter().map(|&number| builder.ins().f64const(number)).collect();
     for &instruction in &calculation.instructions {
         let mut operand = |register| read(&mut builder, &computed, register);
         let result = match instruction {
-            Instruction::Constant(bits) => builder.ins().f64const(f64::from_bits(bits)),
             Instruction::Unary(op, x) => {
                 let x = operand(x);
                 unary(&mut builder, op, x)

@@ -23,7 +23,7 @@ impl Default for Distributed {
 }
 
 impl Distributed {
-    #[inline]
+    #[inline(always)]
     fn price(&self, work: Work) -> Costs {
         static PRICES: PriceList<6> = PriceList::new(formulas);
         let [network, disk, cpu, heuristic @ ..] = PRICES.price(work, [], self.backend);

@@ -129,7 +129,7 @@ impl Local {
         Self { rates, backend: Backend::Portable }
     }
 
-    #[inline]
+    #[inline(always)]
     fn price(&self, work: Work) -> Costs {
         static PRICES: PriceList<3> = PriceList::new(formulas);
         Costs::new(PRICES.price(work, self.rates.for_prices(), self.backend).map(Some), [0.0; 3])

@@ -77,7 +77,7 @@ pub(super) struct Work {
 
 impl Work {
     /// It is `None` for what is free in every model.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shipping(strategy: ShipStrategy, input: Size) -> Option<Self> {
         Some(match strategy {
             ShipStrategy::Forward => return None,
@@ -92,13 +92,13 @@ impl Work {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn preparing(strategy: LocalStrategy, input: Size) -> Self {
         Self::on(if strategy == LocalStrategy::Dam { Step::Dam } else { Step::Sort }, input)
     }
 
     /// It is `None` for what is free in every model.
-    #[inline]
+    #[inline(always)]
     pub(super) fn running(driver: Driver, setting: Setting) -> Option<Self> {
         let work = match driver {
             Driver::Free => return None,
@@ -123,7 +123,7 @@ impl Work {
         Some(work.with(Argument::Memory, setting.memory).with(Argument::Weight, setting.weight))
     }
 
-    #[inline]
+    #[inline(always)]
     fn on(step: Step, size: Size) -> Self {
         let work = Self { step, arguments: [0.0; ARGUMENTS] };
         work.with(Argument::Rows, size.rows())
@@ -131,7 +131,7 @@ impl Work {
             .with(Argument::IsGuess, size.known().is_none())
     }
 
-    #[inline]
+    #[inline(always)]
     fn and(self, other: Size) -> Self {
         let is_guess = self.arguments[Argument::IsGuess as usize] != 0.0 || other.known().is_none();
         self.with(Argument::OtherRows, other.rows())
@@ -139,7 +139,7 @@ impl Work {
             .with(Argument::IsGuess, is_guess)
     }
 
-    #[inline]
+    #[inline(always)]
     fn with(mut self, argument: Argument, value: impl Into<f64>) -> Self {
         self.arguments[argument as usize] = value.into();
         self
@@ -157,7 +157,7 @@ impl<const FIGURES: usize> PriceList<FIGURES> {
         Self { formulas, steps: [const { OnceLock::new() }; STEPS] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn price<const RATES: usize>(
         &self,
         mut work: Work,
