@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{Schema, SchemaRef};
-use datafusion::common::DFSchema;
+use datafusion::arrow::error::ArrowError;
+use datafusion::common::{DFSchema, DataFusionError};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::CreateExternalTable;
 use vaterite_bridge::Storage;
@@ -146,6 +147,11 @@ async fn by_datafusion(create: &CreateExternalTable, state: &SessionState) -> Re
         Ok(provider) => return Ok(Storage::Foreign(provider)),
         Err(fault) => fault,
     };
+    if let DataFusionError::ArrowError(cause, _) = fault.find_root()
+        && let Some(root) = root_of(create).filter(|_| matches!(**cause, ArrowError::JsonError(_)))
+    {
+        return Err(Error::file(root, format!("each line must be one JSON object: {cause}")));
+    }
     // DataFusion finds the columns only if all files can be read, have the same types, and no marker is beside them.
     let is_undeclared = file_type == "PARQUET" && declared(create).is_none() && create.options.is_empty();
     let Some(root) = root_of(create).filter(|root| is_undeclared && root.is_dir()) else { return Err(fault.into()) };

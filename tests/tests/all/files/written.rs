@@ -204,3 +204,11 @@ fn no_json_file_of_a_folder_is_left_out() {
     write("csv/a.csv.gz", "");
     db.check(&count("csv/*.csv.gz"), &["1"]);
 }
+
+#[test]
+fn a_line_that_is_no_json_is_reported_with_its_file() {
+    let folder = Folder::of(&[("list.json", b"[\n{\"k\": 1}\n]\n")]);
+    let db = Fixture::with_options(vaterite_datafusion::Options::default().with_paths_as_tables(), "");
+    let message = db.error(&format!("SELECT * FROM '{}'", folder.path("list.json").display())).to_string();
+    assert!(message.contains("list.json: each line must be one JSON object"), "{message}");
+}
