@@ -51,19 +51,18 @@ pub(crate) fn is_gzip(path: &Path) -> bool {
 }
 
 /// `path`, or a file below it if it is a folder.
-fn first_file(path: &Path) -> PathBuf {
+pub fn first_file(path: &Path) -> PathBuf {
     let first_entry = |folder: &PathBuf| entries(folder).ok()?.0.into_iter().next();
     std::iter::successors(Some(path.to_owned()), first_entry).take(DEEPEST_FOLDER).last().unwrap_or_default()
 }
 
-/// DataFusion's name for the format of a file, a folder or a pattern, as its extension tells.
+/// DataFusion's name for the format of a file or a pattern, as its extension tells.
 pub fn file_type_of(path: &Path) -> Option<&'static str> {
-    let sample = first_file(path);
-    let unpacked = if is_gzip(&sample) { sample.with_extension("") } else { sample.clone() };
+    let unpacked = if is_gzip(path) { path.with_extension("") } else { path.to_owned() };
     match &*unpacked.extension()?.to_str()?.to_ascii_lowercase() {
         "json" | "jsonl" | "ndjson" => Some("json"),
         "csv" => Some("csv"),
-        _ if is_gzip(&sample) => None,
+        _ if is_gzip(path) => None,
         other => ["parquet", "arrow"].into_iter().find(|known| *known == other),
     }
 }

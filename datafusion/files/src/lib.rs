@@ -29,7 +29,7 @@ mod writer;
 
 pub use csv::{CsvOptions, CsvOverride, CsvSettings, DateOrder, DecimalMark, normalized_name, read_text};
 pub use file_table::FileTable;
-pub use folder::{file_type_of, is_hidden, natural_order};
+pub use folder::{file_type_of, first_file, is_hidden, natural_order};
 pub use origin::{Declaration, Need, Origin, forget_files};
 pub use partitions::keys_between;
 pub use pipe::Pipe;

@@ -6,8 +6,9 @@ use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-const BYTES_PER_READ: usize = 64 << 10;
 use crate::folder::GZIP_MARK;
+
+const BYTES_PER_READ: usize = 64 << 10;
 
 pub(super) struct Text {
     source: Box<dyn Read + Send>,

@@ -9,7 +9,7 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{CreateExternalTable, LogicalPlan};
 use vaterite_bridge::CatalogTable;
-use vaterite_files::{Declaration, FileTable, Need, Origin, file_type_of, forget_files};
+use vaterite_files::{Declaration, FileTable, Need, Origin, file_type_of, first_file, forget_files};
 
 use super::{Catalog, Entry};
 use crate::{Error, Result};
@@ -66,7 +66,7 @@ impl Catalog {
     pub(crate) async fn open_path(&self, name: &str, need: Need, state: &SessionState) -> Result<Option<Entry>> {
         let path = Path::new(name);
         let found = if name.contains(['.', '/']) && path.exists() { FileTable::at(path)? } else { None };
-        let declaration = match (found, file_type_of(path)) {
+        let declaration = match (found, file_type_of(&first_file(path))) {
             (Some(files), _) => Declaration::Files(files, None),
             (None, Some(file_type)) if path.exists() || name.contains(['*', '?']) => {
                 let no_columns = Arc::new(DFSchema::empty());

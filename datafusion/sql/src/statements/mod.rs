@@ -177,14 +177,10 @@ impl Interpreter<'_> {
 
     async fn bind_names(&self, mut parsed: parser::Statement) -> Result<LogicalPlan> {
         // DataFusion knows a format only by its own name as the last extension.
-        const FORMATS: [(&str, &str); 4] =
-            [(".json", "JSON"), (".jsonl", "JSON"), (".ndjson", "JSON"), (".csv", "CSV")];
         if let parser::Statement::CopyTo(copy) = &mut parsed
-            && let name = copy.target.to_ascii_lowercase()
-            && let unpacked = name.strip_suffix(".gz").unwrap_or(&name)
-            && let Some((_, format)) = FORMATS.into_iter().find(|(extension, _)| unpacked.ends_with(extension))
+            && let Some(format) = vaterite_files::file_type_of(copy.target.as_ref())
         {
-            copy.stored_as.get_or_insert_with(|| format.to_owned());
+            copy.stored_as.get_or_insert_with(|| format.to_ascii_uppercase());
         }
         self.respell_shown_table(&mut parsed);
         let opening::Opened { missing, views } = self.open_tables(&parsed).await?;
