@@ -50,15 +50,14 @@ impl Search {
     fn node(&mut self, node: &LogicalPlan, mut place: Place) -> Result<bool> {
         let has_condition = matches!(node, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
         let is_top_n = matches!(node, LogicalPlan::Limit(limit) if matches!(*limit.input, LogicalPlan::Sort(_)));
-        if has_condition || is_top_n {
+        if let LogicalPlan::Subquery(_) = node {
+            place = Place::NeedlessSubquery;
+        } else if has_condition || is_top_n {
             place = place.max(Place::BelowCondition);
         }
         let mut is_guarded = matches!(node, LogicalPlan::Join(_));
         for input in node.inputs() {
             is_guarded |= with_stack(|| self.node(input, place))?;
-        }
-        if let LogicalPlan::Subquery(lateral) = node {
-            self.node(&lateral.subquery, Place::NeedlessSubquery)?;
         }
         let risks = Risks::in_expressions_of(node);
         node.apply_expressions(|expr| {

@@ -16,6 +16,7 @@ use super::{Importer, Scope};
 use crate::field_metadata::described;
 use crate::functions::{self, ARITHMETIC, COMPARISONS, Template, is_regex};
 use crate::guards::volatile_between;
+use crate::rewrite::subquery_of;
 use crate::{Error, Result, types};
 
 impl Importer<'_> {
@@ -205,12 +206,8 @@ impl Importer<'_> {
         let shape = match expr {
             // The body of a lambda means nothing outside it, so only what it reads from outside is an argument.
             Expr::HigherOrderFunction(_) => expr.clone().transform_down(|part| match part {
-                Expr::Column(_)
-                | Expr::OuterReferenceColumn(..)
-                | Expr::ScalarSubquery(_)
-                | Expr::Exists(_)
-                | Expr::InSubquery(_)
-                | Expr::SetComparison(_) => cut(part),
+                Expr::Column(_) | Expr::OuterReferenceColumn(..) => cut(part),
+                _ if subquery_of(&part).is_some() => cut(part),
                 _ => Ok(Transformed::no(part)),
             }),
             _ => expr.clone().map_children(cut),
