@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
 use hashbrown::HashMap;
-use vaterite_algebra::{ExprId, Fold, NodeId, Plan};
+use vaterite_algebra::{ExprId, Fold, Handle, NodeId, Plan};
 use vaterite_metadata::Query;
 
 use crate::cost::Pricing;
@@ -25,6 +25,7 @@ pub struct Context<'a> {
     /// What the plan is to run as.
     pub(crate) convention: Convention,
     pub(crate) strategies: Strategies,
+    pub(crate) endless_loops: Vec<Handle>,
     pub(crate) folder: Option<&'a dyn Fold>,
     pub(crate) simplified: RefCell<HashMap<(ExprId, Truth), ExprId>>,
 }
@@ -42,6 +43,7 @@ impl<'a> Context<'a> {
             cancellation: Cancellation::default(),
             convention: Convention::BATCH,
             strategies: Strategies::default(),
+            endless_loops: Vec::new(),
             folder,
             simplified: RefCell::default(),
         }

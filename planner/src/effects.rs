@@ -1,7 +1,11 @@
 //! What evaluating an expression or a plan may do besides giving a value.
 
 use hashbrown::HashSet;
-use vaterite_algebra::{Comparison, DataType, Expr, ExprId, ExprKind, Node, NodeId, Opaque, Plan, Scan, TableKind};
+use vaterite_algebra::{
+    Comparison, DataType, Expr, ExprId, ExprKind, Filter, Handle, Join, Limit, Node, NodeId, Opaque, Plan, RaiseError,
+    Scan, SubqueryKind, TableKind,
+};
+use vaterite_metadata::{Bound, MaxRows};
 
 use crate::{Context, Convention, SINGLE_VALUE};
 
@@ -36,6 +40,18 @@ pub(crate) fn any_node(
     false
 }
 
+/// `root` and the nodes below it, with those of their subqueries, each once.
+pub(crate) fn all_nodes(plan: &Plan, root: NodeId) -> impl Iterator<Item = &Node> {
+    let mut seen = HashSet::new();
+    let mut pending = vec![root];
+    std::iter::from_fn(move || {
+        let id = pending.pop()?;
+        let children = plan.node(id).inputs().iter().copied().chain(plan.subqueries(id));
+        pending.extend(children.filter(|&child| seen.insert(child)));
+        Some(plan.node(id))
+    })
+}
+
 /// Whether the expression must see the very rows that it was written for: it is volatile, or checks a scalar subquery.
 pub(crate) fn is_pinned(plan: &Plan, expr: ExprId) -> bool {
     let is_check =
@@ -54,15 +70,52 @@ pub(crate) fn is_loop(node: &Node) -> bool {
 
 /// Whether some row could make the node's own work an error, or endless.
 pub(crate) fn can_fail(plan: &Plan, node: &Node) -> bool {
-    let mut found = is_loop(node);
+    let mut found = is_loop(node) || node.operator::<RaiseError>().is_some();
     node.for_each_expr(|expr| found |= plan.expr(expr).may_fail());
     found
+}
+
+/// Whether the `step` of a recursive query can turn rows into none.
+pub(crate) fn can_run_dry(plan: &Plan, step: NodeId) -> bool {
+    let drops_rows = |node: &Node| {
+        node.operator::<Filter>().is_some() || node.operator::<Join>().is_some() || node.operator::<Limit>().is_some()
+    };
+    any_node(plan, step, |_| true, drops_rows)
+}
+
+/// The implementations of the plan's recursive queries that cannot run dry. Only a limit above can end those.
+pub(crate) fn endless_loops(plan: &Plan, root: NodeId) -> Vec<Handle> {
+    let endless = all_nodes(plan, root).filter(|node| is_loop(node) && !can_run_dry(plan, node.inputs()[1]));
+    endless.filter_map(|node| Some(node.operator::<Opaque>()?.implementation.clone())).collect()
 }
 
 /// Whether the plan may go on looking for rows for ever, even if it is proven to have few.
 pub(crate) fn may_be_endless(plan: &Plan, root: NodeId) -> bool {
     let is_stream = |node: &Node| node.operator::<Scan>().is_some_and(|scan| scan.table.kind == TableKind::Stream);
     any_node(plan, root, |_| true, |node| is_loop(node) || is_stream(node))
+}
+
+impl Context<'_> {
+    /// Whether the expression's own operation can be an error, as that of a scalar subquery with several rows is.
+    pub(crate) fn raises_itself(&self, expr: &Expr) -> bool {
+        match *expr.kind() {
+            ExprKind::Subquery { kind: SubqueryKind::Scalar, node } => {
+                !self.query().get(MaxRows, node).is_ok_and(|rows| rows <= Bound::AtMost(1))
+            }
+            _ => expr.may_fail_itself(),
+        }
+    }
+
+    /// Whether an expression of the plan, or of one of its subqueries, can be an error.
+    pub(crate) fn may_raise(&self, root: NodeId) -> bool {
+        let plan = self.plan();
+        let raises = |expr| may_fail(plan, expr) && any_part(plan, expr, |part| self.raises_itself(part));
+        all_nodes(plan, root).any(|node| {
+            let mut found = false;
+            node.for_each_expr(|expr| found |= raises(expr));
+            found
+        })
+    }
 }
 
 /// What stands for a condition that may fail, on rows that the query as written keeps from it.

@@ -35,6 +35,9 @@ pub enum Error {
     /// The same volatile rows have several readers, and the engine would draw them for each.
     #[error("this engine cannot compute volatile rows once for several readers")]
     CannotMaterialize,
+    /// To keep a subquery from failing where it is not needed, the engine would have to read the outer rows twice.
+    #[error("this engine cannot guard a subquery that may fail, as {0}; store the outer rows in a table first")]
+    CannotGuard(&'static str),
     /// An operator cannot keep its result up to date over a stream.
     #[error("cannot run {operator} on a stream: {reason}")]
     NotStreamable {

@@ -9,6 +9,7 @@ use vaterite_algebra::{ChangeKinds, Fold, NodeId};
 use vaterite_metadata::Query;
 
 use crate::cost::{CostModel, Pricing, with_costs};
+use crate::effects::endless_loops;
 use crate::phase::JOIN_ORDER;
 use crate::rewrite::in_order;
 use crate::sharing::{Program, blocks_of};
@@ -240,6 +241,7 @@ impl Planner {
         context.convention = self.convention;
         context.cancellation = self.cancellation.clone();
         context.strategies = self.strategies;
+        context.endless_loops = endless_loops(query.plan(), root);
         let context = &context;
 
         let is_enabled =

@@ -17,6 +17,9 @@ pub struct Strategies {
     /// Whether the engine evaluates `Try`, `Prefilter` and `Recheck` [expressions](vaterite_algebra::ExprKind).
     /// Without them, a condition that may fail is not pushed below what guards it. It is off by default.
     pub catch_errors: bool,
+    /// Whether the engine runs [`HoldError`](vaterite_algebra::HoldError) and [`RaiseError`](vaterite_algebra::RaiseError).
+    /// Without them, a subquery that may fail first asks by an `EXISTS` whether it is needed. It is off by default.
+    pub hold_errors: bool,
     /// Whether the engine computes a block once for all its readers. Without that, a query that must read the same
     /// volatile rows twice is an error.
     pub materialize: bool,
@@ -36,6 +39,7 @@ impl Default for Strategies {
             repartition_aggregates: true,
             repartition_windows: true,
             catch_errors: false,
+            hold_errors: false,
             materialize: true,
             index_joins: false,
             memory_limit: None,

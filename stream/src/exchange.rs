@@ -163,8 +163,10 @@ pub(crate) fn in_step(inputs: Vec<Rounds>) -> BoxStream<'static, Result<Vec<Roun
     futures::stream::try_unfold(inputs, |mut inputs| async move {
         let (mut rounds, mut now) = (Vec::with_capacity(inputs.len()), None);
         for (input, watermark) in &mut inputs {
-            let round =
-                input.try_next().await?.inspect(|round| (*watermark, now) = (round.watermark, Some(round.clock)));
+            let round = input
+                .try_next()
+                .await?
+                .inspect(|round| (*watermark, now) = (round.watermark, now.max(Some(round.clock))));
             rounds.push(round.map(|round| round.changes).unwrap_or_default());
         }
         let Some(clock) = now else { return Ok(None) };

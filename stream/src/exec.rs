@@ -22,6 +22,7 @@ use vaterite_algebra::{ChangeKind, ChangeKinds};
 use crate::changes::{Changes, Round};
 use crate::clock::Port;
 use crate::exchange::{self, Routing};
+use crate::held_error::{Catch, until_error};
 use crate::sink::Delivery;
 use crate::time::Time;
 
@@ -49,6 +50,7 @@ pub(crate) enum Behavior {
     /// Each partition has that of each input, where the input has so many.
     Union,
     Operator(Box<dyn Fn() -> Result<Box<dyn Operator>> + Send + Sync>),
+    HoldError(Catch),
     Sink(Delivery),
 }
 
@@ -187,6 +189,9 @@ impl StreamExec {
             Behavior::Exchange(routing) => Ok(exchange::route(inputs.remove(0).collect(), routing, self.partitions())),
             Behavior::Sink(_) => Ok(exchange::route(inputs.remove(0).collect(), &Routing::Single, 1)),
             Behavior::Union => Ok((0..self.partitions()).map(|_| exchange::merge(next_partition())).collect()),
+            Behavior::HoldError(catch) => {
+                Ok(inputs.remove(0).map(|rounds| until_error(rounds, catch.clone())).collect())
+            }
             Behavior::Operator(make) => (0..self.partitions())
                 .map(|_| Ok(run(make()?, next_partition(), State::new(self.name, context), self.kinds)))
                 .collect(),

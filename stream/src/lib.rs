@@ -17,7 +17,7 @@
 //! | `exec` | The operators as DataFusion's, and running one partition of one |
 //! | `clock`, `feed`, `idle` | Reading the sources, and their watermarks |
 //! | `exchange` | Moving rounds between partitions, and to several readers |
-//! | `calc/`, `aggregate/`, `join/`, `top_n/`, `sink` | The operators |
+//! | `calc/`, `aggregate/`, `join/`, `top_n/`, `held_error`, `sink` | The operators |
 //! | `windows` | What waits for its window to close |
 //! | `keys`, `state` | Values as they are compared; rows as bytes, and their time to live |
 
@@ -31,6 +31,7 @@ mod clock;
 mod exchange;
 mod exec;
 mod feed;
+mod held_error;
 mod idle;
 mod join;
 mod keys;

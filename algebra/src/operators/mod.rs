@@ -33,6 +33,7 @@ mod exchange;
 mod filter;
 mod group;
 mod guarded_keys;
+mod held_error;
 mod hint;
 mod index_join;
 mod join;
@@ -53,6 +54,7 @@ pub use self::aggregate::{Aggregate, AggregateCall, Grouping, GroupingSets, Null
 pub use self::exchange::{Distribution, Exchange};
 pub use self::filter::Filter;
 pub use self::group::{Cut, Group};
+pub use self::held_error::{HoldError, Need, RaiseError};
 pub use self::hint::{Hint, Hints};
 pub use self::index_join::{IndexJoin, Lookup, Restriction};
 pub use self::join::{EquiKey, Join, JoinKind, Side};
@@ -115,6 +117,8 @@ pub(crate) fn register_built_in(registry: &mut Registry) {
     registry.register::<StreamSink>();
     registry.register::<IndexJoin>();
     registry.register::<PassThrough>();
+    registry.register::<HoldError>();
+    registry.register::<RaiseError>();
 }
 
 fn exactly<'a, const N: usize>(inputs: &[&'a Node]) -> Result<[&'a Node; N], String> {

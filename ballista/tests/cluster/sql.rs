@@ -41,6 +41,9 @@ const QUERIES: &[&str] = &[
      SELECT * FROM s a, s b WHERE a.m < b.m ORDER BY 2, 4",
     "SELECT id, unnest(make_array(id, town)) AS part FROM rides ORDER BY 1, 2",
     // Guards.
+    "SELECT id FROM rides WHERE minutes > 99 AND id IN (SELECT 10 / (id - 2) FROM towns)",
+    "SELECT id FROM rides WHERE minutes > 9 AND id IN (SELECT 12 / id FROM towns) ORDER BY id",
+    "SELECT CASE WHEN minutes > 99 THEN (SELECT max(10 / (id - 2)) FROM towns) ELSE id END FROM rides ORDER BY 1",
     "SELECT (town - 2) * 0.0 AS zero, min(minutes * 0.5), sum(id) FROM rides GROUP BY 1 ORDER BY 1",
     "SELECT id, sum(1e30 / power(id, 50)) OVER (ORDER BY id ROWS 1 PRECEDING) FROM rides ORDER BY id",
     "SELECT id, count(*) OVER (ORDER BY minutes RANGE 10 PRECEDING) FROM rides ORDER BY id",
@@ -56,6 +59,8 @@ const REFUSED: &[(&str, &str)] = &[
     ("SELECT (SELECT id FROM rides)", "more than one row"),
     ("SELECT (SELECT id FROM rides WHERE town = t.id) FROM towns t", "more than one row"),
     ("SELECT 1 / (id - 3) FROM rides", "DivideByZero"),
+    ("SELECT id FROM rides WHERE minutes > 9 AND id IN (SELECT 10 / (id - 2) FROM towns)", "DivideByZero"),
+    ("SELECT * FROM rides WHERE random() < 2 AND id IN (SELECT 12 / id FROM towns)", "cannot guard a subquery"),
     ("SELECT * FROM generate_series(1, 3)", "neither tidy files nor in memory"),
     ("WITH RECURSIVE n AS (SELECT 1 i UNION ALL SELECT i + 1 FROM n WHERE i < 3) SELECT * FROM n", "on a cluster"),
     ("SELECT sum(id) FILTER (WHERE id < 3) OVER () FROM rides", "FILTER or IGNORE NULLS on a cluster"),

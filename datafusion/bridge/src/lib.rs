@@ -55,6 +55,7 @@ pub use guards::{guarded_expr, read_int96_as_microseconds};
 pub use hint::{BlockHints, HintNode};
 pub use limit::Limit;
 pub use operators::Operator;
+pub use operators::held_error::PendingError;
 pub use options::{Optimizer, Options, Trace};
 pub use planner::{Goal, Optimization, Output, Planned, Refusal, StatementPlanner};
 pub use profile::{ActualRows, Counting, Profile, Usage};

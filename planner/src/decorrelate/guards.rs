@@ -1,9 +1,8 @@
 //! The conditions under which the query as written evaluates a subquery.
 
 use hashbrown::HashMap;
-use vaterite_algebra::{Aggregate, Comparison, Expr, ExprId, ExprKind, Node, Plan, Test, Window};
+use vaterite_algebra::{Aggregate, AggregateCall, Comparison, Expr, ExprId, ExprKind, Node, Plan, Test, Window};
 
-use crate::Context;
 use crate::simplify::Truth;
 
 /// The condition under which something is evaluated, unless that is always.
@@ -32,14 +31,22 @@ pub(super) fn guard_of_next(plan: &Plan, expr: &Expr, earlier: &[ExprId], truth:
     if conditions.is_empty() { outer } else { Some(plan.and(outer.into_iter().chain(conditions))) }
 }
 
-/// The guard of each expression of an aggregate's or a window's calls: the `FILTER`s of those that have it as an argument.
-pub(super) fn filters_of_arguments(context: &Context<'_>, node: &Node) -> HashMap<ExprId, Guard> {
-    let plan = context.plan();
+/// The calls of an aggregate or a window.
+pub(super) fn calls_of(node: &Node) -> impl Iterator<Item = &AggregateCall> {
     let aggregated = node.operator::<Aggregate>().into_iter().flat_map(|it| &it.calls).map(|(_, call)| call);
     let windowed = node.operator::<Window>().into_iter().flat_map(|it| &it.calls).map(|(_, it)| &it.call);
+    aggregated.chain(windowed)
+}
+
+/// The guard of each expression of those calls: the `FILTER`s of those that have it as an argument, as `filters` spells them.
+pub(super) fn filters_of_arguments(
+    plan: &Plan,
+    node: &Node,
+    filters: &HashMap<ExprId, ExprId>,
+) -> HashMap<ExprId, Guard> {
     let mut guards = HashMap::<ExprId, Guard>::new();
-    for call in aggregated.chain(windowed) {
-        let filter = call.filter.filter(|&it| !plan.expr(it).is_volatile() && !plan.expr(it).has_subquery());
+    for call in calls_of(node) {
+        let filter = call.filter.and_then(|filter| filters.get(&filter).copied());
         for &argument in &call.args {
             let either = |known: &mut Guard| *known = known.zip(filter).map(|(a, b)| plan.or([a, b]));
             guards.entry(argument).and_modify(either).or_insert(filter);

@@ -7,6 +7,7 @@ use vaterite_algebra::{
 
 use super::domain::{Domain, draws_for_each_row, needs_quota};
 use super::guards::Guard;
+use super::on_demand::with_outer_rows;
 use crate::effects::{any_node, can_fail, is_loop};
 use crate::rewrite::{Conjuncts, filtered, is_lateral, joined, narrowed, new_columns_like, renamed};
 use crate::{Context, Error, Result};
@@ -24,6 +25,7 @@ pub(super) fn guarded_join(
     guard: Guard,
 ) -> Result<NodeId> {
     let plan = context.plan();
+    let right = with_outer_rows(context, [left, right], guard)?;
     let first_match = first_match(plan, kind, [left, right], condition)?;
     let (right, condition) = first_match.map_or((right, condition), |first| (first, plan.literal(true)));
     if !is_lateral(plan, [left, right]) {
@@ -60,7 +62,12 @@ pub(super) fn guarded_join(
 }
 
 /// A join that asks only for a match must not wait for the end of a recursive query, so there it says `LIMIT 1`.
-fn first_match(plan: &Plan, kind: JoinKind, [left, right]: [NodeId; 2], condition: ExprId) -> Result<Option<NodeId>> {
+pub(super) fn first_match(
+    plan: &Plan,
+    kind: JoinKind,
+    [left, right]: [NodeId; 2],
+    condition: ExprId,
+) -> Result<Option<NodeId>> {
     let mut below = right;
     while let &[input] = plan.node(below).inputs() {
         below = input;

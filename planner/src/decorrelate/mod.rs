@@ -6,17 +6,19 @@
 //! | `join_condition` | Likewise for a subquery in the condition of a join. It splits full joins, also for an index |
 //! | `lateral` | A lateral join becomes a plain one, by lifting its correlated predicates out if that is enough |
 //! | `domain` | If not: the right input is computed at once for every value that the left can offer |
+//! | `on_demand` | What a subquery computes for no outer row in particular fails only if one needs it |
 //! | `guards` | None: the conditions under which a subquery is evaluated |
 //! | `twice` | None: how an input is read twice with the same rows |
 //!
 //! The plan is rewritten from the leaves up, so the right input of a lateral join holds no other correlated
 //! subquery. A scalar or `EXISTS` subquery that reads nothing from outside stays, since it runs just once.
-//! In a plan for streams it does not, as its value changes.
+//! In a plan for streams it does not, as its value changes. Nor does one that may fail, if the engine holds no errors.
 
 mod domain;
 mod guards;
 mod join_condition;
 mod lateral;
+mod on_demand;
 mod subqueries;
 mod twice;
 
@@ -34,6 +36,10 @@ use crate::{Context, Result};
 pub const SINGLE_VALUE: &str = "single_value";
 
 pub(crate) fn decorrelate(context: &Context<'_>, root: NodeId) -> Result<NodeId> {
+    on_demand::with_gates(context, with_joins(context, root)?)
+}
+
+fn with_joins(context: &Context<'_>, root: NodeId) -> Result<NodeId> {
     visit(context, root, &mut HashMap::new())
 }
 

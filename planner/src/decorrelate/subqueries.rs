@@ -2,17 +2,17 @@
 
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    AggregateCall, ColumnId, Comparison, DataType, ExprId, ExprKind, Filter, Function, Join, JoinKind, NodeId,
-    NullBehavior, Plan, SubqueryKind, Test, Value, Values, with_stack,
+    Aggregate, AggregateCall, ColumnId, Comparison, DataType, ExprId, ExprKind, Filter, Function, Join, JoinKind,
+    NodeId, NullBehavior, Plan, SubqueryKind, Test, Value, Values, with_stack,
 };
 use vaterite_metadata::{AtLeast, Bound, MaxRows, MinRows, NotNull};
 
 use super::domain::rows_over;
-use super::guards::{Guard, filters_of_arguments, guard_of_next};
+use super::guards::{Guard, calls_of, filters_of_arguments, guard_of_next};
 use super::join_condition::from_join;
 use super::twice::drawn_once;
-use super::{SINGLE_VALUE, lateral};
-use crate::effects::{any_node, can_fail};
+use super::{SINGLE_VALUE, on_demand};
+use crate::effects::{any_node, is_loop};
 use crate::rewrite::{Conjuncts, extended, filtered, narrowed};
 use crate::simplify::Truth;
 use crate::{Context, Convention, Error, Result};
@@ -22,6 +22,7 @@ pub(super) fn must_go(context: &Context<'_>, kind: &ExprKind) -> bool {
     context.convention == Convention::STREAM
         || matches!(kind, SubqueryKind::Any(_))
         || !context.plan().node(*node).outer_columns().is_empty()
+        || !context.strategies.hold_errors && context.may_raise(*node)
 }
 
 pub(super) fn holds_one_that_must_go(context: &Context<'_>, expr: ExprId) -> bool {
@@ -45,14 +46,23 @@ pub(super) fn remove(context: &Context<'_>, id: NodeId) -> Result<Option<NodeId>
         from_join(context, join, [node.inputs()[0], node.inputs()[1]])?
     } else if let Some(values) = node.operator::<Values>() {
         let one_row = plan.add(Values::new(Vec::new(), vec![Vec::new()]), &[])?;
-        super::decorrelate(context, rows_over(plan, values, one_row, &[])?)?
+        super::with_joins(context, rows_over(plan, values, one_row, &[])?)?
     } else if let &[input] = node.inputs() {
         let mut joiner = Joiner::new(context, input);
-        let guards = filters_of_arguments(context, node);
-        let replaced = exprs
-            .into_iter()
-            .map(|expr| Ok((expr, joiner.expr(expr, Truth::ThreeValued, guards.get(&expr).copied().flatten())?)))
-            .collect::<Result<HashMap<_, _>>>()?;
+        let mut replaced = HashMap::new();
+        // The `FILTER` of a call comes first, as it guards the arguments.
+        for call in calls_of(node).filter(|call| call.args.iter().any(|&argument| is_risky(context, argument))) {
+            if let Some(filter) = call.filter.filter(|filter| !replaced.contains_key(filter)) {
+                let value = joiner.expr(filter, Truth::ThreeValued, None)?;
+                replaced.insert(filter, joiner.repeatable(value, None)?);
+            }
+        }
+        let guards = filters_of_arguments(plan, node, &replaced);
+        for expr in exprs {
+            if !replaced.contains_key(&expr) {
+                replaced.insert(expr, joiner.expr(expr, Truth::ThreeValued, guards.get(&expr).copied().flatten())?);
+            }
+        }
         let widened = plan.with_inputs(id, &[joiner.input])?;
         let result = plan.map_expressions(widened, &mut |expr| replaced.get(&expr).copied().unwrap_or(expr))?;
         if result == widened && replaced.iter().any(|(old, new)| old != new) {
@@ -73,7 +83,8 @@ pub(super) fn is_risky(context: &Context<'_>, expr: ExprId) -> bool {
     }
     let mut roots = Vec::new();
     plan.collect_subqueries(expr, &mut roots);
-    plan.expr(expr).may_fail() || roots.into_iter().any(|root| any_node(plan, root, |_| true, |it| can_fail(plan, it)))
+    let is_unsafe = |root| context.may_raise(root) || any_node(plan, root, |_| true, is_loop);
+    plan.expr(expr).may_fail() || roots.into_iter().any(is_unsafe)
 }
 
 pub(super) fn from_filter(context: &Context<'_>, input: NodeId, predicate: ExprId) -> Result<NodeId> {
@@ -126,6 +137,15 @@ fn only_column(plan: &Plan, node: NodeId) -> Result<ColumnId> {
     }
 }
 
+/// Whether `aggregate` feeds [`SINGLE_VALUE`], so that it does not matter which row is its first.
+pub(super) fn is_summary(aggregate: &Aggregate) -> bool {
+    aggregate.calls.iter().map(|(_, call)| &call.function).eq(&summary_functions())
+}
+
+fn summary_functions() -> [Function; 2] {
+    [Function::new("count").with_nulls(NullBehavior::Never), Function::new("first_value")]
+}
+
 /// Joins one subquery after another to `input`.
 pub(super) struct Joiner<'a> {
     context: &'a Context<'a>,
@@ -140,7 +160,7 @@ impl<'a> Joiner<'a> {
     }
 
     fn join(&mut self, kind: JoinKind, right: NodeId, condition: ExprId, guard: Guard) -> Result<()> {
-        self.input = lateral::guarded_join(self.context, kind, [self.input, right], condition, guard)?;
+        self.input = on_demand::join(self.context, kind, [self.input, right], condition, guard)?;
         Ok(())
     }
 
@@ -276,8 +296,9 @@ impl<'a> Joiner<'a> {
             return Ok(plan.reference(value));
         }
         // The check stays in the expression, so it fails only for a row that needs the value.
-        let count = AggregateCall::new(Function::new("count").with_nulls(NullBehavior::Never), vec![plan.literal(1)]);
-        let first = AggregateCall::new(Function::new("first_value"), vec![plan.reference(column)]);
+        let [count, first] = summary_functions();
+        let count = AggregateCall::new(count, vec![plan.literal(1)]);
+        let first = AggregateCall::new(first, vec![plan.reference(column)]);
         let summary = plan
             .build_on(node)
             .aggregate(&[], vec![("rows", DataType::Int64, count), ("value", data_type.clone(), first)])?;

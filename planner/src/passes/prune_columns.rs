@@ -2,8 +2,9 @@
 
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    Aggregate, ColumnId, ColumnSet, Cut, Exchange, Filter, Grouping, Hint, Join, Limit, Node, NodeId, Opaque, Operator,
-    PassThrough, Plan, Project, Quantifier, Scan, SetKind, SetOperation, Sort, Values, Window, with_stack,
+    Aggregate, ColumnId, ColumnSet, Cut, Exchange, Filter, Grouping, Hint, HoldError, Join, Limit, Node, NodeId,
+    Opaque, Operator, PassThrough, Plan, Project, Quantifier, RaiseError, Scan, SetKind, SetOperation, Sort, Values,
+    Window, with_stack,
 };
 
 use crate::rewrite::{map_subqueries, narrowed};
@@ -138,11 +139,14 @@ impl Pruner<'_> {
         } else if node.exact_operator::<Filter>().is_some()
             || node.exact_operator::<Limit>().is_some()
             || node.exact_operator::<Hint>().is_some()
+            || node.exact_operator::<HoldError>().is_some()
         {
             // No projection goes in between: a filter or a limit directly over a scan is offered to its source.
             return Ok(vec![self.at_least(node.inputs()[0], &needed)?]);
         } else if let Some(sort) = node.exact_operator::<Sort>() {
             needed.extend(sort.keys.iter().map(|key| key.column));
+        } else if let Some(raise) = node.exact_operator::<RaiseError>() {
+            needed.insert(raise.flag);
         } else if let Some(own) = node.operator::<PassThrough>() {
             needed.extend(&own.reads);
         } else if let Some(exchange) = node.exact_operator::<Exchange>() {

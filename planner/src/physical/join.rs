@@ -1,9 +1,10 @@
 //! Hash, merge, index and nested-loop joins.
 
+use hashbrown::HashSet;
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    ColumnId, Comparison, DataType, Distribution, ExprId, ExprKind, HashJoin, IndexJoin, Join, JoinKind, Lookup,
-    MergeJoin, NestedLoopJoin, NodeId, Operator, Shipping, Side, SortKey,
+    ColumnId, Comparison, DataType, Distribution, ExprId, ExprKind, Group, HashJoin, IndexJoin, Join, JoinKind, Limit,
+    Lookup, MergeJoin, NestedLoopJoin, NodeId, Opaque, Operator, Shipping, Side, SortKey,
 };
 use vaterite_metadata::{Bound, DistinctRowCount, MaxRows, RowCount, Source};
 
@@ -22,6 +23,28 @@ const FEW_ROWS: f64 = 32.0;
 /// The two inputs. The right input of a lateral join runs anew for each left row, so it has no algorithm to choose.
 fn sides(request: &Request<'_>) -> Option<[NodeId; 2]> {
     <[NodeId; 2]>::try_from(request.inputs()).ok().filter(|&inputs| !is_lateral(request.plan(), inputs))
+}
+
+/// Whether `input` has no last row, so that a join must not load it.
+fn is_endless(request: &Request<'_>, input: NodeId) -> bool {
+    let (plan, loops) = (request.plan(), &request.context().endless_loops);
+    let mut seen = HashSet::new();
+    let mut pending = if loops.is_empty() { Vec::new() } else { vec![input] };
+    while let Some(node) = pending.pop().map(|id| plan.node(id)) {
+        if node.operator::<Opaque>().is_some_and(|opaque| loops.contains(&opaque.implementation)) {
+            return true;
+        }
+        if node.operator::<Limit>().is_none_or(|limit| limit.fetch.is_none()) {
+            let member = node.operator::<Group>().and_then(|group| group.members().first().copied());
+            pending.extend(node.inputs().iter().copied().chain(member).filter(|&below| seen.insert(below)));
+        }
+    }
+    false
+}
+
+/// Whether a join may load this side: it ends, or neither does.
+fn may_load(request: &Request<'_>, inputs: [NodeId; 2], side: Side) -> bool {
+    !is_endless(request, inputs[side.index()]) || is_endless(request, inputs[side.other().index()])
 }
 
 /// The first offer wins a tie of heuristic costs, and is all that a search without budget sees.
@@ -44,6 +67,7 @@ pub(super) fn hash(join: &Join, request: &mut Request<'_>) -> Result<()> {
     if !strategies.prefer_hash_joins && merge_keys(request, join, inputs).is_some() {
         return Ok(());
     }
+    narrow(&mut choices, |&(build, _)| may_load(request, inputs, build));
     if !strategies.repartition_joins {
         narrow(&mut choices, |&(_, shipping)| shipping == Shipping::Broadcast);
     }
@@ -110,7 +134,10 @@ pub(super) fn nested_loops(join: &Join, request: &mut Request<'_>) -> Result<()>
     {
         return Ok(());
     }
-    for build in smaller_first(request, inputs)?.into_iter().filter(|&build| may_swap || build == Side::Left) {
+    let mut builds = SmallVec::from_slice(&smaller_first(request, inputs)?);
+    narrow(&mut builds, |&build| may_load(request, inputs, build));
+    narrow(&mut builds, |&build| may_swap || build == Side::Left);
+    for build in builds {
         let is_tiny = || request.query().get(MaxRows, inputs[build.index()]).map(|rows| rows <= Bound::AtMost(1));
         if keys == Keys::None || (keys == Keys::Some && is_tiny()?) {
             broadcasting(request, NestedLoopJoin::new(join.clone(), build), join.kind, build)?;
@@ -154,9 +181,9 @@ fn index_joins(join: &Join, request: &Request<'_>, inputs: [NodeId; 2]) -> Resul
     let has_band = |lookup: &Lookup| lookup.restrictions().count() > lookup.equalities.len() + 1;
     let finds_less = |lookup: &Lookup| has_band(lookup) || lookup.equalities.len() > hashed;
     let (mut fitting, mut too_large) = (Vec::new(), Vec::new());
-    for build in
-        SIDES.into_iter().filter(|&it| strategies.index_joins && (strategies.reorder_joins || it == Side::Left))
-    {
+    let may_swap = strategies.reorder_joins;
+    let may_index = |&side: &Side| (may_swap || side == Side::Left) && may_load(request, inputs, side);
+    for build in SIDES.into_iter().filter(|_| strategies.index_joins).filter(may_index) {
         let operator = IndexJoin::new(richest_fields_first(join, request, inputs[build.index()])?, build);
         let lookups = operator.lookups(plan, [left, right]);
         if !lookups.is_empty() && (!has_keys || lookups.iter().all(finds_less)) {

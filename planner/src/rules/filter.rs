@@ -4,8 +4,8 @@
 //! passes a limit, a hint or an unknown operator.
 
 use vaterite_algebra::{
-    Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, PassThrough, Plan, Project, Quantifier, RowEffect,
-    SetKind, SetOperation, Sort, Window,
+    Aggregate, ColumnSet, Exchange, ExprId, Filter, Grouping, HoldError, PassThrough, Plan, Project, Quantifier,
+    RowEffect, SetKind, SetOperation, Sort, Window,
 };
 
 use super::Offer;
@@ -35,6 +35,7 @@ pub(crate) fn rules() -> Vec<Rule> {
         }),
         Rule::of_pair("FilterSortTranspose", |found, filter, _: &Sort| push(found, filter, Some)),
         Rule::of_pair("FilterExchangeTranspose", |found, filter, _: &Exchange| push(found, filter, Some)),
+        Rule::of_pair("FilterHoldErrorTranspose", |found, filter, _: &HoldError| push(found, filter, Some)),
         Rule::of_pair("FilterSetOperationTranspose", through_set_operation),
         Rule::of_pair("FilterPassThroughTranspose", through_own_class),
     ]

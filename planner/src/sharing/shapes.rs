@@ -7,8 +7,8 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Aggregate, AggregateCall, ColumnId, DataType, Exchange, ExprId, ExprKind, Filter, Grouping, Handle, Hint, Hints,
-    Join, JoinKind, Limit, Node, NodeId, Opaque, Plan, Project, Scan, SetOperation, Sort, SortKey, Values, Window,
-    with_stack,
+    HoldError, Join, JoinKind, Limit, Need, Node, NodeId, Opaque, Plan, Project, Scan, SetOperation, Sort, SortKey,
+    Values, Window, with_stack,
 };
 
 /// Names a set of equal nodes. A node's shape is later than those of its inputs.
@@ -30,6 +30,8 @@ enum Form {
     SetOperation(SetOperation),
     Exchange(Exchange),
     Hint(Hints),
+    /// With the rows that tell whether it is needed.
+    HoldError(Shape),
     Opaque(Opaque),
     /// It equals no other: it is volatile, reads an enclosing query, or is of a class that we do not know.
     Alone(NodeId),
@@ -191,6 +193,8 @@ impl Renamer<'_, '_> {
             Form::Exchange(exchange)
         } else if let Some(hint) = node.exact_operator::<Hint>().filter(|hint| hint.leading.is_empty()) {
             Form::Hint(hint.hints)
+        } else if let Some(&HoldError { need: Need::Rows(rows), .. }) = node.exact_operator() {
+            Form::HoldError(self.shapes.shape(rows))
         } else {
             Form::Limit(node.exact_operator::<Limit>()?.clone())
         })

@@ -36,3 +36,4 @@ mod soundness;
 mod statistics;
 mod streams;
 mod table_api;
+mod unneeded_subqueries;

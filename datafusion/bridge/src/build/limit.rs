@@ -14,6 +14,7 @@ use vaterite_algebra::{Limit, NodeId, Sort, with_stack};
 use super::Builder;
 use super::request::{Request, RowLimit};
 use super::subplan::Subplan;
+use crate::guards::join_limit::takes_a_limit;
 use crate::profile::note_limit;
 use crate::{Operator, Result};
 
@@ -51,7 +52,8 @@ impl Builder<'_> {
 pub(super) fn stopping_after(plan: Operator, count: usize) -> Result<Operator> {
     let keeps_every_row =
         plan.supports_limit_pushdown() && matches!(plan.cardinality_effect(), CardinalityEffect::Equal);
-    let limited = if plan.is::<FilterExec>() || plan.is::<HashJoinExec>() {
+    let is_join = plan.downcast_ref::<HashJoinExec>().map_or(Ok(false), takes_a_limit)?;
+    let limited = if plan.is::<FilterExec>() || is_join {
         plan.with_fetch(Some(count)).filter(|_| plan.fetch().is_none()).unwrap_or_else(|| plan.clone())
     } else if keeps_every_row || plan.is::<UnionExec>() {
         let children = plan.children().into_iter().map(|child| with_stack(|| stopping_after(child.clone(), count)));

@@ -19,6 +19,7 @@
 //! | `first_ranks` | the first rows of each group, below a filter on a rank |
 //! | `union` | unions and `VALUES` |
 //! | `block` | shared blocks |
+//! | `held_error` | the operators that hold the error of a subquery |
 //! | `recursion` | recursive queries |
 //! | `foreign` | `UNNEST` and extension nodes |
 //! | `enforce` | the exchanges and sorts that foreign operators require |
@@ -32,6 +33,7 @@ mod estimates;
 mod exchange;
 mod first_ranks;
 mod foreign;
+mod held_error;
 mod join;
 mod limit;
 mod projection;
@@ -62,8 +64,8 @@ use futures::future::BoxFuture;
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
 use vaterite_algebra::{
-    Aggregate, ColumnId, Exchange, Filter, Hint, Join, Limit, Node, NodeId, Opaque, Plan, Project, Ref, Scan,
-    SetOperation, Sort, TableKind, Values, Window, with_stack,
+    Aggregate, ColumnId, Exchange, Filter, Hint, HoldError, Join, Limit, Node, NodeId, Opaque, Plan, Project,
+    RaiseError, Ref, Scan, SetOperation, Sort, TableKind, Values, Window, with_stack,
 };
 
 use self::block::Block;
@@ -73,12 +75,16 @@ use self::request::Request;
 pub(crate) use self::statement::Nullability;
 use self::struct_fields::UsedFields;
 use self::subplan::{PhysicalValue, Subplan};
+use crate::guards::eager_subquery;
 use crate::guards::keys::{guard_key, needs_guard};
 use crate::operators::array_table::ArrayTable;
+use crate::operators::held_error::{PendingError, Prober};
 use crate::operators::recursion::{Replay, WorkTable};
-use crate::operators::relay::Relay;
 use crate::operators::spool::Spools;
 use crate::{Counting, Error, Exporter, Profile, Result, guarded_expr};
+
+/// Gives the prober of a plan. Few plans need one.
+pub(crate) type ProberSource<'a> = dyn Fn() -> Arc<dyn Prober> + Sync + 'a;
 
 /// Builds the operators of one statement or job.
 pub struct Builder<'a> {
@@ -103,6 +109,9 @@ pub struct Builder<'a> {
     loops: Vec<Arc<WorkTable>>,
     /// The blocks that are read within those, by their roots.
     replays: HashMap<NodeId, Arc<Replay>>,
+    prober: Option<&'a ProberSource<'a>>,
+    /// By their flags.
+    pending_errors: HashMap<ColumnId, PendingError>,
 }
 
 impl<'a> Builder<'a> {
@@ -129,6 +138,8 @@ impl<'a> Builder<'a> {
             array_table: Some(ArrayTable::new(None, state.config_options())),
             loops: Vec::new(),
             replays: HashMap::new(),
+            prober: None,
+            pending_errors: HashMap::new(),
         }
     }
 
@@ -182,7 +193,7 @@ impl<'a> Builder<'a> {
                 indexes.push((self.exporter.placeholder(subquery)?, index));
                 let rows = self.query(subquery, Request::of(self.plan.node(subquery).column_set().clone())).await?;
                 let plan = rows.gathered()?.operator;
-                let plan = self.exporter.held_error(subquery).into_iter().fold(plan, |plan, holder| holder.over(plan));
+                let plan = self.exporter.held_error(subquery).into_iter().fold(plan, eager_subquery::holding);
                 links.push(ScalarSubqueryLink { plan, index });
             }
             let results = ScalarSubqueryResults::new(links.len());
@@ -258,6 +269,10 @@ impl<'a> Builder<'a> {
             self.values(values)
         } else if let Some(opaque) = node.operator::<Opaque>() {
             self.opaque(opaque, node.inputs()).await
+        } else if let Some(hold) = node.operator::<HoldError>() {
+            self.hold_error(hold.need, input(), request).await
+        } else if let Some(raise) = node.operator::<RaiseError>() {
+            self.raise_error(raise.flag, input(), request).await
         } else if node.operator::<Hint>().is_some() {
             self.node(input(), request).await
         } else {

@@ -39,7 +39,7 @@ pub use self::expr::convert;
 pub(crate) use self::fold::Folder;
 pub(crate) use self::scan::ScanSpec;
 pub use self::scan::provider_of;
-use crate::guards::eager_subquery::HeldError;
+use crate::operators::held_error::PendingError;
 use crate::{Result, types};
 
 /// Column names in DataFusion's plans are for reading, and the id makes them unique.
@@ -64,7 +64,7 @@ pub struct Exporter<'a> {
     /// What stands for the root of each scalar subquery so far.
     placeholders: HashMap<NodeId, Subquery>,
     /// The errors of those that may fail.
-    held_errors: HashMap<NodeId, HeldError>,
+    held_errors: HashMap<NodeId, PendingError>,
     target: Target,
     /// How many expressions around the current one have it in them twice.
     repetitions: u32,

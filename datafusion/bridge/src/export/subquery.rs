@@ -10,7 +10,8 @@ use indexmap::IndexSet;
 use vaterite_algebra::{Aggregate, Exchange, ExprId, ExprKind, Grouping, Limit, NodeId, Plan, Project, SubqueryKind};
 
 use super::{Exporter, convert, rewrite, schema_of};
-use crate::guards::eager_subquery::HeldError;
+use crate::guards::eager_subquery;
+use crate::operators::held_error::PendingError;
 use crate::{Error, Result};
 
 /// A subquery expression, as DataFusion can evaluate it.
@@ -29,7 +30,7 @@ impl Exporter<'_> {
                 let field = placeholder.subquery.schema().fields()[0].clone();
                 let mut value = Expr::ScalarSubquery(placeholder);
                 if let Some(error) = self.held_errors.get(&root) {
-                    value = error.raised_by(value);
+                    value = eager_subquery::raising(value, error.clone());
                 }
                 Ok(convert(value, field.data_type(), &self.type_of(id)?))
             }
@@ -58,7 +59,7 @@ impl Exporter<'_> {
     }
 
     /// What is to hold the error of a [collected](Self::collect_subqueries) subquery, if anything.
-    pub(crate) fn held_error(&self, root: NodeId) -> Option<HeldError> {
+    pub(crate) fn held_error(&self, root: NodeId) -> Option<PendingError> {
         self.held_errors.get(&root).cloned()
     }
 

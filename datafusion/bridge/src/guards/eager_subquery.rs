@@ -2,76 +2,53 @@
 //!
 //! Here its error is held, and raised by the first row that reads the value.
 
-use std::hash::{Hash, Hasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::utils::take_function_args;
-use datafusion::common::{DataFusionError, Result, exec_err};
+use datafusion::common::{Result, exec_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 
 use crate::operators::Operator;
+use crate::operators::held_error::{HoldError, PendingError};
 use crate::operators::relay::Relay;
 
-/// The error of one subquery, once it has failed. As a relay above the subquery, it passes on no row in that case.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct HeldError(Arc<OnceLock<Arc<DataFusionError>>>);
-
-impl HeldError {
-    /// The `value` of the subquery, which raises the error if there is one.
-    pub(crate) fn raised_by(&self, value: Expr) -> Expr {
-        ScalarUDF::from(Raise { error: self.clone(), signature: Signature::any(1, Volatility::Stable) })
-            .call(vec![value])
-    }
+/// The operators of a `subquery` in one partition, which leave their error to `pending`.
+pub(crate) fn holding(subquery: Operator, pending: PendingError) -> Operator {
+    HoldError { pending, outer_rows: None }.over(OneRow.over(subquery))
 }
 
-impl PartialEq for HeldError {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
+/// The `value` of that subquery, which raises the error if there is one.
+pub(crate) fn raising(value: Expr, pending: PendingError) -> Expr {
+    ScalarUDF::from(Raise { pending, signature: Signature::any(1, Volatility::Stable) }).call(vec![value])
 }
 
-impl Eq for HeldError {}
+/// Fails at a second row, where that can still be held.
+#[derive(Clone, Debug)]
+struct OneRow;
 
-impl Hash for HeldError {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        Arc::as_ptr(&self.0).hash(state);
-    }
-}
-
-impl Relay for HeldError {
-    const NAME: &'static str = "HoldErrorExec";
+impl Relay for OneRow {
+    const NAME: &'static str = "OneRowExec";
 
     fn execute(&self, input: &Operator, partition: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let rows = only_row(input.execute(partition, task)?);
-        let Self(slot) = self.clone();
-        let row = async move { rows.await.unwrap_or_else(|error| slot.set(Arc::new(error)).ok().and(None)) };
-        let batches = futures::stream::once(row).filter_map(async |row| row.map(Ok));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), batches)))
+        let mut rows = 0;
+        let checked = input.execute(partition, task)?.map(move |batch| {
+            let batch = batch?;
+            rows += batch.num_rows();
+            if rows > 1 { exec_err!("Scalar subquery returned more than one row") } else { Ok(batch) }
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(input.schema(), checked)))
     }
-}
-
-async fn only_row(mut batches: SendableRecordBatchStream) -> Result<Option<RecordBatch>> {
-    let mut found = None;
-    while let Some(batch) = batches.try_next().await? {
-        match (batch.num_rows(), &found) {
-            (0, _) => {}
-            (1, None) => found = Some(batch),
-            _ => return exec_err!("Scalar subquery returned more than one row"),
-        }
-    }
-    Ok(found)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Raise {
-    error: HeldError,
+    pending: PendingError,
     signature: Signature,
 }
 
@@ -91,9 +68,9 @@ impl ScalarUDFImpl for Raise {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let [value] = take_function_args(self.name(), call.args)?;
-        match self.error.0.get() {
-            Some(error) if call.number_rows > 0 => Err(DataFusionError::Shared(error.clone())),
-            _ => Ok(value),
+        if call.number_rows > 0 {
+            self.pending.need()?;
         }
+        Ok(value)
     }
 }

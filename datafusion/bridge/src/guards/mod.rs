@@ -30,6 +30,7 @@ pub(crate) mod footers;
 pub(crate) mod int96;
 pub(crate) mod intervals;
 pub(crate) mod join_filter_wait;
+pub(crate) mod join_limit;
 pub(crate) mod keys;
 mod merged_lists;
 pub(crate) mod nested_loop_spill;

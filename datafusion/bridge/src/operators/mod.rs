@@ -7,6 +7,7 @@
 //! | `index_join/` | joins by ranges, and by the parts of an `OR` |
 //! | `spilling_join` | runs a hash join in parts under a memory limit |
 //! | `drop_repeats` | keeps a semi join from visiting all pairs of equal keys |
+//! | `held_error` | keeps the error of a subquery from a query that does not need it |
 //! | `spill` | the temporary files of joins that work in parts |
 //! | `headroom` | keeps operators that can spill from starving the others |
 //! | `relay` | the common part of operators that only pass batches on |
@@ -18,6 +19,7 @@ pub(crate) mod array_table;
 pub(crate) mod drop_repeats;
 pub(crate) mod grow_stack;
 pub(crate) mod headroom;
+pub(crate) mod held_error;
 pub(crate) mod index_join;
 pub(crate) mod recursion;
 pub(crate) mod relay;

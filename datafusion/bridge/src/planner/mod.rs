@@ -5,14 +5,17 @@
 //! | `mod` | the route: describe the tables, optimize, build, or else fall back |
 //! | `optimize` | import and optimize |
 //! | `stock` | planning by DataFusion's own rules |
+//! | `prober` | whether a subquery that has failed was needed |
 //! | `host` | what a user's session brings along |
 //! | `planned` | the result, and measuring it |
 
 mod host;
 mod optimize;
 mod planned;
+mod prober;
 mod stock;
 
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use datafusion::common::DFSchema;
@@ -27,8 +30,10 @@ use vaterite_planner::Convention;
 pub(crate) use self::host::Host;
 pub use self::optimize::{Optimization, Output, Refusal};
 pub use self::planned::{Goal, Planned};
+use self::prober::PlanProber;
 use crate::build::{Builder, ForeignPlanner};
 use crate::export::Target;
+use crate::operators::held_error::Prober;
 use crate::statistics::sample_for;
 use crate::{Counting, Error, Estimates, Exporter, Extent, Operator, Optimizer, Options, Result, Tables};
 use crate::{fingerprint, repair};
@@ -131,7 +136,7 @@ impl StatementPlanner {
         let statements: Vec<&LogicalPlan> = outputs.iter().map(|output| &output.statement).collect();
         let mut tables = self.tables(&statements).await?;
         sample_for(&statements, &mut tables, &self.state).await;
-        let plan = Plan::new();
+        let plan = Arc::new(Plan::new());
         // A metadata query cannot be held across `await`.
         let (roots, explanation, estimates) = {
             let optimization = self.optimize(&plan, outputs, &tables, Convention::BATCH)?;
@@ -141,7 +146,9 @@ impl StatementPlanner {
             (roots, explanation, estimates)
         };
 
-        let mut builder = self.builder(&plan, &estimates, goal);
+        let prober = LazyLock::new(|| Arc::new(PlanProber::new(self.clone(), plan.clone())));
+        let prober = || prober.clone() as Arc<dyn Prober>;
+        let mut builder = self.builder(&plan, &estimates, goal).with_prober(&prober);
         let mut operators = Vec::with_capacity(roots.len());
         for (statement, root) in statements.into_iter().zip(roots) {
             self.options.planner.cancellation().check().map_err(Error::from)?;

@@ -117,7 +117,7 @@ impl StatementPlanner {
         Query::with_backend(plan, &with_costs(&self.options.providers), self.options.backend)
     }
 
-    fn planner(&self) -> Planner {
+    pub(super) fn planner(&self) -> Planner {
         let partitions = u32::try_from(self.state.config().target_partitions()).ok().and_then(NonZeroU32::new);
         let mut budget = self.options.planner.budget();
         // Parsing and binding have had their share.
@@ -130,6 +130,7 @@ impl StatementPlanner {
         strategies.repartition_aggregates &= settings.repartition_aggregations;
         strategies.repartition_windows &= settings.repartition_windows;
         strategies.catch_errors = self.target == Target::Local;
+        strategies.hold_errors = self.target == Target::Local;
         strategies.materialize = self.target == Target::Local;
         strategies.index_joins = self.target == Target::Local;
         if let MemoryLimit::Finite(bytes) = self.state.runtime_env().memory_pool.memory_limit() {

@@ -64,7 +64,8 @@ impl Pipeline {
         });
         let (sinks, operators) = {
             let query = self.planner.query(&plan);
-            let mut builder = StreamBuilder::new(&query, &optimized, self.state(), clock, inputs);
+            let mut builder =
+                StreamBuilder::new(&query, &optimized, self.state(), clock, inputs, batch.pending_errors());
             let sink = |(output, &root): (&Output, _)| builder.sink(root, query_of(&output.statement).schema());
             let sinks = outputs.iter().zip(&roots).map(sink).collect::<Result<Vec<_>>>()?;
             (sinks, builder.into_operators())

@@ -19,10 +19,10 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Accepts, Aggregate, ChangeKind, ChangeKinds, ColumnId, DataType, Direction, Distribution, Exchange, ExprId, Hint,
-    Join, NodeId, NullOrder, PROCESSING_TIME, Plan, Project, Ref, SetOperation, Sink, SortKey, StreamCalc,
-    StreamGroupAggregate, StreamScan, StreamTopN, with_stack,
+    HoldError, Join, Need, NodeId, NullOrder, PROCESSING_TIME, Plan, Project, RaiseError, Ref, SetOperation, Sink,
+    SortKey, StreamCalc, StreamGroupAggregate, StreamScan, StreamTopN, with_stack,
 };
-use vaterite_bridge::{Exporter, convert, guarded_expr, schema_of};
+use vaterite_bridge::{Exporter, PendingError, convert, guarded_expr, schema_of};
 use vaterite_metadata::{Query, TimeAttributes, TimeDomain, UniqueKeys};
 use vaterite_planner::Optimized;
 use vaterite_stream::{
@@ -46,6 +46,8 @@ pub(crate) struct StreamBuilder<'a> {
     optimized: &'a Optimized,
     clock: Arc<Clock>,
     inputs: OpenInputs,
+    /// By their flags.
+    pending_errors: HashMap<ColumnId, PendingError>,
     done: HashMap<NodeId, Arc<StreamExec>>,
 }
 
@@ -56,6 +58,7 @@ impl<'a> StreamBuilder<'a> {
         state: &'a SessionState,
         clock: Arc<Clock>,
         inputs: OpenInputs,
+        pending_errors: HashMap<ColumnId, PendingError>,
     ) -> Self {
         let plan = query.plan();
         Self {
@@ -66,6 +69,7 @@ impl<'a> StreamBuilder<'a> {
             optimized,
             clock,
             inputs,
+            pending_errors,
             done: HashMap::new(),
         }
     }
@@ -123,6 +127,13 @@ impl<'a> StreamBuilder<'a> {
             self.project(id, calc.predicate, &calc.project)
         } else if let Some(reference) = node.operator::<Ref>() {
             self.project(id, None, &reference.project)
+        } else if let Some(&HoldError { need: Need::Flag(flag), .. }) = node.operator() {
+            let pending = self.pending_errors.entry(flag).or_default().clone();
+            Ok(StreamExec::hold_error(self.node(node.inputs()[0])?, move |error| pending.hold(error)))
+        } else if let Some(raise) = node.operator::<RaiseError>() {
+            let pending = self.pending_errors.entry(raise.flag).or_default().clone();
+            let position = positions(node.columns(), &[raise.flag])?[0];
+            Ok(StreamExec::raise_error(self.node(node.inputs()[0])?, position, move |flags| pending.need_if(flags))?)
         } else if node.operator::<Hint>().is_some() {
             self.node(node.inputs()[0])
         } else if let Some(exchange) = node.operator::<Exchange>() {

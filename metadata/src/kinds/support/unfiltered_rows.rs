@@ -1,6 +1,6 @@
 //! What stands in for the number of a join key's values, where nothing is known of them.
 
-use vaterite_algebra::{Aggregate, AnyNode, ColumnId, Hint};
+use vaterite_algebra::{Aggregate, AnyNode, ColumnId, Hint, HoldError, RaiseError};
 
 use crate::{Estimate, Kind, Nature, Provider, RowCount};
 
@@ -27,4 +27,6 @@ pub(crate) fn register(provider: Provider) -> Provider {
         })
         .on::<UnfilteredRows, Aggregate>(|_, call| call.get(RowCount, call.node()).map(Some))
         .on::<UnfilteredRows, Hint>(|_, call| call.get(RowCount, call.node()).map(Some))
+        .same_as_input::<UnfilteredRows, HoldError>()
+        .same_as_input::<UnfilteredRows, RaiseError>()
 }

@@ -9,7 +9,9 @@ use vaterite_algebra::{
 
 use super::{Bound, Domain, numbered};
 use crate::decorrelate::guards::Guard;
-use crate::decorrelate::twice::{can_materialize, readable_twice, varies};
+use crate::decorrelate::twice::{
+    OUTER_ROWS_VARY, can_materialize, deciding_rows, is_settled_top, readable_twice, varies,
+};
 use crate::effects::{any_node, can_fail};
 use crate::rewrite::{Conjuncts, filtered, renamed};
 use crate::{Context, Convention, Error, Result};
@@ -70,6 +72,11 @@ impl<'a> Domain<'a> {
         domain.precision = domain.precision_for(right);
         match domain.precision {
             Precision::Superset => {}
+            Precision::Exact if !context.strategies.materialize => {
+                if varies(context, domain.exact_rows()?) {
+                    return Err(Error::CannotGuard(OUTER_ROWS_VARY));
+                }
+            }
             Precision::Exact => domain.left = readable_twice(context, left)?,
             Precision::EachRow => {
                 let (rows, number) = numbered(plan, left, Vec::new(), Vec::new())?;
@@ -101,11 +108,21 @@ impl<'a> Domain<'a> {
         }
         let is_risky = self.guard.is_some() || any_node(plan, right, reads_outer, |node| can_fail(plan, node));
         let is_drawn = plan.node(self.left).is_volatile() && self.repeatable(self.left, &self.outer).is_err();
-        let can_be_exact = || can_materialize(self.context) || !varies(self.context, self.left);
         // A superset leaves limits out, and so may be far larger.
         let is_limit = |node: &Node| node.operator::<Limit>().is_some_and(|limit| limit.fetch.is_some());
         let is_limited = can_materialize(self.context) && any_node(plan, self.left, |_| true, is_limit);
-        if is_drawn || is_limited || is_risky && can_be_exact() { Precision::Exact } else { Precision::Superset }
+        if is_drawn || is_limited || is_risky { Precision::Exact } else { Precision::Superset }
+    }
+
+    /// The left rows that need their bindings.
+    fn exact_rows(&self) -> Result<NodeId> {
+        let plan = self.plan;
+        if self.context.strategies.materialize {
+            return filtered(plan, self.left, self.guard);
+        }
+        // They are computed a second time, so as little of them as will do.
+        let needed = self.guard.iter().flat_map(|&guard| plan.expr(guard).columns()).chain(&self.outer).collect();
+        filtered(plan, deciding_rows(self.context, self.left, &needed)?, self.guard)
     }
 
     /// The domain itself, or a superset of it.
@@ -114,7 +131,7 @@ impl<'a> Domain<'a> {
         let outer = self.outer.as_slice();
         let rows = match self.precision {
             Precision::Superset => self.repeatable(self.left, &self.outer)?,
-            Precision::Exact | Precision::EachRow => filtered(plan, self.left, self.guard)?,
+            Precision::Exact | Precision::EachRow => self.exact_rows()?,
         };
         let distinct = match self.precision {
             Precision::EachRow => rows,
@@ -171,7 +188,7 @@ impl<'a> Domain<'a> {
                 return Ok(plan.add(Project::new(columns.as_slice().to_vec(), computed), &[input])?);
             }
         }
-        if self.is_settled_top(node, columns) {
+        if is_settled_top(plan, node, columns) && !varies(self.context, node.inputs()[0]) {
             return Ok(id);
         }
         let only_drops_or_adds = node.operator::<Limit>().is_some()
@@ -184,16 +201,5 @@ impl<'a> Domain<'a> {
             }
             _ => Ok(id),
         }
-    }
-
-    /// Whether `node` is a top-N by all of `columns`, and so has the same values in them however it breaks ties.
-    fn is_settled_top(&self, node: &Node, columns: &ColumnSet) -> bool {
-        let (Some(Limit { .. }), &[input]) = (node.operator(), node.inputs()) else { return false };
-        let Some(sort) = self.plan.node(input).operator::<Sort>() else { return false };
-        let is_settled = |column| {
-            sort.keys.iter().any(|key| key.column == column)
-                && !self.plan.column(column).data_type().has_distinct_equals()
-        };
-        columns.iter().all(is_settled) && !varies(self.context, input)
     }
 }

@@ -22,9 +22,9 @@ use std::cell::RefCell;
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Aggregate, AggregateCall, ColumnId, ColumnSet, Comparison, DataType, Exchange, ExprId, ExprKind, Filter, Frame,
-    FrameBound, FrameUnit, Function, Hint, Join, JoinKind, Limit, Materialize, Node, NodeId, NullBehavior, Opaque,
-    Plan, Project, Quantifier, SetKind, SetOperation, Sort, SortKey, Test, Value, Values, Window, WindowCall,
-    with_stack,
+    FrameBound, FrameUnit, Function, Hint, Hints, Join, JoinKind, Limit, Materialize, Node, NodeId, NullBehavior,
+    Opaque, Plan, Project, Quantifier, RaiseError, SetKind, SetOperation, Sort, SortKey, Test, Value, Values, Window,
+    WindowCall, with_stack,
 };
 use vaterite_metadata::{Collation, NotNull};
 
@@ -155,6 +155,9 @@ impl Domain<'_> {
                 .try_for_each(|cell| self.bind(*cell, &bindings.copies).map(|bound| *cell = bound))?;
             let carried: Vec<_> = copies.iter().copied().zip(bindings.copies).collect();
             Ok(Bound { node: rows_over(plan, &values, bindings.node, &carried)?, copies })
+        } else if node.operator::<RaiseError>().is_some() || node.exact_operator().is_some_and(is_fence) {
+            let below = self.push(node.inputs()[0])?;
+            Ok(Bound { node: plan.with_inputs(id, &[below.node])?, ..below })
         } else if node.operator::<Sort>().is_some()
             || node.operator::<Exchange>().is_some()
             || node.operator::<Hint>().is_some()
@@ -279,6 +282,11 @@ impl Domain<'_> {
         let last = limit.fetch.map(|fetch| against(Comparison::LtEq, fetch.saturating_add(limit.offset)));
         Ok(Bound { node: filtered(plan, numbered, first.into_iter().chain(last))?, copies })
     }
+}
+
+/// Whether the hint states nothing, and only keeps rewrites from crossing it.
+fn is_fence(hint: &Hint) -> bool {
+    hint.hints == Hints::default() && hint.leading.is_empty()
 }
 
 /// `input` with a new column that numbers the rows of each partition from 1.

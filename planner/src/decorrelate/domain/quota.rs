@@ -2,10 +2,10 @@
 //!
 //! All bindings run in one loop, so the limit cannot end that by asking for no more rows. The loop gets a [`Quota`].
 
-use vaterite_algebra::{ColumnSet, DataType, ExprId, Filter, Join, Limit, Node, NodeId, Opaque, Plan, Project, Quota};
+use vaterite_algebra::{ColumnSet, DataType, ExprId, Filter, NodeId, Opaque, Plan, Project, Quota};
 
 use super::{Bound, Domain};
-use crate::effects::any_node;
+use crate::effects::can_run_dry;
 use crate::rewrite::{extended, filtered, narrowed};
 use crate::{Error, Result};
 
@@ -26,13 +26,6 @@ pub(in crate::decorrelate) fn needs_quota(plan: &Plan, mut id: NodeId, outer: &C
         }
         id = node.inputs()[0];
     }
-}
-
-fn can_run_dry(plan: &Plan, step: NodeId) -> bool {
-    let drops_rows = |node: &Node| {
-        node.operator::<Filter>().is_some() || node.operator::<Join>().is_some() || node.operator::<Limit>().is_some()
-    };
-    any_node(plan, step, |_| true, drops_rows)
 }
 
 impl Domain<'_> {

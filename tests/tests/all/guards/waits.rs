@@ -45,6 +45,16 @@ fn join_filter_wait() {
 }
 
 #[test]
+fn join_limit() {
+    let db = Engines::with(four_partitions().with_batch_size(16), Arc::default());
+    db.execute("CREATE TABLE t (k BIGINT) AS VALUES (1), (2)");
+    let sql = "WITH RECURSIVE r (n) AS (SELECT 5 UNION ALL SELECT n FROM r) \
+               SELECT n FROM (SELECT k FROM t WHERE k > 9) t RIGHT ANTI JOIN r ON k = n LIMIT 2";
+    db.check(sql, &["5", "5"]);
+    assert_eq!(db.stock.run(sql, STUCK_AFTER).err(), Some(Failure::Timeout), "stock is right");
+}
+
+#[test]
 fn exchange_spill() {
     // Two inputs have to spill at the same moment, so this takes some tries.
     const TRIES: usize = 200;
