@@ -21,6 +21,7 @@ pub struct Node {
     pub(crate) column_set: ColumnSet,
     pub(crate) outer_columns: ColumnSet,
     pub(crate) volatile: bool,
+    pub(crate) may_fail: bool,
     pub(crate) height: u32,
     pub(crate) derived: OnceLock<Box<dyn Any + Send + Sync>>,
 }
@@ -81,6 +82,12 @@ impl Node {
     #[inline]
     pub fn is_volatile(&self) -> bool {
         self.volatile
+    }
+
+    /// Whether some row could make an expression of it, or of a node below it, an error.
+    #[inline]
+    pub fn may_fail(&self) -> bool {
+        self.may_fail
     }
 
     /// The number of steps from it down to its furthest leaf. A group has that of its first member.

@@ -13,8 +13,8 @@ use crate::aliases::Relations;
 use crate::arena::Arena;
 use crate::operator::ErasedOperator;
 use crate::{
-    ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKind, Materialize, Node, NodeId, Operator, Result,
-    Scan,
+    ClassId, ColumnId, ColumnSet, DataType, Error, Expr, ExprId, ExprKind, Materialize, Node, NodeId, Operator,
+    RaiseError, Result, Scan,
 };
 
 /// Holds the nodes, expressions and columns of one planning run, each named by a dense id.
@@ -206,8 +206,10 @@ impl Plan {
 
         let mut free: Vec<ColumnId> = below.iter().flat_map(|input| input.outer_columns()).collect();
         let mut volatile = below.iter().any(|input| input.is_volatile());
+        let mut may_fail = below.iter().any(|input| input.may_fail()) || (&*operator as &dyn Any).is::<RaiseError>();
         operator.erased_expressions(&mut |expr| {
             let expr = self.expr(expr);
+            may_fail |= expr.may_fail();
             volatile |= expr.is_volatile();
             free.extend(expr.columns());
         });
@@ -228,6 +230,7 @@ impl Plan {
             column_set,
             outer_columns,
             volatile,
+            may_fail,
             height,
             derived: OnceLock::new(),
         })
@@ -245,6 +248,7 @@ impl Plan {
             column_set: model.column_set.clone(),
             outer_columns: model.outer_columns.clone(),
             volatile: model.volatile,
+            may_fail: model.may_fail,
             height: model.height,
             derived: OnceLock::new(),
         }))

@@ -26,6 +26,8 @@ pub struct Context<'a> {
     pub(crate) convention: Convention,
     pub(crate) strategies: Strategies,
     pub(crate) endless_loops: Vec<Handle>,
+    /// Whether the plan is for streams and reads none, so that each table becomes one.
+    pub(crate) replays_tables: bool,
     pub(crate) folder: Option<&'a dyn Fold>,
     pub(crate) simplified: RefCell<HashMap<(ExprId, Truth), ExprId>>,
 }
@@ -44,6 +46,7 @@ impl<'a> Context<'a> {
             convention: Convention::BATCH,
             strategies: Strategies::default(),
             endless_loops: Vec::new(),
+            replays_tables: false,
             folder,
             simplified: RefCell::default(),
         }

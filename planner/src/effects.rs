@@ -2,10 +2,9 @@
 
 use hashbrown::HashSet;
 use vaterite_algebra::{
-    Comparison, DataType, Expr, ExprId, ExprKind, Filter, Handle, Join, Limit, Node, NodeId, Opaque, Plan, RaiseError,
-    Scan, SubqueryKind, TableKind,
+    Comparison, DataType, Expr, ExprId, ExprKind, Filter, Group, Handle, Hint, Hints, Join, Limit, Node, NodeId,
+    Opaque, Plan, RaiseError, Scan, TableKind,
 };
-use vaterite_metadata::{Bound, MaxRows};
 
 use crate::{Context, Convention, SINGLE_VALUE};
 
@@ -59,9 +58,9 @@ pub(crate) fn is_pinned(plan: &Plan, expr: ExprId) -> bool {
     plan.expr(expr).is_volatile() || plan.expr(expr).may_fail() && any_part(plan, expr, is_check)
 }
 
-/// Whether some row could make the expression or one of its subqueries an error.
-pub(crate) fn may_fail(plan: &Plan, expr: ExprId) -> bool {
-    plan.expr(expr).may_fail() || plan.expr(expr).has_subquery()
+/// Whether the node is a hint that states nothing, and only keeps rewrites from crossing it.
+pub(crate) fn is_fence(node: &Node) -> bool {
+    node.exact_operator::<Hint>().is_some_and(|hint| hint.hints == Hints::default() && hint.leading.is_empty())
 }
 
 pub(crate) fn is_loop(node: &Node) -> bool {
@@ -96,25 +95,20 @@ pub(crate) fn may_be_endless(plan: &Plan, root: NodeId) -> bool {
 }
 
 impl Context<'_> {
-    /// Whether the expression's own operation can be an error, as that of a scalar subquery with several rows is.
-    pub(crate) fn raises_itself(&self, expr: &Expr) -> bool {
-        match *expr.kind() {
-            ExprKind::Subquery { kind: SubqueryKind::Scalar, node } => {
-                !self.query().get(MaxRows, node).is_ok_and(|rows| rows <= Bound::AtMost(1))
+    /// Whether the plan reads all of one of its [`endless_loops`], so that a join must not load it.
+    pub(crate) fn is_endless(&self, root: NodeId) -> bool {
+        let mut seen = HashSet::new();
+        let mut pending = if self.endless_loops.is_empty() { Vec::new() } else { vec![root] };
+        while let Some(node) = pending.pop().map(|id| self.plan().node(id)) {
+            if node.operator::<Opaque>().is_some_and(|opaque| self.endless_loops.contains(&opaque.implementation)) {
+                return true;
             }
-            _ => expr.may_fail_itself(),
+            if node.operator::<Limit>().is_none_or(|limit| limit.fetch.is_none()) {
+                let member = node.operator::<Group>().and_then(|group| group.members().first().copied());
+                pending.extend(node.inputs().iter().copied().chain(member).filter(|&below| seen.insert(below)));
+            }
         }
-    }
-
-    /// Whether an expression of the plan, or of one of its subqueries, can be an error.
-    pub(crate) fn may_raise(&self, root: NodeId) -> bool {
-        let plan = self.plan();
-        let raises = |expr| may_fail(plan, expr) && any_part(plan, expr, |part| self.raises_itself(part));
-        all_nodes(plan, root).any(|node| {
-            let mut found = false;
-            node.for_each_expr(|expr| found |= raises(expr));
-            found
-        })
+        false
     }
 }
 

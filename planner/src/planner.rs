@@ -242,6 +242,8 @@ impl Planner {
         context.cancellation = self.cancellation.clone();
         context.strategies = self.strategies;
         context.endless_loops = endless_loops(query.plan(), root);
+        context.replays_tables =
+            self.convention == Convention::STREAM && !stream::reads_a_declared_stream(query.plan(), root);
         let context = &context;
 
         let is_enabled =

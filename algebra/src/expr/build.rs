@@ -44,7 +44,7 @@ impl Plan {
             _ => {}
         }
         let size = operands().map(Expr::size).fold(1, u32::saturating_add);
-        let risk = Risk::of(&kind, &operands().collect::<SmallVec<[_; 4]>>(), &data_type);
+        let risk = Risk::of(self, &kind, &operands().collect::<SmallVec<[_; 4]>>(), &data_type);
         Expr { kind, args: SmallVec::from_slice(args), data_type, columns, size, volatile, has_subquery, risk }
     }
 

@@ -1,7 +1,9 @@
 //! Whether evaluating an expression can be an error, as far as its types and constants tell.
 
-use super::{Arithmetic, Expr, ExprKind, Failure, OnFailure};
-use crate::{DataType, TimeUnit, Value};
+use super::{Arithmetic, Expr, ExprKind, Failure, OnFailure, SubqueryKind};
+use crate::{
+    Aggregate, DataType, Exchange, Filter, Group, Grouping, Limit, NodeId, Plan, Project, Sort, TimeUnit, Value, Values,
+};
 
 /// The digits that a decimal is computed in.
 const DECIMAL_DIGITS: i32 = 38;
@@ -20,18 +22,40 @@ pub(crate) struct Risk {
 }
 
 impl Risk {
-    pub(super) fn of(kind: &ExprKind, operands: &[&Expr], data_type: &DataType) -> Self {
+    pub(super) fn of(plan: &Plan, kind: &ExprKind, operands: &[&Expr], data_type: &DataType) -> Self {
         let magnitude = magnitude(kind, operands, data_type);
         let is_own = match (kind, operands) {
             (&ExprKind::Arithmetic(op), [left, right]) => !is_safe_arithmetic(op, [left, right], data_type, magnitude),
             (ExprKind::Negate, _) => is_unsigned(data_type) || is_integer(data_type) && !fits(magnitude, data_type),
             (ExprKind::Cast(OnFailure::Error), [operand]) => !is_safe_cast(operand, data_type),
             (ExprKind::Call { function, .. }, _) => function.failure() == Failure::Possible,
+            (&ExprKind::Subquery { kind, node }, _) => {
+                plan.node(node).may_fail() || kind == SubqueryKind::Scalar && may_have_several_rows(plan, node)
+            }
             _ => false,
         };
         let catches = matches!(kind, ExprKind::Try | ExprKind::Prefilter);
         let is_present = is_own || !catches && operands.iter().any(|operand| operand.may_fail());
         Self { is_own, is_present, magnitude: magnitude.min(largest(data_type)) }
+    }
+}
+
+fn may_have_several_rows(plan: &Plan, mut id: NodeId) -> bool {
+    loop {
+        let node = plan.node(id);
+        let has_one_row = node.operator::<Aggregate>().is_some_and(|it| it.grouping == Grouping::Global)
+            || node.operator::<Limit>().is_some_and(|limit| matches!(limit.fetch, Some(..=1)))
+            || node.operator::<Values>().is_some_and(|values| values.rows.len() <= 1);
+        let adds_no_row = node.operator::<Project>().is_some()
+            || node.operator::<Filter>().is_some()
+            || node.operator::<Sort>().is_some()
+            || node.operator::<Exchange>().is_some();
+        id = match node.operator::<Group>().and_then(|group| group.members().first().copied()) {
+            // Ids fall on the way down, which rules out a cycle.
+            Some(oldest) if oldest < id => oldest,
+            _ if adds_no_row => node.inputs()[0],
+            _ => return !has_one_row,
+        };
     }
 }
 

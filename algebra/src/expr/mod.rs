@@ -298,7 +298,7 @@ impl Expr {
         self.volatile
     }
 
-    /// Whether some row could make it an error, overflow included. The plans of its subqueries are not looked at.
+    /// Whether some row could make it an error, overflow included. That may be a row of a subquery, or the second of a scalar one.
     #[inline]
     pub fn may_fail(&self) -> bool {
         self.risk.is_present

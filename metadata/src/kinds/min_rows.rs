@@ -1,8 +1,8 @@
 //! The fewest rows that a node can return.
 
 use vaterite_algebra::{
-    Aggregate, AnyNode, Grouping, Join, JoinKind, Limit, Project, Quantifier, Scan, SetKind, SetOperation, Side,
-    Values, Window,
+    Aggregate, AnyNode, Grouping, HoldError, Join, JoinKind, Limit, Project, Quantifier, Scan, SetKind, SetOperation,
+    Side, Values, Window,
 };
 
 use super::max_rows::LARGEST_BOUND;
@@ -52,6 +52,7 @@ pub(super) fn register(provider: Provider) -> Provider {
         .same_as_input::<MinRows, Project>()
         .same_as_input::<MinRows, Window>()
         .same_for_the_same_rows::<MinRows>()
+        .on::<MinRows, HoldError>(|_, _| Ok(Some(AtLeast(0))))
         .on::<MinRows, Limit>(|limit, call| Ok(Some(AtLeast(limit.apply(call.forward(call.input(0))?.0)))))
         .built_in_formula::<MinRows, Join>(Formula::from(0.0).only_if(may_match_nothing), Source::Exact)
         .on::<MinRows, Join>(join)

@@ -26,6 +26,7 @@ use hashbrown::HashMap;
 use vaterite_algebra::{Join, NodeId, with_stack};
 
 use self::join_condition::{from_full_join, needs_an_index};
+pub(crate) use self::on_demand::without_unfenced_holds;
 use crate::rewrite::{is_lateral, map_children};
 use crate::{Context, Result};
 

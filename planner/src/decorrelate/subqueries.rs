@@ -22,7 +22,7 @@ pub(super) fn must_go(context: &Context<'_>, kind: &ExprKind) -> bool {
     context.convention == Convention::STREAM
         || matches!(kind, SubqueryKind::Any(_))
         || !context.plan().node(*node).outer_columns().is_empty()
-        || !context.strategies.hold_errors && context.may_raise(*node)
+        || !context.strategies.hold_errors && context.plan().node(*node).may_fail()
 }
 
 pub(super) fn holds_one_that_must_go(context: &Context<'_>, expr: ExprId) -> bool {
@@ -83,8 +83,7 @@ pub(super) fn is_risky(context: &Context<'_>, expr: ExprId) -> bool {
     }
     let mut roots = Vec::new();
     plan.collect_subqueries(expr, &mut roots);
-    let is_unsafe = |root| context.may_raise(root) || any_node(plan, root, |_| true, is_loop);
-    plan.expr(expr).may_fail() || roots.into_iter().any(is_unsafe)
+    plan.expr(expr).may_fail() || roots.into_iter().any(|root| any_node(plan, root, |_| true, is_loop))
 }
 
 pub(super) fn from_filter(context: &Context<'_>, input: NodeId, predicate: ExprId) -> Result<NodeId> {
@@ -95,8 +94,17 @@ pub(super) fn from_filter(context: &Context<'_>, input: NodeId, predicate: ExprI
         // A volatile conjunct waits, so that the input can be read twice with the same result.
         let expr = plan.expr(conjunct);
         let is_guarded = expr.may_fail() && !waiting.is_empty();
-        let waits = expr.is_volatile() || is_guarded || holds_one_that_must_go(context, conjunct);
-        if waits { &mut waiting } else { &mut below }.push(conjunct);
+        if expr.is_volatile() || holds_one_that_must_go(context, conjunct) {
+            waiting.push(conjunct);
+        } else if !is_guarded {
+            below.push(conjunct);
+        } else if let Some([prefilter, recheck]) = context.prefiltered(conjunct) {
+            // Without the copy, sub-plans that differ only in this conjunct would look worth sharing.
+            below.push(prefilter);
+            waiting.push(recheck);
+        } else {
+            waiting.push(conjunct);
+        }
     }
     let mut joiner = Joiner::new(context, filtered(plan, input, below)?);
     let mut above = Conjuncts::new();
@@ -295,15 +303,21 @@ impl<'a> Joiner<'a> {
             self.join(kind, renamed, plan.literal(true), guard)?;
             return Ok(plan.reference(value));
         }
-        // The check stays in the expression, so it fails only for a row that needs the value.
         let [count, first] = summary_functions();
         let count = AggregateCall::new(count, vec![plan.literal(1)]);
         let first = AggregateCall::new(first, vec![plan.reference(column)]);
         let summary = plan
             .build_on(node)
             .aggregate(&[], vec![("rows", DataType::Int64, count), ("value", data_type.clone(), first)])?;
-        self.join(JoinKind::Inner, summary.node(), plan.literal(true), guard)?;
         let args: Vec<_> = summary.columns().iter().map(|&column| plan.reference(column)).collect();
-        Ok(plan.call(&Function::new(SINGLE_VALUE), &args, data_type))
+        let checked = plan.call(&Function::new(SINGLE_VALUE), &args, data_type);
+        // The check must fail only for a row that needs the value. So it stays in the expression, unless its error is held.
+        if self.context.strategies.hold_errors && plan.node(node).outer_columns().is_empty() {
+            let value = summary.project(&[("value", checked)])?;
+            self.join(JoinKind::Inner, value.node(), plan.literal(true), guard)?;
+            return Ok(plan.reference(value.columns()[0]));
+        }
+        self.join(JoinKind::Inner, summary.node(), plan.literal(true), guard)?;
+        Ok(checked)
     }
 }

@@ -1,8 +1,8 @@
 //! Reading an input twice, with the same rows.
 
 use vaterite_algebra::{
-    Aggregate, ColumnSet, Filter, FrameUnit, Grouping, Hint, Join, JoinKind, Limit, Materialize, Node, NodeId, Plan,
-    Project, Scan, Sort, TableKind, Window, WindowCall,
+    Aggregate, ColumnSet, Filter, FrameUnit, Grouping, Hint, HoldError, Join, JoinKind, Limit, Materialize, Node,
+    NodeId, Plan, Project, Scan, Sort, TableKind, Window, WindowCall,
 };
 use vaterite_metadata::{AtLeast, MinRows};
 
@@ -60,7 +60,10 @@ pub(super) fn deciding_rows(context: &Context<'_>, mut root: NodeId, columns: &C
         let node = plan.node(root);
         let keeps_each_row = match (node.operator::<Join>(), node.operator::<Limit>()) {
             (Some(join), _) if join.kind == JoinKind::Inner => {
-                let has_partner = context.query().get(MinRows, node.inputs()[1])? > AtLeast(0);
+                // A subquery that a left row needs has its row, or fails.
+                let right = plan.node(node.inputs()[1]);
+                let subquery = right.operator::<HoldError>().map_or(node.inputs()[1], |_| right.inputs()[0]);
+                let has_partner = context.query().get(MinRows, subquery)? > AtLeast(0);
                 has_partner && plan.conjuncts(join.condition).next().is_none()
             }
             (Some(join), _) => matches!(join.kind, JoinKind::Left | JoinKind::Mark(_)),

@@ -7,7 +7,6 @@ use vaterite_algebra::{
 
 use super::arithmetic::{can_average, can_sum, cast, count_or, quotient, sum, times};
 use crate::Result;
-use crate::effects::may_fail;
 use crate::rewrite::extended;
 
 /// An aggregate, taken apart.
@@ -73,7 +72,7 @@ impl Measure {
 
     /// Whether it may be computed on rows with `columns`. It must neither fail on a dropped row nor count a padded one.
     fn is_computable(&self, plan: &Plan, columns: &ColumnSet, fate: Fate) -> bool {
-        let is_safe = || ![self.argument].into_iter().chain(self.filter).any(|expr| may_fail(plan, expr));
+        let is_safe = || ![self.argument].into_iter().chain(self.filter).any(|expr| plan.expr(expr).may_fail());
         self.columns(plan).next().is_some()
             && self.columns(plan).all(|column| columns.contains(column))
             && (fate == Fate::Unchanged || is_safe())

@@ -1,10 +1,9 @@
 //! Hash, merge, index and nested-loop joins.
 
-use hashbrown::HashSet;
 use smallvec::SmallVec;
 use vaterite_algebra::{
-    ColumnId, Comparison, DataType, Distribution, ExprId, ExprKind, Group, HashJoin, IndexJoin, Join, JoinKind, Limit,
-    Lookup, MergeJoin, NestedLoopJoin, NodeId, Opaque, Operator, Shipping, Side, SortKey,
+    ColumnId, Comparison, DataType, Distribution, ExprId, ExprKind, HashJoin, IndexJoin, Join, JoinKind, Lookup,
+    MergeJoin, NestedLoopJoin, NodeId, Operator, Shipping, Side, SortKey,
 };
 use vaterite_metadata::{Bound, DistinctRowCount, MaxRows, RowCount, Source};
 
@@ -25,26 +24,10 @@ fn sides(request: &Request<'_>) -> Option<[NodeId; 2]> {
     <[NodeId; 2]>::try_from(request.inputs()).ok().filter(|&inputs| !is_lateral(request.plan(), inputs))
 }
 
-/// Whether `input` has no last row, so that a join must not load it.
-fn is_endless(request: &Request<'_>, input: NodeId) -> bool {
-    let (plan, loops) = (request.plan(), &request.context().endless_loops);
-    let mut seen = HashSet::new();
-    let mut pending = if loops.is_empty() { Vec::new() } else { vec![input] };
-    while let Some(node) = pending.pop().map(|id| plan.node(id)) {
-        if node.operator::<Opaque>().is_some_and(|opaque| loops.contains(&opaque.implementation)) {
-            return true;
-        }
-        if node.operator::<Limit>().is_none_or(|limit| limit.fetch.is_none()) {
-            let member = node.operator::<Group>().and_then(|group| group.members().first().copied());
-            pending.extend(node.inputs().iter().copied().chain(member).filter(|&below| seen.insert(below)));
-        }
-    }
-    false
-}
-
 /// Whether a join may load this side: it ends, or neither does.
 fn may_load(request: &Request<'_>, inputs: [NodeId; 2], side: Side) -> bool {
-    !is_endless(request, inputs[side.index()]) || is_endless(request, inputs[side.other().index()])
+    let is_endless = |side: Side| request.context().is_endless(inputs[side.index()]);
+    !is_endless(side) || is_endless(side.other())
 }
 
 /// The first offer wins a tie of heuristic costs, and is all that a search without budget sees.

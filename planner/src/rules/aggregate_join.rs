@@ -9,7 +9,6 @@ use vaterite_metadata::{ColumnUniqueness, DistinctRowCount, RowCount, Source};
 use super::Offer;
 use crate::cost::joins::SIDES;
 use crate::eager::may_overflow_early;
-use crate::effects::may_fail;
 use crate::rewrite::{extended, is_lateral};
 use crate::{Match, Result, Rule};
 
@@ -166,7 +165,7 @@ impl Split {
             let mut early = call.clone();
             for expr in early.args.iter_mut().chain(&mut early.filter) {
                 // It would also be evaluated on the rows that the join drops.
-                let Some(below) = inlined(*expr).filter(|&below| !may_fail(plan, below)) else { return Ok(None) };
+                let Some(below) = inlined(*expr).filter(|&below| !plan.expr(below).may_fail()) else { return Ok(None) };
                 *expr = below;
             }
             // A padded row must not count, as the early aggregate never sees it.

@@ -8,7 +8,6 @@ use vaterite_metadata::{ColumnUniqueness, DistinctRowCount, NotNull, RowCount, S
 
 use super::Offer;
 use crate::cost::memory::{HASHED_SHARE, fits};
-use crate::effects::may_fail;
 use crate::rewrite::{Conjuncts, extended, filtered, is_lateral, joined};
 use crate::{Convention, Match, Result, Rule};
 
@@ -53,13 +52,13 @@ fn split_not_in(found: &Match<'_>, join: &Join) -> Offer {
     let Some((null_aware, equality, key)) = plan.conjuncts(join.condition).find_map(key_of) else { return Ok(None) };
     let others: Conjuncts = plan.conjuncts(join.condition).filter(|&conjunct| conjunct != null_aware).collect();
     // On its own, a key is evaluated on every row anyway.
-    let is_guarded = !others.is_empty() && may_fail(plan, join.condition);
+    let is_guarded = !others.is_empty() && plan.expr(join.condition).may_fail();
     if join.kind != JoinKind::Anti || is_guarded || plan.node(right).is_volatile() {
         return Ok(None);
     }
     let pays = if others.is_empty() {
         // On its own it is hashed, but by a join that holds all left rows, and cannot spill.
-        !fits(found, left, HASHED_SHARE)?
+        !fits(found, left, HASHED_SHARE)? || found.is_endless(left)
     } else {
         let pairs = pairs_per_row(found, join)?;
         pairs.source() == Source::Default || pairs.value().is_none_or(|pairs| pairs > MANY_PAIRS)
@@ -112,7 +111,7 @@ impl Inequality {
             && !value.columns().is_empty()
             && value.columns().is_subset(right)
             && !matches!(value.data_type(), DataType::Other(_) | DataType::Null)
-            && !may_fail(plan, operands[1]);
+            && !plan.expr(operands[1]).may_fail();
         is_valid.then_some(Self { conjunct, op, operands, is_null_aware })
     }
 
@@ -138,7 +137,7 @@ fn group_right(found: &Match<'_>, join: &Join) -> Offer {
     let mut conjuncts: Conjuncts = plan.conjuncts(join.condition).filter(is_other).collect();
     let read = conjuncts.iter().flat_map(|&it| plan.expr(it).columns()).collect::<ColumnSet>().intersection(columns);
     if read.is_empty() && inequality.is_none()
-        || may_fail(plan, join.condition) && inequality.is_some()
+        || plan.expr(join.condition).may_fail() && inequality.is_some()
         || read.iter().any(|column| plan.column(column).data_type().has_distinct_equals())
         || query.ask(ColumnUniqueness, right, read.clone())?
         || pairs_per_row(found, join)?.value().is_none_or(|pairs| pairs <= MANY_PAIRS)

@@ -4,7 +4,6 @@ use hashbrown::HashSet;
 use vaterite_algebra::{ColumnId, ColumnSet, ExprId, Filter, NodeId, Plan};
 
 use super::cuts::Reading;
-use crate::effects::may_fail;
 use crate::passes::prune_columns;
 use crate::rewrite::{Conjuncts, filtered, narrowed, rewrite_top_down};
 use crate::{Context, Result};
@@ -31,7 +30,9 @@ impl<'p> Reader<'p> {
     fn handed_down(&self, plan: &Plan, conjunct: ExprId) -> Option<ExprId> {
         let expr = plan.expr(conjunct);
         let is_plain = !expr.is_volatile()
-            && !may_fail(plan, conjunct)
+            && !expr.may_fail()
+            // The block would run it once more.
+            && !expr.has_subquery()
             && expr.columns().is_subset(plan.node(self.cut).column_set());
         plan.substitute(conjunct, |column| self.reading.reference.project.definition(column)).filter(|_| is_plain)
     }
@@ -137,7 +138,7 @@ fn risks(context: &Context<'_>, block: NodeId, columns: &ColumnSet) -> Result<Ha
     let (plan, mut found, mut seen) = (context.plan(), HashSet::new(), HashSet::new());
     let mut pending = vec![prune_columns(context, narrowed(plan, block, columns)?)?];
     while let Some(id) = pending.pop() {
-        plan.node(id).for_each_expr(|expr| found.extend(may_fail(plan, expr).then_some(expr)));
+        plan.node(id).for_each_expr(|expr| found.extend(plan.expr(expr).may_fail().then_some(expr)));
         pending.extend(plan.node(id).inputs().iter().filter(|&&input| seen.insert(input)));
     }
     Ok(found)

@@ -4,13 +4,12 @@
 
 use hashbrown::{HashMap, HashSet};
 use vaterite_algebra::{
-    Aggregate, AggregateCall, ColumnId, DataType, ExprId, Filter, Grouping, NodeId, Plan, Project, Scan,
+    Aggregate, AggregateCall, ColumnId, DataType, Expr, ExprId, Filter, Grouping, NodeId, Plan, Project, Scan,
 };
 
 use super::candidates::cuttable_children;
 use super::shapes::TableIdentity;
 use crate::Result;
-use crate::effects::may_fail;
 use crate::rewrite::{extended, filtered, rewrite_top_down};
 
 /// An aggregate whose projections add up to a larger expression is left alone.
@@ -48,7 +47,8 @@ impl<'p> Member<'p> {
             node = plan.node(*node.inputs().first()?);
             if let Some(scan) = node.exact_operator::<Scan>() {
                 // They may come to be evaluated on the rows of the others.
-                let is_safe = expressions(&mut calls).chain([&mut predicate]).all(|expr| !may_fail(plan, *expr));
+                let is_plain = |expr: &Expr| !expr.may_fail() && !expr.has_subquery();
+                let is_safe = expressions(&mut calls).chain([&mut predicate]).all(|expr| is_plain(plan.expr(*expr)));
                 return is_safe.then_some(Self { node: id, scan, predicate, calls });
             } else if let Some(filter) = node.exact_operator::<Filter>() {
                 predicate = plan.and([filter.predicate, predicate]);

@@ -21,7 +21,8 @@ use vaterite_metadata::IsStream;
 
 pub(crate) use self::demand::changes_of_nodes;
 pub(crate) use self::implementations::implementations;
-pub(crate) use self::time::has_time_attributes;
+pub(crate) use self::time::{has_time_attributes, reads_a_declared_stream, will_be_stream};
+use crate::decorrelate::without_unfenced_holds;
 use crate::rewrite::rewrite_top_down;
 use crate::{Context, Error, Order, Pass, Phase, Result, RuleSet, Volcano};
 
@@ -55,7 +56,7 @@ fn plan_tables(context: &Context<'_>, root: NodeId, batch: &Volcano) -> Result<N
         if is_stream(context, id)? {
             return Ok(None);
         }
-        let planned = batch.run(context, id, |_| true, &mut |_| {})?.0;
+        let planned = batch.run(context, without_unfenced_holds(plan, id)?, |_| true, &mut |_| {})?.0;
         Ok(Some(plan.add_cut(planned).inspect(|&cut| _ = hidden.insert(cut, planned))?))
     })?;
     rewrite_top_down(plan, root, &mut |id| Ok(hidden.get(&id).copied()))

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
-use vaterite_algebra::{ExprId, NodeId, Plan, Project, Scan, Table, TableKind};
+use vaterite_algebra::{ExprId, Node, NodeId, Plan, Project, Scan, Table, TableKind};
 use vaterite_metadata::{TimeAttribute, TimeAttributes};
 
 use super::is_stream;
+use crate::effects::all_nodes;
 use crate::rewrite::rewrite_top_down;
-use crate::{Context, Error, Result};
+use crate::{Context, Convention, Error, Result};
 
 /// Every node below `root`, once.
 pub(super) fn nodes_below(plan: &Plan, root: NodeId) -> Vec<NodeId> {
@@ -20,10 +21,25 @@ pub(super) fn nodes_below(plan: &Plan, root: NodeId) -> Vec<NodeId> {
     found
 }
 
+fn is_declared(table: &Table) -> bool {
+    table.kind == TableKind::Stream || table.watermark.is_some()
+}
+
+/// Whether a scan of the plan or of its subqueries has a table that is a stream in any plan.
+pub(crate) fn reads_a_declared_stream(plan: &Plan, root: NodeId) -> bool {
+    all_nodes(plan, root).filter_map(Node::operator::<Scan>).any(|scan| is_declared(&scan.table))
+}
+
+/// Whether the plan is a stream once [`mark_streams`] has run.
+pub(crate) fn will_be_stream(context: &Context<'_>, root: NodeId) -> bool {
+    let is_stream = |table: &Table| is_declared(table) || context.replays_tables && table.kind == TableKind::Stored;
+    let mut scans = all_nodes(context.plan(), root).filter_map(Node::operator::<Scan>);
+    context.convention == Convention::STREAM && scans.any(|scan| is_stream(&scan.table))
+}
+
 /// A table with a watermark is a stream. If the plan then has none, every table is replayed as one.
 pub(super) fn mark_streams(context: &Context<'_>, root: NodeId) -> Result<NodeId> {
     let plan = context.plan();
-    let is_declared = |table: &Table| table.kind == TableKind::Stream || table.watermark.is_some();
     let has_declared = nodes_below(plan, root)
         .into_iter()
         .filter_map(|id| plan.node(id).operator::<Scan>())

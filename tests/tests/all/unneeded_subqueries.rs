@@ -2,7 +2,8 @@
 
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use vaterite_datafusion::{Options, StandardPlan, Statement};
+use vaterite_algebra::ChangeKinds;
+use vaterite_datafusion::{Mode, Options, StandardPlan, Statement};
 use vaterite_tests::engine::{DEFAULT_TIMEOUT, Engine, EntryPoint};
 use vaterite_tests::live::Live;
 use vaterite_tests::{Fixture, rows_of, show};
@@ -38,7 +39,20 @@ const STEADY: &[Case] = &[
     ("SELECT k FROM o WHERE k > {over} AND k IN (SELECT k FROM i WHERE k = (SELECT k FROM i))", &[]),
     ("SELECT k FROM o WHERE k > {over} AND k IN (SELECT b.k FROM i a, i b WHERE 10 / a.k = b.k)", &[]),
     ("SELECT k FROM o WHERE k > {over} AND k IN (SELECT k FROM i WHERE k >= 0 AND k IN {failing})", &[]),
+    ("SELECT a.k FROM o a JOIN o b ON a.k + b.k > {over} WHERE a.k > (SELECT max(10 / k) FROM i)", &[]),
+    ("SELECT a.k FROM o a JOIN o b ON a.k + b.k > {over} WHERE a.k = (SELECT k FROM i)", &[]),
+    ("SELECT k FROM o WHERE k > {over} AND k IN (VALUES (1 / 0), (2))", &[]),
     // Within a correlated subquery.
+    (
+        "SELECT k FROM o WHERE k > {over} AND EXISTS (SELECT 1 FROM i WHERE i.k = o.k AND i.k > (SELECT max(10 / k) FROM i))",
+        &[],
+    ),
+    ("SELECT k FROM o WHERE k > {over} AND EXISTS (SELECT 1 FROM i WHERE i.k = o.k AND i.k > (SELECT k FROM i))", &[]),
+    ("SELECT k FROM o WHERE k > {over} AND EXISTS (SELECT 1 FROM i WHERE o.k IN {failing})", &[]),
+    (
+        "SELECT CASE WHEN k > {over} THEN (SELECT count(*) FROM i WHERE i.k + o.k IN {failing}) END FROM o",
+        &["NULL", "NULL"],
+    ),
     ("SELECT k FROM o WHERE k > {over} AND EXISTS (SELECT 1 FROM i WHERE 10 / i.k > 1 AND i.k = o.k)", &[]),
     ("SELECT k FROM o WHERE k > {over} AND EXISTS (SELECT 1 FROM {failing} f (q) WHERE q = o.k)", &[]),
     (
@@ -160,7 +174,7 @@ fn run_standard(db: &Fixture, sql: &str) -> Result<Vec<String>, Box<dyn std::err
 
 #[test]
 fn on_a_cluster() {
-    let db = Fixture::with_options(four_partitions(), &TABLES.join(";"));
+    let db = Fixture::new(&TABLES.join(";"));
     check(STEADY, |sql| run_standard(&db, sql).map_err(|error| error.to_string()));
 
     let chain = format!(
@@ -172,6 +186,8 @@ fn on_a_cluster() {
         let error = run_standard(&db, &spelled(template, 99)).expect_err(template).to_string();
         assert!(error.contains("cannot guard a subquery") && error.contains(reason), "{template} gave {error}");
     }
+    let pairs = "SELECT a.k FROM o a JOIN o b ON a.k + b.k > 99 AND 10 / a.k > b.k";
+    assert!(run_standard(&db, pairs).unwrap().is_empty());
     // Here it is enough that the limit leaves a row.
     let top = "SELECT k FROM (SELECT k FROM o WHERE k > 1 LIMIT 1) WHERE k IN (SELECT 25 / k FROM i WHERE k > 0)";
     assert_eq!(run_standard(&db, top).unwrap(), ["5"]);
@@ -201,10 +217,36 @@ fn the_outer_rows_are_read_once_and_after_the_semi_join_if_that_pays() {
 
 #[test]
 fn a_stream_that_only_inserts_stays_so() {
-    let mut live = Live::new(four_partitions(), &TABLES.join(";"));
+    let sql = format!("SELECT k FROM o WHERE k > 1 AND k IN {FAILING}");
+    let mut live = Live::new(four_partitions().with_mode(Mode::Stream), &TABLES.join(";"));
+    let changes = |live: &Live| live.explain(&sql).unwrap().plan.changes;
+    assert_eq!(changes(&live), Some(ChangeKinds::INSERTS), "over replayed tables");
     ["o", "i"].iter().for_each(|stream| live.make_stream(stream, ""));
-    let mut job = live.start(&format!("SELECT k FROM o WHERE k > 1 AND k IN {FAILING}"));
+    assert_eq!(changes(&live), Some(ChangeKinds::INSERTS));
+
+    let mut job = live.start(&sql);
     assert!(job.feed("o", &["2", "5"]).is_empty());
     assert_eq!(job.feed("i", &["5"]), ["+I 2"]);
     assert!(job.try_feed("i", &["0"]).unwrap_err().contains("by zero"));
+}
+
+#[test]
+fn a_join_whose_stream_is_optimized_away_still_fails() {
+    let mut live = Live::new(four_partitions(), &format!("{}; CREATE TABLE s (k INT)", TABLES.join(";")));
+    live.make_stream("s", "");
+    let outer = "SELECT k FROM (SELECT value AS k FROM range(1000) UNION ALL SELECT k FROM s WHERE false)";
+    let mut job = live.start(&format!("{outer} WHERE k > 1 AND k IN {FAILING} UNION ALL SELECT k FROM s"));
+    assert!(job.try_end().unwrap_err().contains("by zero"));
+}
+
+#[test]
+fn a_limit_above_a_join_ends_an_endless_recursion() {
+    let db = Fixture::new(&TABLES.join(";"));
+    // Joins wait for a full batch, and each round has one row.
+    db.execute("SET datafusion.execution.batch_size = 64");
+    let numbers = "WITH RECURSIVE r (n) AS (SELECT 5 UNION ALL SELECT n + 1 FROM r)";
+    db.check(&format!("{numbers} SELECT n FROM r JOIN o ON n = k LIMIT 1"), &["5"]);
+    db.check(&format!("{numbers} SELECT n > 5 FROM r WHERE n NOT IN (SELECT k FROM o) LIMIT 1"), &["true"]);
+    let failing = format!("{numbers} SELECT n FROM r JOIN o ON n = k WHERE n IN {FAILING} LIMIT 1");
+    assert!(db.error(&failing).to_string().contains("by zero"));
 }

@@ -51,8 +51,9 @@ impl Builder<'_> {
 
     pub(super) fn values(&mut self, values: &Values) -> Result<Subplan> {
         let rows = values.rows.iter().map(|row| self.cells(row, &values.columns)).collect::<Result<Vec<_>>>()?;
-        // DataFusion evaluates `VALUES` while it plans, when no subquery has run yet.
-        if values.rows.iter().flatten().any(|&cell| self.plan.expr(cell).has_subquery()) {
+        // DataFusion evaluates `VALUES` while it plans, when no subquery has run yet, and no error can be held.
+        let must_wait = |cell: &vaterite_algebra::Expr| cell.has_subquery() || cell.may_fail();
+        if values.rows.iter().flatten().any(|&cell| must_wait(self.plan.expr(cell))) {
             let rows = rows.into_iter().map(|row| self.projection(Self::one_row(), &values.columns, row));
             return united(rows.collect::<Result<_>>()?, &values.columns);
         }

@@ -146,7 +146,7 @@ impl Exporter<'_> {
             // A function may need a later argument, such as a separator, to stay a constant.
             let is_setting = position > 0 && expr.columns().is_empty() && !expr.is_volatile() && !expr.has_subquery();
             // DataFusion evaluates the arguments on the rows that the filter leaves out too.
-            let guard = call.filter.filter(|_| (expr.may_fail() || expr.has_subquery()) && !is_setting);
+            let guard = call.filter.filter(|_| expr.may_fail() && !is_setting);
             args.push(match guard {
                 Some(filter) => self.only_if(filter, arg)?,
                 None => self.expr(arg)?,

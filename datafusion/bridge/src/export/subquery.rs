@@ -5,9 +5,8 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::Spans;
 use datafusion::logical_expr::{EmptyRelation, Expr, LogicalPlan, Subquery};
-use hashbrown::HashSet;
 use indexmap::IndexSet;
-use vaterite_algebra::{Aggregate, Exchange, ExprId, ExprKind, Grouping, Limit, NodeId, Plan, Project, SubqueryKind};
+use vaterite_algebra::{ExprId, ExprKind, NodeId, SubqueryKind};
 
 use super::{Exporter, convert, rewrite, schema_of};
 use crate::guards::eager_subquery;
@@ -46,7 +45,7 @@ impl Exporter<'_> {
                 _ if !plan.expr(id).has_subquery() => {}
                 (ExprKind::Subquery { .. }, _) => match self.form(id)? {
                     Form::Scalar(root) => {
-                        if roots.insert(root) && can_fail(plan, root) {
+                        if roots.insert(root) && plan.expr(id).may_fail_itself() {
                             self.held_errors.entry(root).or_default();
                         }
                     }
@@ -103,22 +102,4 @@ impl Exporter<'_> {
         self.rewritten.insert(id, rewritten);
         Ok(Form::Rewritten(rewritten))
     }
-}
-
-/// Whether the scalar subquery at `root` may have a second row, or an expression that may fail.
-fn can_fail(plan: &Plan, root: NodeId) -> bool {
-    let mut top = plan.node(root);
-    while top.operator::<Project>().is_some() || top.operator::<Exchange>().is_some() {
-        top = plan.node(top.inputs()[0]);
-    }
-    let has_one_row = top.operator::<Aggregate>().is_some_and(|aggregate| aggregate.grouping == Grouping::Global)
-        || top.operator::<Limit>().is_some_and(|limit| matches!(limit.fetch, Some(..=1)));
-    let mut found = !has_one_row;
-    let mut seen = HashSet::new();
-    let mut pending = vec![root];
-    while let Some(id) = pending.pop().filter(|_| !found) {
-        plan.node(id).for_each_expr(|expr| found |= plan.expr(expr).may_fail() || plan.expr(expr).has_subquery());
-        pending.extend(plan.node(id).inputs().iter().filter(|&&input| seen.insert(input)));
-    }
-    found
 }

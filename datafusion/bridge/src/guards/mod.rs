@@ -27,6 +27,7 @@ pub(crate) mod filter_bounds;
 mod float_extremes;
 pub(crate) mod float_keys;
 pub(crate) mod footers;
+pub(crate) mod hoisted_filters;
 pub(crate) mod int96;
 pub(crate) mod intervals;
 pub(crate) mod join_filter_wait;

@@ -72,8 +72,7 @@ impl Importer<'_> {
             }
             // A volatile filter is a column of the same projection, which a key cannot read.
             let is_plain = !params.filter.as_deref().is_some_and(Expr::is_volatile);
-            let may_fail = self.plan.expr(value).may_fail() || self.plan.expr(value).has_subquery();
-            if let Some(filter) = call.filter.filter(|_| is_plain && may_fail) {
+            if let Some(filter) = call.filter.filter(|_| is_plain && self.plan.expr(value).may_fail()) {
                 value = self.plan.only_if(filter, value);
             }
             let key = sort_key(prelude.column(value), key);

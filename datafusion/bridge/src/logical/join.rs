@@ -11,6 +11,7 @@ use super::nodes::{filtered, projected};
 use crate::Result;
 use crate::export::join::{Algorithm, JoinSpec};
 use crate::guards::false_constants::opaque;
+use crate::guards::hoisted_filters::kept_in_the_join;
 
 impl LogicalExporter<'_> {
     pub(super) fn join(&mut self, node: &Node, join: &Join) -> Result<Arc<LogicalPlan>> {
@@ -24,6 +25,9 @@ impl LogicalExporter<'_> {
         let build_width = build.schema().fields().len();
         // Any join on keys may become a merge join, whose filter DataFusion forgets to renumber.
         let filter_above = filter.take_if(|_| join_type == JoinType::Inner && !keys.is_empty());
+        if keys.is_empty() && self.plan.expr(join.condition).may_fail() {
+            filter = filter.map(kept_in_the_join).transpose()?;
+        }
         let on = keys.into_iter().map(|[own, other]| (own.expr, other.expr)).collect();
         let is_null_aware = algorithm == Algorithm::NullAwareHash;
         let exported = logical::Join::try_new(

@@ -14,6 +14,7 @@ use super::LogicalExporter;
 use super::nodes::{aggregated, projected};
 use crate::Result;
 use crate::export::single_value::SingleValue;
+use crate::guards::hoisted_filters::kept_in_the_join;
 
 impl LogicalExporter<'_> {
     /// `node` with the same columns, and no subquery in its own expressions.
@@ -49,8 +50,8 @@ impl LogicalExporter<'_> {
             let only = self.exprs.column(self.plan.node(root).columns()[0])?;
             let calls = vec![count(lit(1)).alias(&size), first_value(only, Vec::new()).alias(&value)];
             rows.push(Arc::unwrap_or_clone(aggregated(Aggregate::try_new(subquery, Vec::new(), calls)?)));
-            let columns = [size, value].map(|name| Expr::Column(Column::new_unqualified(name)));
-            Ok(Transformed::yes(ScalarUDF::from(SingleValue::new()).call(columns.into())))
+            let [size, value] = [size, value].map(|name| Expr::Column(Column::new_unqualified(name)));
+            Ok(Transformed::yes(ScalarUDF::from(SingleValue::new()).call(vec![kept_in_the_join(size)?, value])))
         })
     }
 }

@@ -22,8 +22,8 @@ use std::cell::RefCell;
 use hashbrown::HashMap;
 use vaterite_algebra::{
     Aggregate, AggregateCall, ColumnId, ColumnSet, Comparison, DataType, Exchange, ExprId, ExprKind, Filter, Frame,
-    FrameBound, FrameUnit, Function, Hint, Hints, Join, JoinKind, Limit, Materialize, Node, NodeId, NullBehavior,
-    Opaque, Plan, Project, Quantifier, RaiseError, SetKind, SetOperation, Sort, SortKey, Test, Value, Values, Window,
+    FrameBound, FrameUnit, Function, Hint, Join, JoinKind, Limit, Materialize, Node, NodeId, NullBehavior, Opaque,
+    Plan, Project, Quantifier, RaiseError, SetKind, SetOperation, Sort, SortKey, Test, Value, Values, Window,
     WindowCall, with_stack,
 };
 use vaterite_metadata::{Collation, NotNull};
@@ -32,6 +32,7 @@ use self::bindings::Precision;
 pub(super) use self::bindings::draws_for_each_row;
 pub(super) use self::quota::needs_quota;
 use super::guards::Guard;
+use crate::effects::is_fence;
 use crate::rewrite::{Conjuncts, extended, filtered, joined, new_columns_like};
 use crate::{Context, Error, Result};
 
@@ -155,7 +156,7 @@ impl Domain<'_> {
                 .try_for_each(|cell| self.bind(*cell, &bindings.copies).map(|bound| *cell = bound))?;
             let carried: Vec<_> = copies.iter().copied().zip(bindings.copies).collect();
             Ok(Bound { node: rows_over(plan, &values, bindings.node, &carried)?, copies })
-        } else if node.operator::<RaiseError>().is_some() || node.exact_operator().is_some_and(is_fence) {
+        } else if node.operator::<RaiseError>().is_some() || is_fence(node) {
             let below = self.push(node.inputs()[0])?;
             Ok(Bound { node: plan.with_inputs(id, &[below.node])?, ..below })
         } else if node.operator::<Sort>().is_some()
@@ -282,11 +283,6 @@ impl Domain<'_> {
         let last = limit.fetch.map(|fetch| against(Comparison::LtEq, fetch.saturating_add(limit.offset)));
         Ok(Bound { node: filtered(plan, numbered, first.into_iter().chain(last))?, copies })
     }
-}
-
-/// Whether the hint states nothing, and only keeps rewrites from crossing it.
-fn is_fence(hint: &Hint) -> bool {
-    hint.hints == Hints::default() && hint.leading.is_empty()
 }
 
 /// `input` with a new column that numbers the rows of each partition from 1.

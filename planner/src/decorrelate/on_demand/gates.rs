@@ -5,7 +5,7 @@
 
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    ColumnSet, ExprId, Filter, HoldError, Join, JoinKind, Materialize, Need, Node, NodeId, SetKind, SetOperation,
+    ColumnSet, ExprId, Filter, HoldError, Join, JoinKind, Materialize, Need, Node, NodeId, Plan, SetKind, SetOperation,
     with_stack,
 };
 
@@ -74,6 +74,11 @@ pub(in crate::decorrelate) fn with_outer_rows(
     })
 }
 
+/// Whether `node` is a gate that [`with_outer_rows`] extends.
+pub(super) fn is_correlated_gate(plan: &Plan, node: &Node) -> bool {
+    gate_of(node).is_some_and(|(_, rows)| !plan.node(rows).outer_columns().is_empty())
+}
+
 /// The input of a [`HoldError`], and its outer rows.
 fn gate_of(node: &Node) -> Option<(NodeId, NodeId)> {
     let Need::Rows(rows) = node.operator::<HoldError>()?.need else { return None };
@@ -114,7 +119,7 @@ fn gated(context: &Context<'_>, id: NodeId, is_needed: ExprId, done: &mut HashMa
         return Ok(known);
     }
     let rebuilt = map_children(plan, id, &mut |child| with_stack(|| gated(context, child, is_needed, done)))?;
-    let mut behind_gate = |part| context.raises_itself(plan.expr(part)).then(|| plan.only_if(is_needed, part));
+    let mut behind_gate = |part| plan.expr(part).may_fail_itself().then(|| plan.only_if(is_needed, part));
     let result = plan.map_expressions(rebuilt, &mut |expr| plan.replace(expr, &mut behind_gate))?;
     done.insert(id, result);
     Ok(result)

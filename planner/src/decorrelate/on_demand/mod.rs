@@ -13,18 +13,19 @@ mod gates;
 
 use hashbrown::HashMap;
 use vaterite_algebra::{
-    ColumnSet, DataType, ExprId, Filter, Hints, HoldError, Join, JoinKind, Limit, Need, NodeId, Plan, RaiseError,
+    ColumnSet, DataType, ExprId, Filter, Hints, HoldError, Join, JoinKind, Limit, Need, Node, NodeId, Plan, RaiseError,
     with_stack,
 };
-use vaterite_metadata::{AtLeast, IsStream, MinRows};
+use vaterite_metadata::{AtLeast, MinRows};
 
 pub(super) use self::gates::{with_gates, with_outer_rows};
 use super::domain::needs_quota;
 use super::guards::Guard;
 use super::lateral::{first_match, guarded_join};
 use super::twice::{can_replay, deciding_rows};
-use crate::effects::{may_be_endless, may_fail};
-use crate::rewrite::{Conjuncts, extended, filtered, joined};
+use crate::effects::{any_node, is_fence, may_be_endless};
+use crate::rewrite::{Conjuncts, extended, filtered, joined, rewrite_top_down};
+use crate::stream::will_be_stream;
 use crate::{Context, Convention, Result};
 
 /// A [`guarded_join`] with the subquery `right`, none of which fails unless some left row passes the `guard`.
@@ -49,7 +50,7 @@ pub(super) fn join(
 
     let flagged = extended(plan, left, vec![(flag, guard.unwrap_or(plan.literal(true)))])?;
     let left = plan.add(RaiseError::over(flagged, flag), &[flagged])?;
-    if context.query().get(IsStream, left)? || context.query().get(IsStream, right)? {
+    if will_be_stream(context, left) || will_be_stream(context, right) {
         return guarded_join(context, kind, [left, right], condition, guard);
     }
     // A batch join need not read the left rows that it would drop. So it keeps all, and no filter may change that.
@@ -57,6 +58,15 @@ pub(super) fn join(
     let all_rows = guarded_join(context, mark.map_or(padding, JoinKind::Mark), [left, right], condition, guard)?;
     let fenced = plan.build_on(all_rows).hint(Hints::default())?.node();
     filtered(plan, fenced, mark.map(|mark| plan.reference(mark)))
+}
+
+/// The batch plan at `root`, without the holds that were made for a join of streams. Rules have since removed those streams.
+pub(crate) fn without_unfenced_holds(plan: &Plan, root: NodeId) -> Result<NodeId> {
+    rewrite_top_down(plan, root, &mut |id| {
+        let Some(&HoldError { need: Need::Flag(flag), .. }) = plan.node(id).operator() else { return Ok(None) };
+        let raises_it = |node: &Node| node.operator::<RaiseError>().is_some_and(|raise| raise.flag == flag);
+        Ok(any_node(plan, root, |node| !is_fence(node), raises_it).then(|| plan.node(id).inputs()[0]))
+    })
 }
 
 /// It is `None` if the subquery is to run as it is.
@@ -91,7 +101,9 @@ impl<'a> Parts<'a> {
     fn of(context: &'a Context<'a>, kind: JoinKind, [left, right]: [NodeId; 2], condition: ExprId) -> Result<Self> {
         let mut parts = Self { context, root: right, fallible: HashMap::new() };
         // A recursion that is ended for each outer row runs for those alone.
-        if context.may_raise(right) && first_match(context.plan(), kind, [left, right], condition)?.is_none() {
+        if context.plan().node(right).may_fail()
+            && first_match(context.plan(), kind, [left, right], condition)?.is_none()
+        {
             parts.find()?;
         }
         Ok(parts)
@@ -106,8 +118,8 @@ impl<'a> Parts<'a> {
             let has_quota =
                 node.operator::<Limit>().is_some() && needs_quota(plan, node.inputs()[0], node.outer_columns());
             match independent_part(plan, id)? {
-                _ if node.operator::<HoldError>().is_some() => {}
-                Some((part, above)) if self.context.may_raise(part) => _ = self.fallible.insert(id, (part, above)),
+                _ if gates::is_correlated_gate(plan, node) => {}
+                Some((part, above)) if plan.node(part).may_fail() => _ = self.fallible.insert(id, (part, above)),
                 None if !has_quota => pending.extend(node.inputs().iter().filter(|&&input| seen.insert(input))),
                 _ => {}
             }
@@ -157,7 +169,7 @@ fn independent_part(plan: &Plan, id: NodeId) -> Result<Option<(NodeId, Conjuncts
     let mut above = Conjuncts::new();
     for conjunct in plan.conjuncts(predicate) {
         let expr = plan.expr(conjunct);
-        let is_guarded = may_fail(plan, conjunct) && !above.is_empty();
+        let is_guarded = plan.expr(conjunct).may_fail() && !above.is_empty();
         let stays = is_guarded || expr.is_volatile() || !expr.columns().is_disjoint(node.outer_columns());
         if stays { &mut above } else { &mut own }.push(conjunct);
     }

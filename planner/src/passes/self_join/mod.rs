@@ -20,7 +20,6 @@ use vaterite_algebra::{
 use vaterite_metadata::ColumnUniqueness;
 
 use self::block::{Block, Implied};
-use crate::effects::may_fail;
 use crate::rewrite::{extended, filtered, joined, narrowed, rewrite_top_down};
 use crate::sharing::TableIdentity;
 use crate::{Context, Convention, Result};
@@ -162,7 +161,7 @@ fn with_window(context: &Context<'_>, outer: &Block, grouped: &Grouped<'_>) -> R
         let columns = plan.node(other).column_set();
         let equal_column = |key: ColumnId| columns.iter().find(|&column| implied.are_equal(key, column));
         let links: Vec<_> = (0..partition.len()).filter_map(|at| Some((at, equal_column(partition[at])?))).collect();
-        let is_own = |&it: &ExprId| plan.expr(it).columns().is_subset(columns) && !may_fail(plan, it);
+        let is_own = |&it: &ExprId| plan.expr(it).columns().is_subset(columns) && !plan.expr(it).may_fail();
         let own: Vec<_> = outer.conjuncts.iter().copied().filter(is_own).collect();
         let rows = filtered(plan, other, own.iter().copied())?;
         let linked: ColumnSet = links.iter().map(|&(_, column)| column).collect();

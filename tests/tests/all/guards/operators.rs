@@ -167,3 +167,10 @@ fn false_keys() {
         "SELECT c, m, rank() OVER (ORDER BY c) AS r FROM (SELECT count(*) AS c, max(x) AS m FROM t GROUP BY k)";
     db.check_fault(&format!("SELECT m, r FROM ({ranked}) ORDER BY c, m DESC LIMIT 1"), &["9 1"]);
 }
+
+#[test]
+fn hoisted_filters() {
+    let db = Engines::new();
+    db.execute("CREATE TABLE t (n BIGINT) AS VALUES (0), (5)");
+    db.check_fault("SELECT a.n FROM t a JOIN t b ON CASE WHEN a.n > b.n + 9 THEN 10 / a.n ELSE 9 END < b.n", &[]);
+}
