@@ -10,21 +10,18 @@
 //! An engine that holds no errors gets neither operator: see `gates`.
 
 mod gates;
+mod parts;
 
-use hashbrown::HashMap;
-use vaterite_algebra::{
-    ColumnSet, DataType, ExprId, Filter, Hints, HoldError, Join, JoinKind, Limit, Need, Node, NodeId, Plan, RaiseError,
-    with_stack,
-};
+use vaterite_algebra::{ColumnSet, DataType, ExprId, Hints, HoldError, JoinKind, Need, Node, NodeId, Plan, RaiseError};
 use vaterite_metadata::{AtLeast, MinRows};
 
 pub(super) use self::gates::{with_gates, with_outer_rows};
-use super::domain::needs_quota;
+use self::parts::Parts;
 use super::guards::Guard;
-use super::lateral::{first_match, guarded_join};
+use super::lateral::guarded_join;
 use super::twice::{can_replay, deciding_rows};
 use crate::effects::{any_node, is_fence, may_be_endless};
-use crate::rewrite::{Conjuncts, extended, filtered, joined, rewrite_top_down};
+use crate::rewrite::{extended, filtered, rewrite_top_down};
 use crate::stream::will_be_stream;
 use crate::{Context, Convention, Result};
 
@@ -39,7 +36,7 @@ pub(super) fn join(
     let plan = context.plan();
     let parts = Parts::of(context, kind, [left, right], condition)?;
     let is_sure = || context.query().get(MinRows, left).map(|rows| guard.is_none() && rows > AtLeast(0));
-    let need = if parts.fallible.is_empty() || is_sure()? { None } else { need_of(context, left, guard)? };
+    let need = if parts.is_empty() || is_sure()? { None } else { need_of(context, left, guard)? };
     let Some(need) = need else { return guarded_join(context, kind, [left, right], condition, guard) };
 
     let right = parts.held(need)?;
@@ -87,91 +84,4 @@ fn need_of(context: &Context<'_>, left: NodeId, guard: Guard) -> Result<Option<N
 
 fn columns_of(plan: &Plan, guard: Guard) -> ColumnSet {
     guard.iter().flat_map(|&guard| plan.expr(guard).columns()).collect()
-}
-
-/// A subquery, with its largest parts that read nothing from outside and may fail.
-struct Parts<'a> {
-    context: &'a Context<'a>,
-    root: NodeId,
-    /// For each node that has such a part: the part, and the conjuncts of the node that stay above it.
-    fallible: HashMap<NodeId, (NodeId, Conjuncts)>,
-}
-
-impl<'a> Parts<'a> {
-    fn of(context: &'a Context<'a>, kind: JoinKind, [left, right]: [NodeId; 2], condition: ExprId) -> Result<Self> {
-        let mut parts = Self { context, root: right, fallible: HashMap::new() };
-        // A recursion that is ended for each outer row runs for those alone.
-        if context.plan().node(right).may_fail()
-            && first_match(context.plan(), kind, [left, right], condition)?.is_none()
-        {
-            parts.find()?;
-        }
-        Ok(parts)
-    }
-
-    fn find(&mut self) -> Result<()> {
-        let plan = self.context.plan();
-        let mut seen = hashbrown::HashSet::new();
-        let mut pending = vec![self.root];
-        while let Some(id) = pending.pop() {
-            let node = plan.node(id);
-            let has_quota =
-                node.operator::<Limit>().is_some() && needs_quota(plan, node.inputs()[0], node.outer_columns());
-            match independent_part(plan, id)? {
-                _ if gates::is_correlated_gate(plan, node) => {}
-                Some((part, above)) if plan.node(part).may_fail() => _ = self.fallible.insert(id, (part, above)),
-                None if !has_quota => pending.extend(node.inputs().iter().filter(|&&input| seen.insert(input))),
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    /// The subquery, with a [`HoldError`] over each part.
-    fn held(&self, need: Need) -> Result<NodeId> {
-        self.held_below(self.root, need, &mut HashMap::new())
-    }
-
-    fn held_below(&self, id: NodeId, need: Need, done: &mut HashMap<NodeId, NodeId>) -> Result<NodeId> {
-        let (plan, node) = (self.context.plan(), self.context.plan().node(id));
-        if let Some((part, above)) = self.fallible.get(&id) {
-            return filtered(plan, plan.add(HoldError::over(*part, need), &[*part])?, above.iter().copied());
-        }
-        if node.outer_columns().is_empty() {
-            return Ok(id);
-        }
-        if let Some(&known) = done.get(&id) {
-            return Ok(known);
-        }
-        let inputs = node.inputs().iter().map(|&input| with_stack(|| self.held_below(input, need, done)));
-        let result = plan.with_inputs(id, &inputs.collect::<Result<Vec<_>>>()?)?;
-        done.insert(id, result);
-        Ok(result)
-    }
-}
-
-/// The node as a plan that reads nothing from outside, below a filter on some conjuncts, if it has that form.
-fn independent_part(plan: &Plan, id: NodeId) -> Result<Option<(NodeId, Conjuncts)>> {
-    let node = plan.node(id);
-    if node.outer_columns().is_empty() {
-        return Ok(Some((id, Conjuncts::new())));
-    }
-    let is_independent = |&input: &NodeId| plan.node(input).outer_columns().is_empty();
-    let (rows, predicate) = match (node.exact_operator::<Filter>(), node.exact_operator::<Join>(), node.inputs()) {
-        _ if !node.inputs().iter().all(is_independent) => return Ok(None),
-        (Some(filter), _, &[input]) => (input, filter.predicate),
-        (_, Some(&Join { kind: JoinKind::Inner, condition, .. }), &[left, right]) => {
-            (joined(plan, JoinKind::Inner, [left, right], [])?, condition)
-        }
-        _ => return Ok(None),
-    };
-    let mut own = Conjuncts::new();
-    let mut above = Conjuncts::new();
-    for conjunct in plan.conjuncts(predicate) {
-        let expr = plan.expr(conjunct);
-        let is_guarded = plan.expr(conjunct).may_fail() && !above.is_empty();
-        let stays = is_guarded || expr.is_volatile() || !expr.columns().is_disjoint(node.outer_columns());
-        if stays { &mut above } else { &mut own }.push(conjunct);
-    }
-    Ok(Some((filtered(plan, rows, own)?, above)))
 }
