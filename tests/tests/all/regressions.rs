@@ -53,3 +53,11 @@ fn a_select_list_may_have_several_unnamed_subqueries() {
     Fixture::new(PAIRS)
         .check("SELECT (SELECT min(x) FROM t), (SELECT max(x) FROM t), 3 IN (SELECT y FROM t)", &["1 2 true"]);
 }
+
+#[test]
+fn the_first_groups_of_sorted_rows_keep_their_order() {
+    let db = Fixture::new("CREATE TABLE t (x BIGINT) AS VALUES (3), (NULL), (5), (4), (1)");
+    let groups = |order| format!("SELECT x FROM (SELECT x FROM t ORDER BY x {order} LIMIT 4) GROUP BY x");
+    db.check(&format!("{} ORDER BY x DESC NULLS FIRST LIMIT 3", groups("DESC NULLS FIRST")), &["NULL", "5", "4"]);
+    db.check(&format!("{} ORDER BY x NULLS FIRST LIMIT 2 OFFSET 1", groups("NULLS FIRST")), &["1", "3"]);
+}

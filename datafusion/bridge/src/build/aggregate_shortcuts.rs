@@ -32,6 +32,10 @@ impl Builder<'_> {
             let is_allowed = self.settings().enable_distinct_aggregation_soft_limit;
             return (is_distinct && is_allowed).then(|| LimitOptions::new(limit.rows));
         };
+        // The heap yields its groups in an order of its own, while the operator goes on claiming that of its input.
+        if operator.cache().output_ordering().is_some() {
+            return None;
+        }
         let [(key, _)] = operator.group_expr().expr() else { return None };
         let key_type = key.data_type(&operator.input().schema()).ok()?;
         let is_descending = order.direction == Direction::Descending;
