@@ -6,8 +6,10 @@ use vaterite_algebra::{
 };
 use vaterite_metadata::{AtLeast, MinRows};
 
+use super::guards::Guard;
 use super::subqueries::is_summary;
 use crate::effects::{all_nodes, any_node, is_loop};
+use crate::rewrite::filtered;
 use crate::rules::sort::shows_order;
 use crate::{Context, Convention, Result};
 
@@ -53,8 +55,15 @@ pub(super) fn can_replay(plan: &Plan, root: NodeId) -> bool {
     !is_one_round && !all_nodes(plan, root).any(differs)
 }
 
+/// The rows of `left` that pass `guard`, by as little of the plan as gives the same values in `columns`.
+pub(super) fn guarded_rows(context: &Context<'_>, left: NodeId, guard: Guard, columns: &ColumnSet) -> Result<NodeId> {
+    let plan = context.plan();
+    let needed = guard.iter().flat_map(|&guard| plan.expr(guard).columns()).chain(columns).collect();
+    filtered(plan, deciding_rows(context, left, &needed)?, guard)
+}
+
 /// `root` without the nodes on top that do not change which values its `columns` have, nor whether it has a row.
-pub(super) fn deciding_rows(context: &Context<'_>, mut root: NodeId, columns: &ColumnSet) -> Result<NodeId> {
+fn deciding_rows(context: &Context<'_>, mut root: NodeId, columns: &ColumnSet) -> Result<NodeId> {
     let plan = context.plan();
     loop {
         let node = plan.node(root);

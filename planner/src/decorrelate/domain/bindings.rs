@@ -10,7 +10,7 @@ use vaterite_algebra::{
 use super::{Bound, Domain, numbered};
 use crate::decorrelate::guards::Guard;
 use crate::decorrelate::twice::{
-    OUTER_ROWS_VARY, can_materialize, deciding_rows, is_settled_top, readable_twice, varies,
+    OUTER_ROWS_VARY, can_materialize, guarded_rows, is_settled_top, readable_twice, varies,
 };
 use crate::effects::{any_node, can_fail};
 use crate::rewrite::{Conjuncts, filtered, renamed};
@@ -116,13 +116,11 @@ impl<'a> Domain<'a> {
 
     /// The left rows that need their bindings.
     fn exact_rows(&self) -> Result<NodeId> {
-        let plan = self.plan;
         if self.context.strategies.materialize {
-            return filtered(plan, self.left, self.guard);
+            return filtered(self.plan, self.left, self.guard);
         }
         // They are computed a second time, so as little of them as will do.
-        let needed = self.guard.iter().flat_map(|&guard| plan.expr(guard).columns()).chain(&self.outer).collect();
-        filtered(plan, deciding_rows(self.context, self.left, &needed)?, self.guard)
+        guarded_rows(self.context, self.left, self.guard, &self.outer)
     }
 
     /// The domain itself, or a superset of it.

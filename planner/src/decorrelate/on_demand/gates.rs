@@ -9,12 +9,11 @@ use vaterite_algebra::{
     with_stack,
 };
 
-use super::columns_of;
 use crate::decorrelate::guards::Guard;
 use crate::decorrelate::lateral;
-use crate::decorrelate::twice::{OUTER_ROWS_VARY, can_replay, deciding_rows};
+use crate::decorrelate::twice::{OUTER_ROWS_VARY, can_replay, guarded_rows};
 use crate::effects::{all_nodes, any_node, is_loop, may_be_endless};
-use crate::rewrite::{filtered, map_children, rewrite_top_down};
+use crate::rewrite::{map_children, rewrite_top_down};
 use crate::{Context, Convention, Error, Result};
 
 /// Each gate repeats those among its outer rows, which doubles the plan of an engine that shares nothing.
@@ -23,7 +22,7 @@ const MOST_NESTED_GATES: usize = 6;
 /// The rows of `left` that pass `guard`, if they make a gate.
 pub(super) fn outer_rows(context: &Context<'_>, left: NodeId, guard: Guard) -> Result<Option<NodeId>> {
     let plan = context.plan();
-    let rows = filtered(plan, deciding_rows(context, left, &columns_of(plan, guard))?, guard)?;
+    let rows = guarded_rows(context, left, guard, &ColumnSet::new())?;
     let drops_rows = |node: &Node| {
         node.operator::<Filter>().is_some()
             || node.operator::<Join>().is_some()
@@ -55,7 +54,7 @@ pub(in crate::decorrelate) fn with_outer_rows(
     guard: Guard,
 ) -> Result<NodeId> {
     let plan = context.plan();
-    if context.strategies.hold_errors || plan.node(right).outer_columns().is_empty() {
+    if context.strategies.hold_errors || !plan.node(right).may_fail() || plan.node(right).outer_columns().is_empty() {
         return Ok(right);
     }
     let mut extended = Vec::new();
@@ -65,8 +64,7 @@ pub(in crate::decorrelate) fn with_outer_rows(
         if read.is_empty() || extended.contains(&inner) {
             return Ok(None);
         }
-        let needed: ColumnSet = read.intersection(plan.node(left).column_set()).union(&columns_of(plan, guard));
-        let outer = filtered(plan, deciding_rows(context, left, &needed)?, guard)?;
+        let outer = guarded_rows(context, left, guard, &read.intersection(plan.node(left).column_set()))?;
         let Some(outer) = if_readable(context, outer)? else { return Ok(Some(input)) };
         let rows = lateral::join(context, JoinKind::Semi, [outer, inner], plan.literal(true))?;
         extended.push(rows);
@@ -91,10 +89,14 @@ pub(in crate::decorrelate) fn with_gates(context: &Context<'_>, root: NodeId) ->
 }
 
 fn lowered(context: &Context<'_>, id: NodeId, done: &mut HashMap<NodeId, NodeId>) -> Result<NodeId> {
+    let plan = context.plan();
+    // What cannot fail has no hold in it.
+    if !plan.node(id).may_fail() {
+        return Ok(id);
+    }
     if let Some(&known) = done.get(&id) {
         return Ok(known);
     }
-    let plan = context.plan();
     let mut below = |child| with_stack(|| lowered(context, child, done));
     let result = match gate_of(plan.node(id)) {
         Some((input, rows)) if plan.node(rows).outer_columns().is_empty() => {

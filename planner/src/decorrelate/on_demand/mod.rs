@@ -19,7 +19,7 @@ pub(super) use self::gates::{with_gates, with_outer_rows};
 use self::parts::Parts;
 use super::guards::Guard;
 use super::lateral::guarded_join;
-use super::twice::{can_replay, deciding_rows};
+use super::twice::{can_replay, guarded_rows};
 use crate::effects::{any_node, is_fence, may_be_endless};
 use crate::rewrite::{extended, filtered, rewrite_top_down};
 use crate::stream::will_be_stream;
@@ -72,7 +72,7 @@ fn need_of(context: &Context<'_>, left: NodeId, guard: Guard) -> Result<Option<N
     if !context.strategies.hold_errors {
         return Ok(gates::outer_rows(context, left, guard)?.map(Need::Rows));
     }
-    let rows = filtered(plan, deciding_rows(context, left, &columns_of(plan, guard))?, guard)?;
+    let rows = guarded_rows(context, left, guard, &ColumnSet::new())?;
     let is_whole_query = context.convention == Convention::BATCH && plan.node(rows).outer_columns().is_empty();
     // A limit may end the query on rows that fail the guard, while the search for one that passes goes on.
     let may_not_end = guard.is_some() && may_be_endless(plan, rows);
@@ -80,8 +80,4 @@ fn need_of(context: &Context<'_>, left: NodeId, guard: Guard) -> Result<Option<N
         true => Need::Rows(rows),
         false => Need::Flag(plan.new_column("needed", DataType::Boolean)),
     }))
-}
-
-fn columns_of(plan: &Plan, guard: Guard) -> ColumnSet {
-    guard.iter().flat_map(|&guard| plan.expr(guard).columns()).collect()
 }
